@@ -9,6 +9,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from .. import git
 from ..analysis import jobs, shards
 from ..analysis.jobs import Fleet
 from ..config import Matrix
@@ -35,7 +36,7 @@ def print_jobs(matrix: Matrix, fleet: Fleet, nox: str, output: Output) -> None:
         raise Refusal("nothing_selected", "matrix", "has no job to run")
     plan = CiPlan(made=now(), source=checkout.source(matrix.root), tier=fleet.tier, jobs=tuple(planned))
     if fleet.engine == "gitlab":
-        folder = os.fsdecode(checkout.git(matrix.root, "rev-parse", "--show-prefix") or b"").strip("\n")
+        folder = git.text(matrix.root, "rev-parse", "--show-prefix")
         text = engines.gitlab(plan, matrix, nox, folder)
     else:
         text = engines.github(plan) if fleet.engine == "github" else engines.slurm(plan, matrix, nox)

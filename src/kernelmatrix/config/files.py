@@ -18,6 +18,12 @@ else:
     import tomli as tomllib
 
 MAX_BYTES = 16 * 1024 * 1024
+_MOST_DIGITS = 100
+_LONG_NUMBER = re.compile(rf"(?<!\d)\d{{{_MOST_DIGITS + 1}}}")
+# tomllib's time and memory grow with the square of the number of parts in a dotted key.
+_MOST_KEY_PARTS = 50
+_KEY_PART = r"""\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*"""
+_LONG_KEY = re.compile(f"(?:{_KEY_PART}){{{_MOST_KEY_PARTS}}}")
 _MARKS = (
     (codecs.BOM_UTF8, "utf-8"),
     (codecs.BOM_UTF32_LE, "utf-32-le"),  # before UTF-16, whose mark starts the same way
@@ -84,11 +90,20 @@ def _replace(path: Path, data: bytes) -> None:
         temporary.unlink(missing_ok=True)
 
 
+def refuse_long_numbers(version: str, where: str, kind: str = "bad_config") -> None:
+    """Refuse a version or a requirement with a number in it that Python may be unable to convert."""
+    if _LONG_NUMBER.search(version):
+        raise Refusal(kind, where, f"has a number of over {_MOST_DIGITS} digits")
+
+
 def read_toml(path: Path) -> dict[str, Any]:
     return parse_toml(read_text(path), str(path))
 
 
 def parse_toml(text: str, name: str) -> dict[str, Any]:
+    if found := _LONG_KEY.search(text):
+        line = text.count("\n", 0, found.start()) + 1
+        raise Refusal("bad_config", f"{name}:{line}", f"has a dotted key of over {_MOST_KEY_PARTS} parts")
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:

@@ -16,6 +16,7 @@ from packaging.utils import canonicalize_name
 from ..model.results import MOST_SHARDS
 from ..model.targets import BUILT_IN, EMULATED, LIMITS, Target, spelling_key, twin_of
 from ..model.tpus import TPUS
+from .files import refuse_long_numbers
 from .matrix import Placement, Platform, Step
 from .paths import suggestion
 from .table import Table
@@ -149,6 +150,7 @@ def read_python(table: Table, root: Path) -> tuple[str, ...]:
 def _python(table: Table, root: Path, written: str) -> str:
     """An absolute path, a command's name, or a version range."""
     written = written.strip()
+    refuse_long_numbers(written, f"{table.where}.python")
     if "/" in written:
         return os.path.join(root, os.path.expanduser(written))
     if written[:1].isalpha():
@@ -183,6 +185,7 @@ def _step(table: Table, root: Path) -> Step:
         return Step(command=command, env=table.variables("env"))
     table.require("packages")
     for package in table.texts("packages"):
+        refuse_long_numbers(package, f"{table.where}.packages")
         # Paths, URLs, `-e PATH` and `-r FILE` are uv's to judge.
         if not re.match(r"-[er] |\.|[^ ]*/", package) and requirement(package) is None:
             table.fail("packages", f"{package!r} is not a requirement, a path, '-e PATH' or '-r FILE'")
@@ -203,5 +206,5 @@ def requirement(package: str) -> Requirement | None:
         return None
     try:
         return Requirement(package)
-    except InvalidRequirement:
+    except (InvalidRequirement, RecursionError):
         return None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import re
 import shlex
 import shutil
@@ -15,16 +14,17 @@ from pathlib import Path
 
 import uv
 
+from .. import git
 from ..config import Step
 from ..model.findings import Refusal
 from ..model.text import clip, first_line, from_here, printable, without_secrets
 from ..worker import launch, logs
 from . import pins, recipe, upstreams
-from .git import Repository
 from .inventory import spellings
 from .pins import Pin
 from .programs import Programs, cache
 from .recipe import INTERPRETER_TOOLS, TEST_TOOLS, Recipe
+from .repository import Repository
 from .resolver import NO_SOLUTION
 from .twins import Extra
 from .venv import Venv
@@ -52,7 +52,7 @@ class Installer:
         self._checkouts = {name: pin for name, pin in self._upstreams.items() if name in wanted.matrix.checkouts}
         self._wheels: list[tuple[Pin, str]] = []  # each with the requirement that stands for it
         self._source_args = wanted.sources.args
-        self._environ = {**os.environ, **wanted.platform.env, **wanted.sources.env}
+        self._environ = {**git.clean_environ(), **wanted.platform.env, **wanted.sources.env}
 
     def build(self) -> None:
         wanted = self._recipe

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import sys
 import tempfile
@@ -13,6 +12,7 @@ from pathlib import Path
 import uv
 from packaging.utils import canonicalize_name
 
+from .. import git
 from ..config import Matrix, Platform
 from ..model.findings import Refusal
 from ..model.text import clip
@@ -71,7 +71,7 @@ class Resolver:
         self._root = matrix.root
         self._platform = platform
         self._programs = programs
-        environ = {**os.environ, **platform.env}
+        environ = {**git.clean_environ(), **platform.env}
         sources = pip_settings.for_uv(pip_settings.read(environ, sys.prefix), environ)
         # This machine's standing constraints are no part of the project's pins.
         self._environ = {**environ, **sources.env}

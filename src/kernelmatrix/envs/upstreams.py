@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import json
-import os
-import subprocess
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from .. import git
 from ..config import Matrix, Platform
 from ..model.text import without_secrets
-from . import git, pins
+from . import pins
 from .inventory import Inventory, Package
 from .pins import Pin
 
@@ -73,19 +72,10 @@ def with_checkouts(matrix: Matrix, inventory: Inventory) -> Inventory:
         folder = inventory.modules.get(module)
         if not folder or any(each.provides(module, folder) and not each.editable for each in inventory.providers(name)):
             continue
-        top, _, commit = _ask_git(folder, "rev-parse", "--show-toplevel", "HEAD").rpartition("\n")
-        if top and not matrix.root.resolve().is_relative_to(top) and _ask_git(folder, "ls-files"):
-            changed = _ask_git(folder, "status", "--porcelain", "--untracked-files=no")
+        top, _, commit = git.text(Path(folder), "rev-parse", "--show-toplevel", "HEAD").rpartition("\n")
+        if top and not matrix.root.resolve().is_relative_to(top) and git.text(Path(folder), "ls-files"):
+            changed = git.text(Path(folder), "status", "--porcelain", "--untracked-files=no")
             version = next((each.version for each in inventory.providers(name) if each.editable), "0+checkout")
             url = f"{top} with uncommitted changes" if changed else top
             found.append(Package(name, version, folder, (), False, url, "" if changed else commit, ""))
     return replace(inventory, packages=(*found, *inventory.packages)) if found else inventory
-
-
-def _ask_git(folder: str, *args: str) -> str:
-    command = ["git", "--no-optional-locks", "-c", "safe.directory=*", *args]
-    try:
-        said = subprocess.check_output(command, cwd=folder, env=git.environ(), stderr=subprocess.DEVNULL)
-    except (OSError, subprocess.CalledProcessError):
-        return ""
-    return os.fsdecode(said).strip()

@@ -5,8 +5,11 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import json
+import math
 import os
 import shlex
+
+import yaml
 
 from ..config import Matrix
 from ..model.ci_plan import CiPlan
@@ -26,7 +29,7 @@ def github(plan: CiPlan) -> str:
 
 
 def gitlab(plan: CiPlan, matrix: Matrix, nox: str, folder: str) -> str:
-    """A child pipeline, for a project in this folder of its repository. Each value is JSON, which is YAML too."""
+    """A child pipeline, for a project in this folder of its repository."""
     results = os.path.join(folder, os.path.relpath(matrix.results, matrix.root))
     setup = [f"cd {shlex.quote(folder)}"] * bool(folder) + ["command -v nox || python3 -m pip install nox"] * (
         nox == "nox"
@@ -38,7 +41,7 @@ def gitlab(plan: CiPlan, matrix: Matrix, nox: str, folder: str) -> str:
     for job in plan.jobs:
         pipeline[f"test {job.name}"] = {
             "stage": "test",
-            **({"tags": job.runner} if job.runner else {}),
+            **({"tags": list(job.runner)} if job.runner else {}),
             **({"image": job.container} if job.container else {}),
             "script": [*setup, f"{nox} {job.args}"],
             "artifacts": {"when": "always", "paths": [f"{results}/{job.name}"]},
@@ -53,11 +56,7 @@ def gitlab(plan: CiPlan, matrix: Matrix, nox: str, folder: str) -> str:
             "reports": {"junit": f"{results}/summary/junit.xml"},
         },
     }
-    tables = (
-        f"{name}:\n" + "".join(f"  {key}: {json.dumps(value)}\n" for key, value in table.items())
-        for name, table in pipeline.items()
-    )
-    return "\n".join(tables)
+    return yaml.safe_dump(pipeline, sort_keys=False, width=math.inf)
 
 
 def slurm(plan: CiPlan, matrix: Matrix, nox: str) -> str:

@@ -6,10 +6,10 @@ import functools
 import hashlib
 import os
 import re
-import subprocess
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from .. import git
 from ..config.files import decode, read_text
 from ..model.findings import Refusal
 from ..model.results import Source
@@ -17,22 +17,9 @@ from ..model.results import Source
 _NOT_OURS = re.compile(r"(^|/)(\.(?!github$|ci$)[^/]*|node_modules|site-packages|__pycache__)$")
 
 
-def git(root: Path, *args: str, given: bytes = b"") -> bytes | None:
-    # In a container the checkout often has another owner. We run its tests, so we trust it.
-    command = ["git", "--no-optional-locks", "-c", "safe.directory=*", *args]
-    try:
-        return subprocess.check_output(command, cwd=root, input=given, stderr=subprocess.DEVNULL)
-    except (OSError, subprocess.CalledProcessError):
-        return None
-
-
-def listed(root: Path, *args: str) -> list[str]:
-    return list(filter(None, os.fsdecode(git(root, *args) or b"").split("\0")))
-
-
 def find(root: Path, revision: str, option: str) -> tuple[Path, str]:
     """The top of the checkout, and the revision's commit."""
-    found = git(root, "rev-parse", "--show-toplevel", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+    found = git.output(root, "rev-parse", "--show-toplevel", "--verify", "--end-of-options", f"{revision}^{{commit}}")
     if found is None:
         raise Refusal("bad_usage", option, f"git knows no commit {revision!r} in {root}; it may need fetching")
     top, _, commit = os.fsdecode(found).strip().rpartition("\n")
@@ -45,10 +32,11 @@ def reader(root: Path, revision: str, option: str) -> Callable[[Path], str | Non
 
     def read(path: Path) -> str | None:
         name = os.path.relpath(path.parent.resolve() / path.name, top)
-        said = git(top, "cat-file", "--batch", "--follow-symlinks", given=os.fsencode(f"{commit}:{name}\n")) or b""
+        wanted = os.fsencode(f"{commit}:{name}\n")
+        said = git.output(top, "cat-file", "--batch", "--follow-symlinks", stdin=wanted) or b""
         if found := re.match(rb"\w+ blob \d+\n", said):
             return decode(said[found.end() : -1], f"{revision}:{name}")
-        followed = not said.startswith(b"symlink") and listed(top, "ls-files", "-z", "--", f":(literal){name}")
+        followed = not said.startswith(b"symlink") and git.entries(top, "ls-files", "-z", "--", f":(literal){name}")
         return None if followed else read_text(path)
 
     return read
@@ -56,7 +44,7 @@ def reader(root: Path, revision: str, option: str) -> Callable[[Path], str | Non
 
 def python_files(root: Path) -> list[str]:
     """The project's own: none that git ignores, and none of an environment or of another repository."""
-    known = listed(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", "*.py")
+    known = git.entries(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", "*.py")
 
     @functools.cache
     def is_foreign(folder: str) -> bool:
@@ -73,27 +61,22 @@ def python_files(root: Path) -> list[str]:
 
 
 def source(root: Path) -> Source:
-    described = git(root, "rev-parse", "--show-toplevel", "HEAD")
-    if described is None:
+    """Return the commit and a digest of the changes to it. Both are None if git cannot tell what is in the folder."""
+    top, _, commit = git.text(root, "rev-parse", "--show-toplevel", "HEAD").rpartition("\n")
+    if not top:
         return Source()
-    top, _, commit = described.strip().rpartition(b"\n")
+    if Path(top) != root.resolve() and not git.entries(root, "ls-files", "-z"):
+        return Source()  # the project lies inside a repository that does not follow it
+    options = ("--name-only", "--no-renames", "--no-relative", "--ignore-submodules=untracked", "-z")
+    listing = git.output(root, "diff", *options, "HEAD", "--")
+    if listing is None:
+        return Source()
     # The files' contents, because the text of a diff depends on each machine's git settings.
-    listing = git(
-        root,
-        "diff",
-        "--name-only",
-        "--no-renames",
-        "--no-relative",
-        "--ignore-submodules=untracked",
-        "-z",
-        "HEAD",
-        "--",
-    )
     digest = hashlib.sha256()
-    changed = sorted(filter(None, (listing or b"").split(b"\0")))
+    changed = sorted(filter(None, listing.split(b"\0")))
     for name in changed:
-        digest.update(name + b"\0" + _state(Path(os.fsdecode(top), os.fsdecode(name))))
-    return Source(commit.decode(), digest.hexdigest()[:16] if changed else None)
+        digest.update(name + b"\0" + _state(Path(top, os.fsdecode(name))))
+    return Source(commit, digest.hexdigest()[:16] if changed else None)
 
 
 def _state(path: Path) -> bytes:
@@ -107,15 +90,15 @@ def _state(path: Path) -> bytes:
 def untracked(root: Path) -> set[str]:
     """Files and folders that git would offer to add, less the ones that Python and pytest-cov make."""
     usual = ("--exclude=__pycache__", "--exclude=.coverage*", "--exclude=.hypothesis", "--exclude=.benchmarks")
-    return set(
-        listed(root, "ls-files", "--others", "--exclude-standard", *usual, "--directory", "--no-empty-directory", "-z")
-    )
+    options = ("--others", "--exclude-standard", "--directory", "--no-empty-directory", "-z")
+    return set(git.entries(root, "ls-files", *options, *usual))
 
 
 def ancestors_first(root: Path, commits: Iterable[str]) -> dict[str, int]:
     """A place in order for each of these commits that the checkout has. A shallow one does not know the order."""
     given = "".join(f"{each}\n" for each in commits if re.fullmatch(r"[0-9a-f]+", each))
-    if not given or git(root, "rev-parse", "--is-shallow-repository") != b"false\n":
+    if not given or git.output(root, "rev-parse", "--is-shallow-repository") != b"false\n":
         return {}
-    listing = git(root, "rev-list", "--date-order", "--reverse", "--ignore-missing", "--stdin", given=given.encode())
+    options = ("--date-order", "--reverse", "--ignore-missing", "--stdin")
+    listing = git.output(root, "rev-list", *options, stdin=given.encode())
     return {commit: index for index, commit in enumerate((listing or b"").decode().split())}

@@ -22,13 +22,20 @@ _DEBUGGERS = ("--pdb", "--trace")
 _LISTINGS = (
     "--co",
     "--collect-only",
+    "--collectonly",
+    "--cache-show",
     "--fixtures",
+    "--fixtures-per-test",
+    "--funcargs",
     "--markers",
     "--setup-plan",
+    "--setupplan",
     "--setup-only",
+    "--setuponly",
     "-h",
     "--help",
     "-V",
+    "-VV",
     "--version",
 )
 _MOST_WORKERS = 1024
@@ -73,7 +80,7 @@ class Request:
 
     @property
     def listing(self) -> bool:
-        return any(arg in _LISTINGS for arg in self.pytest_args)
+        return any(arg.partition("=")[0] in _LISTINGS for arg in self.all_pytest_args)
 
     @property
     def verbose(self) -> bool:
@@ -90,10 +97,10 @@ class Request:
     def without_pytest(self, root: str) -> Configured:
         """What the arguments mean when only scripts run: `-x`, `-v`, and the scripts to run."""
         for arg in self.pytest_args:
-            if arg.startswith("-") and not re.fullmatch(r"-[xvq]+", arg):
+            if arg.startswith("-") and arg not in _LISTINGS and not re.fullmatch(r"-[xvq]+", arg):
                 raise Refusal("bad_usage", arg, "is for pytest, and this run has only scripts; set a suite's `args`")
         named = tuple(os.path.relpath(os.path.join(root, arg), root) for arg in self.pytest_args if arg[:1] != "-")
-        stop = any(arg.startswith("-") and "x" in arg for arg in self.pytest_args)
+        stop = any(re.fullmatch(r"-[vq]*x[xvq]*", arg) for arg in self.pytest_args)
         return Configured("", filters=named, named=named, maxfail=int(stop))
 
     def command_for(self, twin: Platform) -> str:

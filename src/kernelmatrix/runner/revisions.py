@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from .. import git
 from ..config import Matrix, Suite, load
 from ..model.findings import Refusal, Status
 from ..model.results import Result
@@ -59,19 +60,17 @@ def _checked_out(root: Path, revision: str) -> Iterator[tuple[Path, Path]]:
         clone = Path(scratch, "old").resolve()
         _clone(live, commit, clone)
         # What a build has generated beside the source, as setuptools-scm does its _version.py.
-        for name in checkout.listed(
-            live, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"
-        ):
+        for name in git.entries(live, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"):
             if name.endswith(".py") and (clone / name).parent.is_dir() and not (clone / name).exists():
                 shutil.copy(live / name, clone / name)
         yield live, clone
 
 
 def _clone(source: Path, commit: str, folder: Path) -> None:
-    cloned = checkout.git(source, "clone", "--quiet", "--shared", "--no-checkout", ".", str(folder))
-    if cloned is None or checkout.git(folder, "checkout", "--quiet", "--detach", commit) is None:
+    cloned = git.output(source, "clone", "--quiet", "--shared", "--no-checkout", ".", str(folder))
+    if cloned is None or git.output(folder, "checkout", "--quiet", "--detach", commit) is None:
         raise Refusal("bad_usage", "--against", f"git cannot check out {commit[:10]} of {source}")
-    for entry in checkout.listed(folder, "ls-tree", "-rz", "HEAD"):
+    for entry in git.entries(folder, "ls-tree", "-rz", "HEAD"):
         description, _, path = entry.partition("\t")
         if description.startswith("160000") and (source / path / ".git").exists():  # a submodule
             _clone(source / path, description.split()[2], folder / path)
@@ -95,7 +94,7 @@ def _moved(matrix: Matrix, root: Path) -> Matrix:
 
 def _importing_from(root: Path, live: Path, request: Request) -> Request:
     """Each side gets its own code first on the path, over a copy that is installed and for the processes it starts."""
-    packages = {Path(each).parent for each in checkout.listed(root, "ls-files", "-z", "*/__init__.py")}
+    packages = {Path(each).parent for each in git.entries(root, "ls-files", "-z", "*/__init__.py")}
     outermost = [each for each in sorted(packages) if packages.isdisjoint(each.parents) and each.name.isidentifier()]
     environ = {**os.environ, **request.platform.env}
     command = [request.python, "-c", _ASK, *(each.name for each in outermost)]

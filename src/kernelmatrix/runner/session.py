@@ -14,6 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from .. import git
 from ..config import Matrix
 from ..envs import programs
 from ..hardware import detect
@@ -156,10 +157,10 @@ class _Session:
 
     def _inherited(self) -> dict[str, str]:
         if self._request.venv:
-            return self._request.venv.activated(os.environ)
+            return self._request.venv.activated(git.clean_environ())
         # As if activated, so that a launcher such as torchrun is this interpreter's.
         path = [os.path.dirname(self._request.python), *os.get_exec_path()]
-        return {**os.environ, "PATH": os.pathsep.join(path[1:] if path[0] in path[1:] else path)}
+        return {**git.clean_environ(), "PATH": os.pathsep.join(path[1:] if path[0] in path[1:] else path)}
 
     def _prepare(self, locks: contextlib.ExitStack, log: Path) -> tuple[Inventory, list[Finding]]:
         from ..envs import build, inventory, upstreams, verify

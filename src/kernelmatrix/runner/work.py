@@ -96,7 +96,10 @@ class SuiteRun:
             left = self.plan.left_to_others({each: each for each in scripts})
             scripts = [each for each in scripts if each not in left]
             self._settle_scope(whole, tuple(scripts), left)
-            yield from self._split(whole, scripts)
+            if not self._request.listing:
+                yield from self._split(whole, scripts)
+            elif scripts:
+                self.summaries.append("\n".join(scripts))
         elif paths:
             yield replace(whole, list_files=self._one_file_each)
         else:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from ...config import Matrix, Platform
 from ...model.findings import Refusal
-from ..git import Repository
 from ..pins import Pin
 from ..programs import Programs, cache
+from ..repository import Repository
 from ..resolver import Resolver, Unsolvable
 from ..upstreams import import_root
 from .api import Api

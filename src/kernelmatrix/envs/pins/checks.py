@@ -13,9 +13,9 @@ from ...config import Matrix, Platform
 from ...model.findings import Finding, Refusal
 from ...model.text import without_secrets
 from .. import recipe, resolver
-from ..git import Repository
 from ..inventory import spellings
 from ..programs import Programs
+from ..repository import Repository
 from ..resolver import Resolver, Unsolvable
 from . import coupling, dependencies
 from .files import GIT_URL, Pin, applies, constraints_of, declared_by, is_commit, named_in, read_lines

@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from ...config import Platform
-from ...config.files import read_text
+from ...config.files import read_text, refuse_long_numbers
 from ...config.platforms import requirement
 from ...model.findings import Refusal
 from ...model.text import clip, first_line, from_here, without_secrets
@@ -158,11 +158,12 @@ def parse(lines: Iterable[Line], *, paths_allowed: bool = False) -> list[Pin]:
 
 
 def pin_of(text: str, where: str, line: Line | None = None) -> Pin:
+    refuse_long_numbers(text, where)
     try:
         parsed = Requirement(text)
         if parsed.marker:
             parsed.marker.evaluate()
-    except (ValueError, KeyError) as error:
+    except (ValueError, KeyError, RecursionError) as error:
         shown = clip(without_secrets(text), 200)
         raise Refusal("bad_config", where, f"{shown!r} is not a constraint: {first_line(str(error))}") from None
     return Pin(canonicalize_name(parsed.name), parsed, where, line)

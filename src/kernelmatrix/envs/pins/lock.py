@@ -17,10 +17,10 @@ from ...config import Matrix, Platform, Step
 from ...config.platforms import requirement
 from ...model.findings import Finding, Refusal
 from .. import recipe, resolver
-from ..git import Repository
 from ..inventory import spellings
 from ..programs import Programs
 from ..recipe import INTERPRETER_TOOLS, TEST_TOOLS
+from ..repository import Repository
 from ..resolver import Release, Resolver, Unsolvable
 from . import dependencies, edits
 from .edits import Texts

@@ -11,12 +11,13 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from ...config import Matrix, Platform
+from ...config.files import refuse_long_numbers
 from ...model.findings import Finding, Refusal
 from ...model.text import unknown
 from .. import recipe, resolver
-from ..git import Repository
 from ..inventory import spellings
 from ..programs import Programs
+from ..repository import Repository
 from ..resolver import Release, Resolver, Unsolvable
 from . import edits, lock
 from .checks import is_exact
@@ -62,6 +63,7 @@ def moved(pin: Pin, ref: str, programs: Programs) -> Pin:
         return pin_of(f"{pin.name} @ git+{git.url}@{commit}{fragment}", pin.where, pin.line)
     if pin.requirement.url:
         raise Refusal("bad_usage", pin.where, "is pinned by a file's address; change that yourself, and use --base")
+    refuse_long_numbers(ref, f"the new version of {pin.name}", "bad_usage")
     try:
         version = Version(ref)
     except InvalidVersion:

@@ -4,25 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import math
-import os
 import re
 import shutil
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
+from .. import git
 from ..model.findings import Refusal
 from ..model.text import clip, first_line, nearest, without_secrets
 from .pins.files import is_commit
 from .programs import Done, Programs, cache
 
 _ANSWER_SECONDS = 45
-# A git hook sets these, for the user's own repository.
-_REPOSITORY_VARIABLES = re.compile(r"GIT_(DIR|WORK_TREE|INDEX_FILE|OBJECT_DIRECTORY|COMMON_DIR|PREFIX)")
-
-
-def environ() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if not _REPOSITORY_VARIABLES.fullmatch(name)}
 
 
 class Repository:
@@ -142,21 +136,16 @@ class Repository:
             yield
 
     def _git(self, *args: str, seconds: float = math.inf) -> Done:
-        # The address goes in variables, so that a password in it is never stored.
         settings = {
             "remote.origin.url": self._url,
-            "core.hooksPath": os.devnull,
             "core.autocrlf": "false",
             "gc.auto": "0",
             "maintenance.auto": "false",
             "http.lowSpeedLimit": "1",
             "http.lowSpeedTime": "120",
         }
-        env = {**environ(), "GIT_TERMINAL_PROMPT": "0", "GIT_DIR": str(self._folder)}
-        for number, (key, value) in enumerate(settings.items(), int(env.get("GIT_CONFIG_COUNT") or 0)):
-            env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-            env["GIT_CONFIG_COUNT"] = str(number + 1)
-        return self._programs.run(["git", *args], self._home, env, seconds)
+        command, environ = git.invocation(args, settings)
+        return self._programs.run(command, self._home, {**environ, "GIT_DIR": str(self._folder)}, seconds)
 
     def _need(self, done: Done) -> str:
         if not done.ok:
