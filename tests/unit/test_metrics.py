@@ -100,6 +100,79 @@ def test_columns_that_are_easily_taken_for_something_else(read, text, wanted):
     assert read("format = 'csv'", text) == wanted
 
 
+@pytest.fixture
+def column(resolve, tmp_path):
+    """What one column is read as: its `impl`, unit, value and direction."""
+    write(tmp_path / "gemm.py", "")
+
+    def column(name, entry=""):
+        matrix = resolve(f"{CPU}[suites.a]\nscripts = 'gemm.py'\nmetrics = [{{ format = 'csv' {entry} }}]")
+        (figure,) = reading.read(matrix.suites["a"].metrics[0], f"batch,{name}\n8,2000", "gemm.py")
+        assert figure.params == {"batch": 8}
+        return figure.impl, figure.unit, figure.value, figure.better
+
+    return column
+
+
+@pytest.mark.parametrize(
+    ("name", "wanted"),
+    [
+        ("tokens_per_second", ("", "tokens/second", 2000, "higher")),
+        ("Tokens per sec", ("", "Tokens/sec", 2000, "higher")),
+        ("tokensPerSecond", ("", "tokens/Second", 2000, "higher")),
+        ("samples-per-s", ("", "samples/s", 2000, "higher")),
+        ("tokens / s", ("", "tokens/s", 2000, "higher")),
+        ("tokens_per_ms", ("", "tokens/ms", 2000, "higher")),
+        ("ck_tokens_per_sec_per_gpu_mean", ("ck", "tokens/sec/gpu", 2000, "higher")),
+        ("throughput (per second)", ("", "/second", 2000, "higher")),
+        ("GB per second", ("", "TB/s", 2, "higher")),
+        ("triton_gb_s", ("triton", "TB/s", 2, "higher")),
+        ("ms_per_token", ("", "ms/token", 2000, "lower")),
+        ("us per call", ("", "us", 2000, "lower")),
+        ("elapsed_s", ("elapsed", "us", 2e9, "lower")),
+        ("triton_s", ("triton", "us", 2e9, "lower")),
+        ("mine (s)", ("mine", "us", 2e9, "lower")),
+        ("seconds", ("", "us", 2e9, "lower")),
+    ],
+)
+def test_a_columns_unit_is_read_as_a_whole(column, name, wanted):
+    assert column(name) == wanted
+
+
+@pytest.mark.parametrize("name", ["tok_s", "queries_sec", "triton_rows_s", "tokens_ms", "throughput (s)"])
+def test_a_column_that_could_be_a_time_or_a_rate_has_to_be_declared(column, name):
+    with pytest.raises(Refusal, match="could be a time or a rate; give the entry a `unit`"):
+        column(name)
+    assert column(name, ", unit = 'tokens/s'")[1:] == ("tokens/s", 2000, "higher")
+    assert column(name, ", unit = 's'")[3] == "lower"
+
+
+def test_a_unit_that_only_starts_like_a_known_one_is_not_that_one(column):
+    with pytest.raises(Refusal, match="'TFLOPS/watt' is not a unit that says which way is better"):
+        column("TFLOPS_per_watt")
+
+
+@pytest.mark.parametrize(
+    ("form", "text", "said"),
+    [
+        ("markdown", "|op|time (ms)|\n|-|-|\n|a|1.5|\n|b|OOM|", "'OOM'"),
+        ("markdown", "|op|time (ms)|\n|-|-|\n|a|1.5|\n|b|no kernel|", "'no kernel' is not a number"),
+        ("markdown", "|op|time (ms)|\n|-|-|\n|b|FAILED|", "'FAILED'"),
+        ("markdown", "|op|latency|\n|-|-|\n|a|2 ms|\n|b|OOM|", "'OOM'"),
+        ("markdown", "|op|ms|status|\n|-|-|-|\n|a|1|ok|\n|b|-|❌ failed|", "in the column 'status'"),
+        ("markdown", "|op|ms|GB/s|\n|-|-|-|\n|a|1|2|\n|b|OOM|", "this row has 2"),
+        ("csv", "op,ms\na,1.5\nb,OOM", "'OOM'"),
+        ("csv", "op, ms\na, 1.5\nb, out of memory", "'out of memory'"),
+        ("csv", "op,ms\na,1.5\nb,RuntimeError", "'RuntimeError' is not a number"),
+        ("csv", "op,ms\na,1.5\nnorm_us,FAILED", "'FAILED'"),
+    ],
+)
+def test_a_row_that_failed_is_never_dropped(read, form, text, said):
+    with pytest.raises(Refusal, match=said) as refusal:
+        read(f"format = '{form}'", text)
+    assert refusal.value.finding.kind == "unreadable_metric"
+
+
 def test_a_row_that_ends_in_dashes_is_a_row(read):
     text = "| N | a us | b us |\n|-|-|-|\n| 1 | -- | -- |\n| 2 | 5 | --- |\n| 3 | - | 6 |"
     assert read("format = 'markdown'", text) == {"gemm/a N=2: time": 5, "gemm/b N=3: time": 6}

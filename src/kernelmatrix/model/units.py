@@ -9,21 +9,27 @@ RESOURCES = ("shared_memory", "registers", "spills")  # from the compiler, and s
 RATES = ("bandwidth", "throughput")
 
 _MICROSECONDS = {"n": 1e-3, "nano": 1e-3, "u": 1, "µ": 1, "μ": 1, "micro": 1, "m": 1e3, "milli": 1e3, "": 1e6}
-_TIME = re.compile(rf"({'|'.join(_MICROSECONDS)})(?:s|secs?|seconds?)(?:/it|/iter|/op)?")
-_PER_SECOND = r"(?:/s|/sec|ps|_s|_per_s|_per_sec)"
+_DURATION = rf"({'|'.join(_MICROSECONDS)})(?:s|secs?|seconds?)"
+_TIME = re.compile(rf"{_DURATION}(?:/(?:it|iter|iteration|op|call))?")
+_PER_SECOND = r"(?:ps|[/_](?:s|sec|second))"
 _BANDWIDTH = re.compile(rf"([kmgtp]?)(i?)(b|bytes?|bits?){_PER_SECOND}")
 _THROUGHPUT = re.compile(rf"([kmgtp]?)flops?{_PER_SECOND}?|([gtp])op(?:s|s?{_PER_SECOND})")
+_PER_TIME = re.compile(rf"/(?:{_DURATION}|min|minute|h|hr|hour)(?:/|$)")
+_TIME_PER_THING = re.compile(rf"{_DURATION}/(\w+)")
 
 
 @dataclass(frozen=True)
 class Unit:
+    """A unit that figures are stored in."""
+
     metric: str
     name: str
     scale: float  # from the unit as written to this one
 
 
 def normalise(written: str) -> Unit | None:
-    text = written.strip().lower().replace(" ", "")
+    """Return the stored unit for a time, a bandwidth or a FLOP rate, and None for anything else."""
+    text = _plain(written)
     if match := _TIME.fullmatch(text):
         return Unit("time", "us", _MICROSECONDS[match[1]])
     if match := _BANDWIDTH.fullmatch(text):
@@ -33,6 +39,20 @@ def normalise(written: str) -> Unit | None:
     if match := _THROUGHPUT.fullmatch(text):
         return Unit("throughput", "TFLOP/s", 1000 ** _power(match[1] or match[2] or "") / 1e12)
     return None
+
+
+def direction(written: str) -> str:
+    """Return which way is better in this unit: `higher`, `lower`, or nothing if the unit does not say."""
+    text = _plain(written)
+    if known := normalise(written):
+        return "higher" if known.metric in RATES else "lower"
+    if _PER_TIME.search(text):  # as in tokens/s
+        return "higher"
+    return "lower" if _TIME_PER_THING.fullmatch(text) else ""  # as in ms/token
+
+
+def _plain(written: str) -> str:
+    return re.sub(r"[\s_-]per[\s_-]", "/", written.strip().lower()).replace(" ", "")
 
 
 def _power(prefix: str) -> int:

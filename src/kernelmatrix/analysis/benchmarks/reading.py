@@ -72,10 +72,9 @@ def _shown(found: list[Raw]) -> str:
 
 
 def _record(metric: Metric, raw: Raw, script: str) -> Benchmark:
-    known = units.normalise(raw.unit)
-    unit = known or units.Unit(raw.unit or "value", raw.unit, 1)
-    rate = unit.metric in units.RATES or raw.unit.endswith("/s")
-    if not (known or rate or metric.better):
+    unit = units.normalise(raw.unit) or units.Unit(raw.unit or "value", raw.unit, 1)
+    better = metric.better or units.direction(raw.unit)
+    if not better:
         raise Unreadable(f"{raw.unit!r} is not a unit that says which way is better; set `better`")
     return Benchmark.of(
         [each * unit.scale for each in raw.samples],
@@ -83,7 +82,7 @@ def _record(metric: Metric, raw: Raw, script: str) -> Benchmark:
         params={**metric.labels.params, **raw.params},
         metric="_".join(filter(None, (raw.metric or metric.metric or unit.metric, raw.quantile))),
         unit=unit.name,
-        better=metric.better or ("higher" if rate else "lower"),
+        better=better,
         method=raw.method,
         test=script,
     )

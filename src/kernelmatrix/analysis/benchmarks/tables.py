@@ -6,12 +6,13 @@ import csv
 import itertools
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from ...config.matrix import Metric
 from ...model import units
 from ...model.results import LABELS
 from ...model.text import clip
+from . import headers
+from .headers import Column
 from .raw import Raw, Unreadable, has_decimal_commas, labelled, number, ungrouped
 
 Row = Sequence[str]
@@ -19,17 +20,8 @@ Row = Sequence[str]
 _RULE = re.compile(r":?-+:?")
 _BLANKS = ("", "-", "--", "---", "—", "n/a", "na", "none", "null", "skip", "skipped")
 _WITH_UNIT = re.compile(r"([\d.,]+(?:e[+-]?\d+)?) ?([^\d\s.,]\S*)")
-# Words of a column's name: those that say nothing of whose figure it is, and those that make it no figure or label.
-_PLAIN = re.compile(r"time|latency|duration|runtime|kernel|bw|bandwidth|throughput|perf|avg|average|mean|median")
-_DERIVED = re.compile(r"speed-?up|ratio|err(or)?|diff|std|stdd?ev|iqr|mfu|util(i[sz]ation)?|efficiency|.*%")
-_QUANTILE = re.compile(r"min|max|p\d\d")
-
-
-@dataclass(frozen=True)
-class _Column:
-    unit: str  # empty if each cell has its own
-    whose: str
-    quantile: str
+_FAILURE_WORDS = "oom|fail(ed|ure)?|out of memory|timed?[ _-]?out|crashed|aborted|killed"
+_FAILURE = re.compile(rf"\W*(ERR(OR)?|(?i:{_FAILURE_WORDS}))(\W.*)?")
 
 
 def markdown(metric: Metric, text: str) -> Iterator[Raw]:
@@ -39,8 +31,10 @@ def markdown(metric: Metric, text: str) -> Iterator[Raw]:
         for (rule, width), (next_rule, _) in itertools.pairwise([*rules, (len(lines) + 1, 0)]):
             # A logger may put its prefix before the header, or before every line.
             start = -width if len(_cells(lines[rule])) > width else 0
-            rows = [_cells(line)[start:] for line in lines[rule + 1 : next_rule - 1]]
             header = _cells(lines[rule - 1])[0 if lines[rule - 1].lstrip().startswith("|") else -width :]
+            body = [_cells(line) for line in lines[rule + 1 : next_rule - 1]]
+            full_width = len(_cells(lines[rule]))
+            rows = [row[start:] for row in body if len(row) == full_width or _is_data(row[start:])]
             yield from _figures(metric, header, rows, "|")
 
 
@@ -62,12 +56,24 @@ def separated(metric: Metric, text: str) -> Iterator[Raw]:
     for line in filter(str.strip, text.split("\n")):
         delimiter = max(";\t,", key=re.sub(r'"[^"]*"', "", line).count)
         header = _row(line, delimiter) if delimiter in line else []
-        if _is_header(metric, header) and not (tables and _has_numbers(_row(line, tables[-1][2]))):
+        row = _row(line, tables[-1][2]) if tables else []
+        if _is_header(metric, header) and not _is_data(row):
             tables.append((header, [], delimiter))
-        elif tables:
-            tables[-1][1].append(_row(line, tables[-1][2]))
+        elif tables and _belongs(line, row, tables[-1][0], tables[-1][2]):
+            tables[-1][1].append(row)
     for table in tables:
         yield from _figures(metric, *table)
+
+
+def _belongs(line: str, row: Row, header: Row, delimiter: str) -> bool:
+    """Tell a row from something else that the script printed. A sentence has spaces after its commas."""
+    fits = len(row) == len(header) and f"{delimiter} " not in line and row != header
+    return fits or _is_data(row)
+
+
+def _is_data(row: Row) -> bool:
+    """Whether a line has a measurement, or says that there is none."""
+    return _has_numbers(row) or any(map(_with_unit, row)) or any(map(_FAILURE.fullmatch, row[1:]))
 
 
 def _row(line: str, delimiter: str) -> list[str]:
@@ -83,51 +89,33 @@ def _has_numbers(row: Row) -> bool:
 
 def _with_unit(cell: str) -> tuple[str, str] | None:
     match = _WITH_UNIT.fullmatch(cell)
-    return (match[1], match[2]) if match and units.normalise(match[2]) else None
+    return (match[1], match[2]) if match and units.direction(match[2]) else None
 
 
 def _is_header(metric: Metric, row: Row) -> bool:
-    prose = any(number(word) is not None for cell in row for word in _words(cell)[-2:-1])  # as in "took 12 ms"
+    prose = any(
+        number(word) is not None for cell in row for word in headers.words_of(cell)[-2:-1]
+    )  # as in "took 12 ms"
     named = all(name in row for name in metric.parameters) and any(_column(metric, name) for name in row)
     return named and not prose and not _has_numbers(row)
 
 
-def _words(name: str) -> list[str]:
-    return [word for word in re.split(r"[\s_()\[\]]+", name) if word]
-
-
-def _has(name: str, words: re.Pattern[str]) -> bool:
-    return any(words.fullmatch(word.lower()) for word in _words(name))
-
-
-def _column(metric: Metric, name: str, cells: Row = ()) -> _Column | None:
-    """`triton (ms)` is triton's time. With the entry's own `unit`, so is a column called `triton`."""
-    if name in metric.parameters or name.lower() in ("", *LABELS) or _has(name, _DERIVED):
+def _column(metric: Metric, name: str, cells: Row = ()) -> Column | None:
+    """Return the column if it holds figures, whose unit is in its name, its cells or the entry's own `unit`."""
+    if name in metric.parameters or name.lower() in ("", *LABELS) or headers.has_word(name, headers.DERIVED):
         return None
-    words = _words(name)
-    for size in (3, 2, 1):  # as in gb_per_s
-        for unit, rest in (("_".join(words[-size:]), words[:-size]), ("_".join(words[:size]), words[size:])):
-            # A bare S is a sequence's length, and bare FLOPs are a count.
-            alone = unit in ("S", "FLOPs", "flops") or (unit == "s" and not rest)
-            if not alone and (units.normalise(unit) or (size == 1 and unit.endswith("/s"))):
-                return _named(unit, rest)
-    filled = [cell for cell in cells if cell.lower() not in _BLANKS]
-    if filled and all(map(_with_unit, filled)):
-        return _named("", words)
-    return _named(metric.unit, words) if metric.unit and metric.parameters else None
+    if column := headers.read(name, metric.unit):
+        return column
+    filled = [cell for cell in cells if cell.lower() not in _BLANKS and not _FAILURE.fullmatch(cell)]
+    with_units = [cell for cell in filled if _with_unit(cell)]
+    if with_units and (with_units == filled or headers.has_word(name, headers.PLAIN)):
+        return Column.of("", headers.words_of(name))
+    return Column.of(metric.unit, headers.words_of(name)) if metric.unit and metric.parameters else None
 
 
-def _named(unit: str, words: Sequence[str]) -> _Column:
-    quantile = next((word.lower() for word in words if _QUANTILE.fullmatch(word.lower())), "")
-    whose = (word for word in words if not _PLAIN.fullmatch(word.lower()) and word.lower() != quantile)
-    return _Column(unit, "_".join(whose), quantile)
-
-
-def _figures(metric: Metric, header: Row, lines: Sequence[Row], delimiter: str) -> Iterator[Raw]:
+def _figures(metric: Metric, header: Row, rows: Sequence[Row], delimiter: str) -> Iterator[Raw]:
     if not all(name in header for name in metric.parameters):
         return  # some other table
-    # A line with no number is something else that the script printed.
-    rows = [row for row in lines if _has_numbers(row) or any(map(_with_unit, row))]
     ragged = next((row for row in rows if len(row) != len(header) and (len(row) > 1 or metric.file)), None)
     if ragged and any(_column(metric, name) for name in header):
         raise Unreadable(f"has {len(header)} columns, and this row has {len(ragged)}: {clip(' | '.join(ragged), 200)}")
@@ -135,6 +123,11 @@ def _figures(metric: Metric, header: Row, lines: Sequence[Row], delimiter: str) 
     cells = [[row[index] for row in rows] for index in range(len(header))]
     # Where a mean and a median are one figure's, the median is read.
     found = {i: column for i, name in enumerate(header) if (column := _column(metric, name, cells[i]))}
+    if found:
+        _refuse_failures(metric, header, rows)
+    if rows and (unclear := [header[index] for index, column in found.items() if column.ambiguous]):
+        advice = 'give the entry a `unit`, such as "s" or "tokens/s", or list the column in `parameters`'
+        raise Unreadable(f"the column {unclear[0]!r} could be a time or a rate; {advice}")
     medians = {column for index, column in found.items() if "median" in header[index].lower()}
     columns = {i: column for i, column in found.items() if column not in medians or "median" in header[i].lower()}
     commas = has_decimal_commas([cell for index in columns for cell in cells[index]], usually=delimiter == ";")
@@ -155,9 +148,16 @@ def _figures(metric: Metric, header: Row, lines: Sequence[Row], delimiter: str) 
             yield Raw(labels, params, (value,), unit, " | ".join(row), quantile=column.quantile)
 
 
+def _refuse_failures(metric: Metric, header: Row, rows: Sequence[Row]) -> None:
+    for row in rows:
+        for name, cell in list(zip(header, row, strict=True))[1:]:
+            if _FAILURE.fullmatch(cell) and name not in metric.parameters and name.lower() not in LABELS:
+                raise Unreadable(f"a row has {clip(cell, 60)!r} in the column {name!r}: {clip(' | '.join(row), 200)}")
+
+
 def _names_a_row(metric: Metric, name: str, cells: Row) -> bool:
     """A speed-up or an error changes from run to run, and would give each run's figures new labels."""
     if metric.parameters or name.lower() in LABELS:
         return name in metric.parameters or name.lower() in LABELS
     values = (number(cell.rstrip("x%")) for cell in cells)
-    return not _has(name, _DERIVED) and all(value is None or value.is_integer() for value in values)
+    return not headers.has_word(name, headers.DERIVED) and all(value is None or value.is_integer() for value in values)
