@@ -71,13 +71,15 @@ class Machine:
         }
         self.nvidia_smi("", "No devices were found", status=6)
 
-    def amd(self, *archs, kfd=True):
-        """Node 0 is the CPU, as on a real machine."""
+    def amd(self, *archs, kfd=True, **properties):
+        """Node 0 is the CPU, as on a real machine. Node N has the render node 127 + N."""
         nodes = self.root / "sys/class/kfd/kfd/topology/nodes"
         write(nodes / "0/properties", "cpu_cores_count 64\nsimd_count 0\ngfx_target_version 0\n")
         for node, arch in enumerate(archs, 1):
-            properties = f"simd_count 1024\ngfx_target_version {_GFX_VERSIONS[arch]}\nunique_id {node << 56}\n"
-            write(nodes / f"{node}/properties", properties)
+            own = {"simd_count": 1024, "gfx_target_version": _GFX_VERSIONS[arch], "unique_id": node << 56}
+            own |= {"drm_render_minor": 127 + node, **properties}
+            write(nodes / f"{node}/properties", "".join(f"{key} {value}\n" for key, value in own.items()))
+            write(self.root / f"dev/dri/renderD{127 + node}", "")
         if kfd:
             write(self.root / "dev/kfd", "")
 
@@ -90,10 +92,12 @@ class Machine:
         script = f'#!/bin/sh\nif [ "$1" = -L ]; then echo {quoted[0]}; else echo {quoted[1]}; fi\nexit {status}\n'
         write(self.root / "bin/nvidia-smi", script).chmod(0o755)
 
-    def tpu(self, *device_ids):
+    def tpu(self, *device_ids, functions=1):
         for slot, device in enumerate(device_ids):
-            write(self.root / f"sys/bus/pci/devices/0000:00:{slot:02x}.0/vendor", "0x1ae0\n")
-            write(self.root / f"sys/bus/pci/devices/0000:00:{slot:02x}.0/device", f"{device}\n")
+            for function in range(functions):
+                folder = self.root / f"sys/bus/pci/devices/0000:00:{slot:02x}.{function}"
+                write(folder / "vendor", "0x1ae0\n")
+                write(folder / "device", f"{device}\n")
 
     def torch(self, arch="sm_90"):
         write(self.site / "torch/__init__.py", f"DEAD, ARCH = {str(self.dead)!r}, {arch!r}\n{_TORCH}")

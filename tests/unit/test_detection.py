@@ -1,7 +1,12 @@
+import errno
+import shutil
+from pathlib import Path
+
 import pytest
 
-from kernelmatrix.hardware import detect
+from kernelmatrix.hardware import amd, detect
 from kernelmatrix.model.findings import Refusal, Status
+from kernelmatrix.model.peaks import peak
 from machines import uuid, write
 
 
@@ -33,8 +38,54 @@ def test_amd_nodes_sort_as_numbers_and_unreadable_ones_are_passed_over(find, mac
 
 def test_amd_without_the_device_file_says_so(find, machine):
     machine.amd("gfx950", kfd=False)
-    with pytest.raises(Refusal, match="/dev/kfd cannot be opened"):
+    shutil.rmtree(machine.root / "dev/dri")
+    with pytest.raises(Refusal, match=r"lists 1 x gfx950 .*/dev/kfd cannot be opened: it is missing") as refusal:
         find("gfx950")
+    assert "render" not in str(refusal.value)
+
+
+def test_an_amd_gpu_without_its_render_node_is_not_counted_or_numbered(find, machine):
+    machine.amd("gfx942", "gfx950")
+    (machine.root / "dev/dri/renderD128").unlink()
+    assert find("gfx942", "gfx950") == ["0"]
+    with pytest.raises(Refusal, match="its render node /dev/dri/renderD128 is missing"):
+        find("gfx942")
+
+
+def test_an_amd_gpu_that_a_cgroup_denies_is_not_ours(find, machine, monkeypatch):
+    def read_text(path, *args, **kwargs):
+        if path.parts[-2:] == ("1", "properties"):
+            raise PermissionError(errno.EPERM, "Operation not permitted")
+        return stock(path, *args, **kwargs)
+
+    machine.amd("gfx942", "gfx950")
+    stock = Path.read_text
+    monkeypatch.setattr(Path, "read_text", read_text)
+    assert find("gfx950") == ["0"]
+    with pytest.raises(Refusal, match="is denied 1 GPU"):
+        find("gfx942")
+
+
+@pytest.mark.parametrize(
+    ("nodes", "properties", "name", "bandwidth"),
+    [
+        (2, {"device_id": 0x74A1, "simd_count": 1216, "num_xcc": 8}, "AMD device 0x74a1", 5.3),
+        (1, {"device_id": 0x74B5, "simd_count": 1216, "num_xcc": 8}, "AMD device 0x74b5", 5.3),
+        (1, {"device_id": 0x75B3, "simd_count": 1024}, "AMD device 0x75b3", 8.0),
+        (1, {"device_id": 0x74A1, "simd_count": 152, "num_xcc": 1}, "38-CU partition of AMD device 0x74a1", None),
+        (1, {"device_id": 0x75B0, "simd_count": 512}, "128-CU partition of AMD device 0x75b0", None),
+        (2, {"device_id": 0x74A2, "simd_count": 80, "unique_id": 7}, "20-CU partition of AMD device 0x74a2", None),
+    ],
+)
+def test_only_a_whole_amd_card_has_its_name_and_peaks(machine, nodes, properties, name, bandwidth):
+    machine.amd(*["gfx942"] * nodes, **properties)
+    assert [device.name for device in amd.scan(machine.root).devices] == [name] * nodes
+    assert peak(name, "bandwidth") == bandwidth
+
+
+def test_a_7x_chip_is_two_functions_and_counts_once(find, machine):
+    machine.tpu(*["0x0076"] * 4, functions=2)
+    assert find("7x") == ["0", "1", "2", "3"]
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from ..config import Matrix, Platform
 from ..envs import interpreter, inventory, upstreams, verify
 from ..envs.recipe import TEST_TOOLS
 from ..hardware import detect, masks
+from ..hardware.found import describe
 from ..model.findings import Finding, Refusal
 from ..model.results import FORMAT
 from ..model.targets import KEY_PACKAGES, twin_of
@@ -55,7 +56,7 @@ def examine(matrix: Matrix | None, python: str, output: Output) -> None:
 
     rows = [("host", ", ".join(f"{name} {version}" for name, version in tools.items()))]
     rows += [
-        (vendor, "; ".join(filter(None, (detect.describe(each.devices) or "none", each.note))))
+        (vendor, "; ".join(filter(None, (describe(each.devices) or "none", each.note))))
         for vendor, each in devices.items()
     ]
     rows.append(("masks", ", ".join(f"{name}={value!r}" for name, value in in_force.items()) or "none"))

@@ -10,7 +10,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,20 +19,14 @@ from ..model.findings import Refusal
 from ..model.results import Device
 from ..model.targets import BUILT_IN, Target, spelling_key
 from ..model.text import first_line
-from . import masks
+from . import amd, masks
+from .found import Found, describe
 
 # Without persistence mode, nvidia-smi wakes every GPU in turn.
 _TOOL_SECONDS = 60
 _GOOGLE = "0x1ae0"
 _TPU_CHIPS = {"0x005e": "v4", "0x0062": "v5p", "0x0063": "v5e", "0x006f": "v6e", "0x0076": "7x"}
 _VENDORS = {"amd": "AMD GPU", "nvidia": "NVIDIA GPU", "google": "TPU"}
-
-
-@dataclass(frozen=True)
-class Found:
-    devices: tuple[Device, ...] = ()
-    note: str = ""  # why there are none, or fewer than the machine has
-    faulty: bool = False  # the machine has some that it cannot use
 
 
 @dataclass(frozen=True)
@@ -101,11 +94,6 @@ def _available(platform: Platform) -> Hardware | None:
     return None
 
 
-def describe(devices: Sequence[Device]) -> str:
-    counts = Counter(f"{device.arch} ({device.name})" for device in devices)
-    return ", ".join(f"{number} x {name}" for name, number in counts.items())
-
-
 def _visible(target: Target, environ: Mapping[str, str]) -> Found:
     if target.vendor == "cpu":
         return Found((Device("cpu", "cpu", target.arch, _processor(), "cpu"),))
@@ -114,20 +102,21 @@ def _visible(target: Target, environ: Mapping[str, str]) -> Found:
     if len(devices) == len(found.devices):
         return replace(found, devices=devices)
     hidden = len(found.devices) - len(devices)
-    return Found(devices, f"{masks.describe(target, environ)} hides {hidden} of {len(found.devices)}")
+    notes = (f"{masks.describe(target, environ)} hides {hidden} of {len(found.devices)}", found.note)
+    return Found(devices, "; ".join(filter(None, notes)))
 
 
 def _scan(vendor: str, seconds: float = _TOOL_SECONDS) -> Found:
     if vendor == "nvidia":
         return _nvidia(shutil.which("nvidia-smi"), seconds)
     root = Path(os.environ.get("KERNELMATRIX_SYSROOT", "/"))
-    return _amd(root) if vendor == "amd" else _tpu(root)
+    return amd.scan(root) if vendor == "amd" else _tpu(root)
 
 
 def _read(path: Path) -> str:
     try:
         return path.read_text(errors="replace").strip()
-    except OSError:  # a container may list nodes that it cannot read
+    except OSError:
         return ""
 
 
@@ -138,35 +127,14 @@ def _processor() -> str:
     return " ".join(model[1].split()) if model else machine.machine()
 
 
-def _amd(root: Path) -> Found:
-    nodes = [node for node in root.glob("sys/class/kfd/kfd/topology/nodes/*") if node.name.isdigit()]
-    if not nodes:
-        return Found(note="/sys/class/kfd lists none")
-    devices: list[Device] = []
-    for node in sorted(nodes, key=lambda node: int(node.name)):
-        pairs = re.findall(r"^(\w+) +(\d+)\s*$", _read(node / "properties"), re.MULTILINE)
-        properties = {key: int(value) for key, value in pairs}
-        if not properties.get("simd_count"):
-            continue
-        version = properties.get("gfx_target_version", 0)
-        arch = f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
-        # The partitions of one GPU share its unique id, so the node is part of the serial.
-        serial = f"GPU-{properties.get('unique_id', 0):016x}-node{node.name}"
-        name = f"AMD device {properties.get('device_id', 0):#06x}"
-        devices.append(Device(str(len(devices)), "amd", arch, name, serial))
-    if devices and not os.access(root / "dev/kfd", os.R_OK | os.W_OK):
-        advice = "pass --device /dev/kfd --device /dev/dri to a container, or join the render group"
-        return Found(note=f"sysfs lists {describe(devices)}, but /dev/kfd cannot be opened: {advice}", faulty=True)
-    return Found(tuple(devices))
-
-
 def _tpu(root: Path) -> Found:
-    devices: list[Device] = []
-    for slot in sorted(root.glob("sys/bus/pci/devices/*")):
+    chips: dict[str, Device] = {}
+    for function in sorted(root.glob("sys/bus/pci/devices/*")):
         # Google's network cards have the same vendor.
-        if _read(slot / "vendor") == _GOOGLE and (arch := _TPU_CHIPS.get(_read(slot / "device"))):
-            devices.append(Device(str(len(devices)), "google", arch, f"TPU {arch}", f"TPU-{slot.name}"))
-    return Found(tuple(devices), "" if devices else "the PCI bus has none")
+        if _read(function / "vendor") == _GOOGLE and (arch := _TPU_CHIPS.get(_read(function / "device"))):
+            address = function.name.rpartition(".")[0]  # a 7x chip has a function for each of its two cores
+            chips.setdefault(address, Device(str(len(chips)), "google", arch, f"TPU {arch}", f"TPU-{function.name}"))
+    return Found(tuple(chips.values()), "" if chips else "the PCI bus has none")
 
 
 def _ask(command: Sequence[str], seconds: float) -> tuple[str, str]:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 
-# Memory in TB/s, and dense bf16 in TFLOP/s. Cards with other memory or clocks, and MIG instances, are not here.
+# Memory in TB/s, and dense bf16 in TFLOP/s. Other cards, MIG instances and partitions are not here.
 _PEAKS = {
-    "AMD device 0x74a1": (5.3, 1307),  # MI300X
+    "AMD device 0x74(a1|b5)": (5.3, 1307),  # MI300X, and its virtual function
     "AMD device 0x74a5": (6.0, 1307),  # MI325X
-    "AMD device 0x75a0": (8.0, 2310),  # MI350X
-    "AMD device 0x75a3": (8.0, 2500),  # MI355X
+    "AMD device 0x75(a0|b0)": (8.0, 2310),  # MI350X, and its virtual function
+    "AMD device 0x75(a3|b3)": (8.0, 2500),  # MI355X, and its virtual function
     "NVIDIA A100-SXM4-80GB": (2.04, 312),
     "NVIDIA H100 (80GB HBM3|SXM.*)": (3.35, 989),
     "NVIDIA H200": (4.8, 989),

@@ -1,0 +1,109 @@
+"""Finding AMD GPUs in the kernel driver's topology, by the rules that ROCm's own runtime follows."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+
+from ..model.results import Device
+from ..model.text import plural
+from .found import Found, describe
+
+Properties = Mapping[str, int]
+
+_SIMDS_IN_A_COMPUTE_UNIT = 4
+# The compute dies (XCCs) and compute units of each whole card that can be partitioned, by its PCI id.
+_WHOLE_CARDS = {
+    0x74A0: (6, 228),  # MI300A
+    0x74A1: (8, 304),  # MI300X
+    0x74A5: (8, 304),  # MI325X
+    0x74B5: (8, 304),  # MI300X, as a virtual function
+    0x75A0: (8, 256),  # MI350X
+    0x75A3: (8, 256),  # MI355X
+    0x75B0: (8, 256),  # MI350X, as a virtual function
+    0x75B3: (8, 256),  # MI355X, as a virtual function
+}
+
+
+def scan(root: Path) -> Found:
+    """Return the GPUs that this process may use, numbered as ROCm numbers them."""
+    nodes, denied = _gpu_nodes(root)
+    if not nodes and not denied:
+        return Found(note="/sys/class/kfd lists none")
+    nodes_of_card = Counter(properties.get("unique_id") for properties in nodes.values())
+
+    def device(index: int, node: int) -> Device:
+        card = nodes[node].get("unique_id")
+        return _device(index, node, nodes[node], shares_card=bool(card) and nodes_of_card[card] > 1)
+
+    if problem := _kfd_problem(root):
+        listed = describe([device(0, node) for node in nodes]) or plural(denied, "GPU")
+        return Found(note=f"sysfs lists {listed}, but /dev/kfd cannot be opened: {problem}", faulty=True)
+
+    notes = [f"this process is denied {plural(denied, 'GPU')}, as by its cgroup"] if denied else []
+    usable = []
+    for node, properties in nodes.items():
+        if problem := _render_problem(root, properties):
+            notes.append(f"sysfs lists {describe([device(0, node)])}, but {problem}")
+        else:
+            usable.append(node)
+    devices = tuple(device(index, node) for index, node in enumerate(usable))
+    return Found(devices, "; ".join(notes), faulty=not devices)
+
+
+def _gpu_nodes(root: Path) -> tuple[dict[int, Properties], int]:
+    """Return each GPU node's properties in order, and the number of nodes that a cgroup keeps from us."""
+    folders = [folder for folder in root.glob("sys/class/kfd/kfd/topology/nodes/*") if folder.name.isdigit()]
+    nodes: dict[int, Properties] = {}
+    denied = 0
+    for folder in sorted(folders, key=lambda folder: int(folder.name)):
+        try:
+            text = (folder / "properties").read_text(errors="replace")
+        except OSError as error:
+            denied += isinstance(error, PermissionError)
+            continue
+        properties = {key: int(value) for key, value in re.findall(r"^(\w+) +(\d+)\s*$", text, re.MULTILINE)}
+        if properties.get("simd_count"):  # the others are CPUs
+            nodes[int(folder.name)] = properties
+    return nodes, denied
+
+
+def _kfd_problem(root: Path) -> str:
+    if not (root / "dev/kfd").exists():
+        return "it is missing; start the container with --device /dev/kfd --device /dev/dri"
+    if not os.access(root / "dev/kfd", os.R_OK | os.W_OK):
+        return "permission is denied; join the group that owns it"
+    return ""
+
+
+def _render_problem(root: Path, properties: Properties) -> str:
+    """Say why ROCm would drop this GPU, if it would. Rootless containers list GPUs that they were not given."""
+    if "drm_render_minor" not in properties:
+        return ""
+    path = f"dev/dri/renderD{properties['drm_render_minor']}"
+    if not (root / path).exists():
+        return f"its render node /{path} is missing"
+    if not os.access(root / path, os.R_OK | os.W_OK):  # which a device cgroup answers too
+        return f"this process is denied its render node /{path}"
+    return ""
+
+
+def _device(index: int, node: int, properties: Properties, *, shares_card: bool) -> Device:
+    version = properties.get("gfx_target_version", 0)
+    arch = f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
+    # The partitions of one GPU share its unique id, so the node is part of the serial.
+    serial = f"GPU-{properties.get('unique_id', 0):016x}-node{node}"
+    name = f"AMD device {properties.get('device_id', 0):#06x}"
+    compute_units = properties["simd_count"] // _SIMDS_IN_A_COMPUTE_UNIT
+    if shares_card or _is_smaller_than_its_card(properties, compute_units):
+        name = f"{compute_units}-CU partition of {name}"  # so it has neither the card's peaks nor its history
+    return Device(str(index), "amd", arch, name, serial)
+
+
+def _is_smaller_than_its_card(properties: Properties, compute_units: int) -> bool:
+    """A container may see only one partition, and every partition has the whole card's id."""
+    whole_dies, whole_units = _WHOLE_CARDS.get(properties.get("device_id", 0), (0, 0))
+    return properties.get("num_xcc", whole_dies) < whole_dies or compute_units <= whole_units // 2
