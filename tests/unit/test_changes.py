@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 
 from kernelmatrix.analysis import changes
@@ -18,7 +20,7 @@ def between(old, new):
     ("old", "new", "kind"),
     [
         ("passed", "passed", None),
-        ("passed", "flaky", None),
+        ("passed", "flaky", "newly_flaky"),
         ("passed", "crashed", "newly_failing"),
         ("skipped", "failed", "newly_failing"),
         (None, "failed", "newly_failing"),
@@ -26,20 +28,25 @@ def between(old, new):
         ("passed", "skipped", "newly_skipped"),
         ("passed", "unsupported", "newly_skipped"),
         ("failed", "skipped", "newly_skipped"),
-        ("skipped", "unsupported", None),
+        ("skipped", "unsupported", "changed"),
         ("passed", None, "vanished"),
-        ("skipped", None, None),
+        ("skipped", None, "changed"),
         ("passed", "known_gap", "less_checked"),
         ("passed", "compiled", "less_checked"),
         ("known_gap", "known_gap", None),
         ("known_gap", "passed", "stale_gap"),
         ("failed", "passed", "fixed"),
         ("skipped", "passed", "newly_running"),
-        ("passed", "not_run", None),
+        ("passed", "not_run", "changed"),
     ],
 )
 def test_each_pair_of_outcomes(old, new, kind):
     assert between({"a.py::t": old}, {"a.py::t": new}).get("a.py::t") == kind
+
+
+def test_every_change_of_outcome_is_listed():
+    for old, new in itertools.permutations([None, *Outcome], 2):
+        assert between({"a.py::t": old}, {"a.py::t": new}).keys() == {"a.py::t"}, (old, new)
 
 
 def test_a_file_or_a_conftest_stands_for_its_tests():

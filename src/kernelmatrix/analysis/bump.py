@@ -17,6 +17,7 @@ _SEVERITIES: Mapping[Kind, Severity] = {
     "newly_failing": "error",
     "newly_skipped": "error",
     "vanished": "error",
+    "newly_flaky": "warning",
     "less_checked": "warning",
 }
 

@@ -12,7 +12,16 @@ from ..model.results import Outcome, Result, TestResult, suite_label
 from ..model.text import first_line
 
 Kind = Literal[
-    "newly_failing", "newly_skipped", "vanished", "less_checked", "stale_gap", "fixed", "newly_running", "still_failing"
+    "newly_failing",
+    "newly_skipped",
+    "vanished",
+    "newly_flaky",
+    "less_checked",
+    "stale_gap",
+    "fixed",
+    "newly_running",
+    "still_failing",
+    "changed",
 ]
 _Key = tuple[str, str, str]
 _CHECKED = (Outcome.PASSED, Outcome.FLAKY)
@@ -75,20 +84,26 @@ def _covering(tests: Mapping[_Key, TestResult], key: _Key) -> TestResult | None:
 
 
 def _kind(old: Outcome | None, new: Outcome | None) -> Kind | None:
-    had_run = old is not None and old.ran
-    if new is None:
-        return "vanished" if had_run else None
-    if new.fails:
-        return "still_failing" if old and old.fails else "newly_failing"
-    if Outcome.NOT_RUN in (old, new):  # nothing is known of it
+    """Name a change of outcome. Any two outcomes that differ have a kind."""
+    if new is not None and new.fails:
+        return "still_failing" if old is not None and old.fails else "newly_failing"
+    if old is new:
         return None
+    if old is None or not old.ran:
+        return "newly_running" if new is not None and new.ran and old is not Outcome.NOT_RUN else "changed"
+    if new is None:
+        return "vanished"
+    if new is Outcome.NOT_RUN:  # nothing is known of it
+        return "changed"
     if not new.ran:
-        return "newly_skipped" if had_run else None
-    if old is None or not had_run:
-        return "newly_running"
+        return "newly_skipped"
     if new not in _CHECKED:
-        return "less_checked" if old is not new and (old in _CHECKED or old.fails) else None
-    return "fixed" if old.fails else "stale_gap" if old is Outcome.KNOWN_GAP else None
+        return "less_checked" if old in _CHECKED or old.fails else "changed"
+    if old.fails:
+        return "fixed"
+    if old is Outcome.KNOWN_GAP:
+        return "stale_gap"
+    return "newly_flaky" if new is Outcome.FLAKY else "changed"
 
 
 def findings_between(old: Result, new: Result) -> Iterator[Finding]:

@@ -22,11 +22,13 @@ _TITLES: Mapping[Kind, str] = {
     "newly_failing": "newly failing",
     "newly_skipped": "newly skipped",
     "vanished": "vanished",
+    "newly_flaky": "newly flaky",
     "less_checked": "checked less",
     "stale_gap": "stale gaps",
     "fixed": "fixed",
     "newly_running": "newly running",
     "still_failing": "failing on both sides",
+    "changed": "changed otherwise",
 }
 
 
@@ -65,7 +67,7 @@ def show(console: Console, bump: Bump) -> None:
         for side, result in zip(("old", "new"), pair, strict=True):
             console.say((f"{result.session}, {side}", "bold"), ": ", tally(count(result.tests)))
             console.say(f"  {terminal.circumstances(result)}")
-    for kind in ("stale_gap", "fixed", "still_failing"):  # the others are findings
+    for kind in ("stale_gap", "fixed", "newly_running", "still_failing", "changed"):  # the others are findings
         if tests := [f"{each.place}: {each.id}" for each in bump.changes if each.kind == kind]:
             console.say((_TITLES[kind], "bold"), f": {some(tests)}")
     if bump.comparison.changes:
