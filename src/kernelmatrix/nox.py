@@ -99,7 +99,7 @@ def _add_summary(matrix: Matrix) -> None:
     @nox.session(python=False, venv_backend="none", allow_parallel=False)
     def summary(session: nox.Session) -> None:
         """Merge the results, judge them, and write the reports."""
-        from .analysis.gate import Expectation
+        from .analysis.expectations import Expectation
         from .cli.report_commands import summary as command
 
         if _options(session).install_only:

@@ -8,6 +8,7 @@ import junitparser
 import pytest
 
 from harness import CPU, REPOSITORY
+from machines import write
 
 THREE = (
     CPU + '[platforms.other]\ntarget = "cpu"\nworkers = 0\nenv = { WHO = "other" }\n[platforms.rocm]\ntarget = "gfx950"'
@@ -63,6 +64,74 @@ def test_a_result_from_other_source_is_stale_until_the_source_is_the_same_again(
     assert project.summary().status == 0
     project.commit()
     assert project.summary().status == 4
+
+
+def test_with_no_git_the_source_is_unknown_and_an_edit_outdates_a_result(project):
+    shutil.rmtree(project.root / ".git")
+    project.env["GIT_CEILING_DIRECTORIES"] = str(project.root.parent)
+    project.tests("def test_it(): pathlib.Path('_version.py').touch()")
+    project.run()
+    project.run(platform="other")
+    summary = project.summary("--expect", "cpu")
+    assert summary.status == 0 and summary.kinds == ["unknown_source"] and "at an unknown source" in summary.output
+    project.tests("def test_it(): assert 0")
+    summary = project.summary("--expect", "cpu")
+    assert summary.status == 4 and "tests/test_it.py was edited after it ran" in summary.output
+
+
+def test_a_git_that_refuses_the_folder_vouches_for_nothing(project, machine):
+    project.run()
+    write(machine.root / "bin/git", "#!/bin/sh\necho 'fatal: detected dubious ownership' >&2; exit 128").chmod(0o755)
+    assert "may not be" in project.summary().finding("unknown_source")["message"]
+
+
+def test_a_project_that_its_repository_does_not_follow_has_no_source(project):
+    shutil.rmtree(project.root / ".git")
+    project.git("init", "--quiet", cwd=project.root.parent)
+    project.git("commit", "--quiet", "--allow-empty", "--message=Nothing", cwd=project.root.parent)
+    assert project.run().result["source"]["commit"] is None
+
+
+def test_a_later_job_on_another_target_hides_no_failure(project, machine):
+    project.configure(platforms='[platforms.rocm]\ntarget = ["gfx942", "gfx950"]\nworkers = 0')
+    project.tests("def test_it(target): assert target.name == 'gfx950'")
+    for target in ("gfx942", "gfx950"):
+        machine.amd(target)
+        shutil.move(project.run(platform="rocm").folder, project.scratch / "artifacts" / target)
+    summary = project.summary(str(project.scratch / "artifacts"), "--expect", "rocm")
+    assert summary.status == 1 and "1 failed on rocm (gfx942): AssertionError" in summary.output
+    classes = [case.get("classname") for case in summary.junit.iter("testcase")]
+    assert classes == ["rocm (gfx942).main.tests.test_it", "rocm (gfx950).main.tests.test_it"]
+
+
+FLOORED = """
+    [suites.main]
+    paths = "tests"
+    tiers = "quick"
+    [suites.bench]
+    scripts = "bench.py"
+    tiers = "nightly"
+    metrics = { op = "%s", pattern = '(?P<value>1) (?P<unit>TFLOPS)' }
+    [[tool.kernelmatrix.floors]]
+    op = "gemm"
+    at-least = "1 TFLOP/s"
+    reason = "wgmma"
+"""
+
+
+def test_a_floor_with_no_figure_fails_the_tier_that_should_have_it(project):
+    project.write("bench.py", "print('1 TFLOPS')")
+    project.configure(FLOORED % "gemm")
+    assert project.run("--tier", "nightly").kinds == []
+    quick = project.run("--tier", "quick")
+    assert quick.status == 0 and "may come from bench" in quick.finding("missing_metric")["message"]
+    project.configure(FLOORED % "gemm_v2")
+    nightly = project.run("--tier", "nightly")
+    assert nightly.status == 1 and nightly.kinds == ["missing_metric"]
+    shutil.rmtree(project.root / "results")
+    assert project.command("run", "cpu", "--tier", "nightly", "--shard", "1/1").status == 0
+    summary = project.summary("--expect", "cpu", "--tier", "nightly")
+    assert summary.status == 1 and summary.kinds == ["missing_metric"]
 
 
 def test_a_try_without_the_device_counts_only_if_that_session_is_expected(project):

@@ -58,6 +58,28 @@ def test_a_file_with_no_failing_case_need_not_pass(tmp_path, text, status):
     assert read(write(tmp_path / "a.xml", text)).exit_status == status
 
 
+@pytest.mark.parametrize(
+    ("inside", "outcome", "reason"),
+    [
+        ('<testcase name="a" file="a.cc" line="2"/>', "not_run", "it was only listed"),
+        ('<testcase name="a" file="a.cc" line="2" time="0"/>', "passed", ""),
+        ('<testcase name=""><failure message="a.cc:1&#10;teardown failed"/></testcase>', "failed", "teardown failed"),
+        ('<error message="beforeAll failed"/>', "failed", "beforeAll failed"),
+        ("<failure>no device</failure>", "failed", "no device"),
+        ('<testcase name="a"><flakyError message="boom"/></testcase>', "flaky", "boom"),
+        ('<testcase name="a"><rerunError message="boom"/></testcase>', "failed", "boom"),
+        ('<testcase name="a" status="error"/>', "failed", "its status is error"),
+        ('<testcase name="a" status="FAILED"><skipped/></testcase>', "failed", "its status is FAILED"),
+        ('<testcase name="a" status="run" result="failure"/>', "failed", "its status is failure"),
+        ('<testcase name="a" status="PASSED"/>', "passed", ""),
+        ('<testcase name="a" status="blocked"/>', "not_run", "its status, 'blocked', does not say that it passed"),
+    ],
+)
+def test_the_many_ways_to_say_how_a_case_ended(tmp_path, inside, outcome, reason):
+    (test,) = read(write(tmp_path / "a.xml", f'<testsuite name="T">{inside}</testsuite>')).tests
+    assert (test.outcome, test.reason) == (outcome, reason)
+
+
 def test_files_are_told_apart_by_path_and_a_copy_counts_once(tmp_path):
     for path, text in {
         "amd/out.xml": GTEST,

@@ -44,7 +44,7 @@ class Cause:
 
     @property
     def sessions(self) -> list[str]:
-        return list(dict.fromkeys(each.result.session for each in self.failures))
+        return list(dict.fromkeys(each.result.name for each in self.failures))
 
     @property
     def tests(self) -> list[str]:
@@ -62,8 +62,8 @@ def of(results: Iterable[Result], baselined: Iterable[str] = (), changes: Iterab
     for result in results:
         for test in result.tests:
             if test.outcome.fails:
-                new = (result.session, test.suite, test.variant, test.id) not in old
-                failure = Failure(result, test, new if result.session in known else None)
+                new = (result.name, test.suite, test.variant, test.id) not in old
+                failure = Failure(result, test, new if result.name in known else None)
                 groups[failure.new, test.outcome, _signature(failure)].append(failure)
     found = (Cause(tuple(each)) for each in groups.values())
     return sorted(found, key=lambda each: (each.first.new is False, not each.first.new, -len(each.failures)))

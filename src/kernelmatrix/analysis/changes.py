@@ -67,7 +67,7 @@ def between(old: Result, new: Result) -> Iterator[Change]:
         outcomes = was.outcome if was else None, now.outcome if now else None
         if kind := _kind(*outcomes):
             reason = first_line(now.reason) if now else ""
-            yield Change(kind, new.session, test.suite, test.variant, test.id, *outcomes, reason)
+            yield Change(kind, new.name, test.suite, test.variant, test.id, *outcomes, reason)
 
 
 def _by_scope(tests: Iterable[TestResult]) -> dict[_Key, TestResult]:

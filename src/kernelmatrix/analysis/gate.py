@@ -2,33 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ..config import Matrix
+from ..model.ci_plan import CiPlan
 from ..model.findings import Finding, Status
-from ..model.results import Result, Source, nothing_ran, status_of
-from ..model.targets import twin_of
-from ..model.text import some, unknown
-from . import changes, shards
-from .benchmarks import checks
+from ..model.results import Result, Source, nothing_ran
+from . import attempts, changes
+from .attempts import LeftOut
+from .benchmarks import floors
 from .benchmarks.compare import Comparison
 from .changes import Change
-
-
-@dataclass(frozen=True)
-class Expectation:
-    sessions: tuple[str, ...] = ()  # none means whichever have a current result
-    whole: bool = False  # a partial run does not meet it
-    tier: str = ""  # a run of just this tier counts as whole
-    since: str = ""  # an expected session's result must have started after this
-    by: str = ""  # the file of the CI plan, if that is what expects them
-
-
-@dataclass(frozen=True)
-class LeftOut:
-    result: Result
-    why: str
+from .expectations import Expectation, partial, unmet
 
 
 @dataclass(frozen=True)
@@ -40,124 +27,142 @@ class Summary:
     no_result: tuple[str, ...]  # the sessions that nothing counted speaks for
     findings: tuple[Finding, ...]  # the summary's own; each result has its own as well
     comparison: Comparison | None = None  # with a baseline
-    baselined: tuple[str, ...] = ()  # the sessions whose tests the baseline has
+    baselined: tuple[str, ...] = ()  # the runs whose tests the baseline has
     changes: tuple[Change, ...] = ()  # in those
 
     def all_findings(self) -> Iterator[Finding]:
         for result in self.counted:
-            yield from (finding.within(result.session) for finding in result.findings)
+            yield from (finding.within(result.name) for finding in result.findings)
         yield from self.findings
 
-
-def partial(result: Result, tier: str = "") -> tuple[str, ...]:
-    """What narrowed a run."""
-    return (*result.filters, *([f"--tier {result.tier}"] if result.tier not in ("", tier) else []))
+    def adding(self, *findings: Finding) -> Summary:
+        """Return this summary with more findings, and the status that they give it."""
+        status = Status.worst([self.status, *(finding.status for finding in findings)])
+        return replace(self, status=status, findings=(*self.findings, *findings))
 
 
 def summarise(
     results: Sequence[Result],
-    unreadable: Iterable[Finding],
-    expectation: Expectation,
+    left_out: Iterable[LeftOut],
+    expectations: Sequence[Expectation],
     platforms: Sequence[str],
     source: Source,
 ) -> Summary:
-    """`results` are oldest first."""
-    stale = {each.session: LeftOut(each, why) for each in results if (why := _why_stale(each, source, expectation))}
-    counted = {}
-    for result in shards.newest(each for each in results if not _why_stale(each, source, expectation)):
-        # Judged again from its tests, so that a status can never vouch for itself.
-        status = Status.worst([result.exit_status, status_of(result.tests, result.findings)])
-        if not status and (holes := tuple(nothing_ran(result.session, result.tests))):
-            status, result = Status.INCOMPLETE, replace(result, findings=(*result.findings, *holes))  # noqa: PLW2901
-        unasked = expectation.sessions and result.session not in expectation.sessions
-        # A failure on this very source counts whoever asked. A try on a machine without the device does not.
-        if unasked and status not in (Status.PASSED, Status.FAILED) and result.evidence != "foreign":
-            stale[result.session] = LeftOut(result, f"not asked for, and {status.label}")
+    """Judge the results. Each of them is counted or left out with a reason; `left_out` has those that already are."""
+    expected = dict.fromkeys(session for expectation in expectations for session in expectation.sessions)
+    left_out = list(left_out)
+    current: list[Result] = []
+    findings: list[Finding] = []
+    for result in results:
+        if why := _why_stale(result, source, expectations):
+            left_out.append(LeftOut.of(result, why))
+            findings += _doubts(result, source)
         else:
-            counted[result.session] = replace(result, exit_status=status)
-    left_out = [each for session, each in stale.items() if session not in counted]
-    findings = [*unreadable, *_unmet(expectation, counted, left_out, platforms)]
-    # A foreign file has no source, so it would stay current when all of ours had gone stale.
-    current = [each for each in counted.values() if each.evidence != "foreign" or not left_out]
-    if not current and not expectation.sessions:
-        findings.append(Finding("missing_result", "warning", "summary", "there are no current results"))
+            current.append(result)
+    runs, replaced = attempts.resolve(current)
+    left_out += replaced
+
+    counted: dict[str, list[Result]] = defaultdict(list)
+    for run in map(_judged_again, runs):
+        unasked = expected and run.session not in expected and run.evidence != "foreign"
+        # A failure on this very source counts whoever asked. A try on a machine without the device does not.
+        if unasked and run.exit_status is not Status.PASSED and not run.has_failure:
+            left_out.append(LeftOut.of(run, "not asked for"))
+        else:
+            counted[run.session].append(run)
+    for expectation in expectations:
+        findings += unmet(expectation, counted, left_out, platforms)
     order = {name: index for index, name in enumerate(platforms)}
-    return Summary(
-        status=Status.worst([*(each.exit_status for each in counted.values()), *(each.status for each in findings)]),
+    in_order = [run for name in sorted(counted, key=lambda name: order.get(name, len(order))) for run in counted[name]]
+    if not expected and not _has_a_current_result(in_order, left_out):
+        findings.append(Finding("missing_result", "warning", "summary", "there are no current results"))
+    summary = Summary(
+        status=Status.worst(run.exit_status for run in in_order),
         source=source,
-        counted=tuple(sorted(counted.values(), key=lambda each: (order.get(each.session, len(order)), each.session))),
+        counted=tuple(in_order),
         left_out=tuple(left_out),
-        no_result=tuple(name for name in dict.fromkeys((*platforms, *expectation.sessions)) if name not in counted),
-        findings=tuple(findings),
+        no_result=tuple(name for name in dict.fromkeys((*platforms, *expected)) if name not in counted),
+        findings=(),
     )
+    return summary.adding(*dict.fromkeys(findings))
 
 
-def current_source(checkout: Source, results: Sequence[Result]) -> Source:
-    """With no checkout, the newest result's."""
-    own = [each for each in results if each.evidence != "foreign"]
-    return checkout if checkout.commit or not own else own[-1].source
+def _why_stale(result: Result, source: Source, expectations: Sequence[Expectation]) -> str:
+    if result.evidence == "foreign":
+        return ""
+    if result.source != source:
+        return f"stale: it ran on {result.source}"
+    too_old = any(result.session in each.sessions and result.started < each.since for each in expectations)
+    if too_old and not result.has_failure:  # only a new attempt at the same work takes a failure back
+        return "stale: it is from before this invocation of nox"
+    return ""
+
+
+def _doubts(stale: Result, source: Source) -> Iterator[Finding]:
+    """A result with no source cannot earn a pass, and its failure cannot be ruled out."""
+    if source.commit and not stale.source.commit and stale.has_failure:
+        message = f"{', '.join(stale.paths)} failed on an unknown source, which may be this one; run it where git works"
+        yield Finding("missing_result", "warning", stale.session, message)
+
+
+def _judged_again(run: Result) -> Result:
+    status = run.status
+    if not status and (holes := tuple(nothing_ran(run.session, run.tests))):
+        return replace(run, exit_status=Status.INCOMPLETE, findings=(*run.findings, *holes))
+    return replace(run, exit_status=status)
+
+
+def _has_a_current_result(counted: Sequence[Result], left_out: Sequence[LeftOut]) -> bool:
+    """Another tool's file has no source, so it would stay current when all of ours had gone stale."""
+    had_ours = any(entry.result and entry.result.evidence != "foreign" for entry in left_out)
+    return any(run.evidence != "foreign" or not had_ours for run in counted)
+
+
+def newest_source(results: Sequence[Result], plans: Iterable[CiPlan]) -> Source:
+    """Return the source to go by when there is no checkout: that of the newest result or plan that knows its own."""
+    dated = [(result.started, result.source) for result in results if result.source.commit]
+    commit = max(dated, key=lambda pair: pair[0])[1].commit if dated else None
+    dated += [(plan.made, plan.source) for plan in plans if dated and plan.source.commit not in (None, commit)]
+    return max(dated, key=lambda pair: pair[0])[1] if dated else Source()
 
 
 def with_floors(summary: Summary, matrix: Matrix) -> Summary:
     """No shard can tell that a figure is missing, or hold it against another shard's."""
-    found: list[Finding] = []
+    found: dict[Finding, None] = {}
     for result in summary.counted:
-        platform = matrix.platforms.get(result.session)
-        targets = [each for each in platform.targets if each.name == result.target] if platform and result.shard else []
-        if not targets:
+        if not result.shard or result.session not in matrix.platforms:
             continue
-        absence = checks.absence(result.tests, partial(result), result.findings)
-        for floor in matrix.floors_on(result.platform, targets[0]):
-            broken = checks.against_floor(floor, result.benchmarks, absence)
-            found += (each.within(result.session) for each in broken if each not in result.findings)
-    status = Status.worst([summary.status, *(each.status for each in found)])
-    return replace(summary, status=status, findings=(*summary.findings, *found))
+        for target in matrix.platforms[result.session].targets:
+            if target.name in result.target.split(" and "):
+                held = floors.in_force(matrix, result.session, target, result.tier)
+                broken = floors.judge(held, result, whole=not result.filters)
+                found |= {finding.within(result.name): None for finding in broken if finding not in result.findings}
+    return summary.adding(*found)
 
 
 def with_baseline(summary: Summary, baseline: Sequence[Result], comparison: Comparison) -> Summary:
     """An old failure is still a failure. The baseline only says which are new."""
-    before = {each.session: each for each in shards.newest(each for each in baseline if each.tests)}
-    compared = [each for each in summary.counted if each.session in before]
+    before: dict[str, list[Result]] = defaultdict(list)
+    for run in attempts.newest([result for result in baseline if result.tests]):
+        before[run.session].append(run)
+    compared = [run for run in summary.counted if run.session in before]
     found: list[Change] = []
-    for result in compared:
-        whole = not partial(result, before[result.session].tier) and not any(map(_leaves_a_hole, result.findings))
-        found += (each for each in changes.between(before[result.session], result) if whole or each.new)
-    lost = (each.finding("warning") for each in found if each.kind in ("newly_skipped", "vanished"))
-    return replace(
-        summary,
-        status=Status.worst([summary.status, *(finding.status for finding in comparison.findings)]),
-        findings=(*summary.findings, *comparison.findings, *lost),
-        comparison=comparison,
-        baselined=tuple(each.session for each in compared),
-        changes=tuple(found),
+    for run in compared:
+        old = _counterpart(run, before)
+        whole = not partial(run, old.tier) and not any(map(_leaves_a_hole, run.findings))
+        found += (change for change in changes.between(old, run) if whole or change.new)
+    lost = (change.finding("warning") for change in found if change.kind in ("newly_skipped", "vanished"))
+    summary = summary.adding(*comparison.findings, *lost)
+    return replace(summary, comparison=comparison, baselined=tuple(run.name for run in compared), changes=tuple(found))
+
+
+def _counterpart(run: Result, baseline: Mapping[str, Sequence[Result]]) -> Result:
+    """Return the baseline's run of this session that is most like this one."""
+    return max(
+        reversed(baseline[run.session]),
+        key=lambda old: (old.target == run.target, partial(old) == partial(run), old.python == run.python),
     )
 
 
 def _leaves_a_hole(finding: Finding) -> bool:
     return finding.status > Status.FAILED and finding.kind not in ("nothing_ran", "empty_suite")
-
-
-def _why_stale(result: Result, source: Source, expectation: Expectation) -> str:
-    if result.evidence == "foreign":
-        return ""
-    if result.source != source:
-        return f"stale: it ran on {result.source}"
-    if result.session in expectation.sessions and result.started < expectation.since:
-        return "stale: it is from before this invocation of nox"
-    return ""
-
-
-def _unmet(
-    expectation: Expectation, counted: dict[str, Result], left_out: Sequence[LeftOut], platforms: Sequence[str]
-) -> Iterator[Finding]:
-    by = f" by {expectation.by}" if expectation.by else ""
-    for session in expectation.sessions:
-        if session not in counted:
-            why = next((f"its result is {each.why}" for each in left_out if each.result.session == session), "")
-            if not why and twin_of(session) in counted:
-                why = f"it was only emulated, by {twin_of(session)}"
-            if not why and platforms and session not in platforms:
-                why = f"it is an {unknown('session', session, platforms)}"
-            yield Finding("missing_result", "warning", session, f"was expected{by}, but {why or 'it has no result'}")
-        elif expectation.whole and (filters := partial(counted[session], expectation.tier)):
-            yield Finding("missing_result", "warning", session, f"was expected whole, but ran with {some(filters)}")

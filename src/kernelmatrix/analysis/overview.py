@@ -11,8 +11,10 @@ from ..model.findings import Finding
 from ..model.results import Outcome, Result, TestResult, suite_label
 from ..model.text import first_line, plural, some
 from . import causes
+from .attempts import LeftOut
 from .causes import Cause
-from .gate import Summary, partial
+from .expectations import partial
+from .gate import Summary
 
 Counts = Mapping[Outcome, int]
 
@@ -35,12 +37,12 @@ class Overview:
         self.notable: dict[str, list[TestResult]] = {}  # by session: failures, flaky tests and known gaps
         notable = {each for each in Outcome if each.fails} | {Outcome.FLAKY, Outcome.KNOWN_GAP}
         for result in summary.counted:
-            suites = self.grid[result.session] = defaultdict(Counter)
+            suites = self.grid[result.name] = defaultdict(Counter)
             for (suite, variant, outcome), number in Counter(
                 (t.suite, t.variant, t.outcome) for t in result.tests
             ).items():
                 suites[suite, variant][outcome] = number
-            self.notable[result.session] = [test for test in result.tests if test.outcome in notable]
+            self.notable[result.name] = [test for test in result.tests if test.outcome in notable]
 
     @cached_property
     def suites(self) -> dict[tuple[str, str], str]:
@@ -58,16 +60,28 @@ class Overview:
     def findings(self) -> list[Finding]:
         return list(self.summary.all_findings())
 
+    @cached_property
+    def left_out(self) -> list[LeftOut]:
+        """What is not counted: failed runs first, then other runs, and then other files."""
+        entries = self.summary.left_out
+        return sorted(entries, key=lambda entry: (not (entry.result and entry.result.has_failure), not entry.result))
+
+    @property
+    def source(self) -> str:
+        """The source that the verdict is about. Other tools' junit alone says nothing of one."""
+        ours = any(result.evidence != "foreign" for result in self.summary.counted)
+        return str(self.summary.source) if ours or self.summary.source.commit else ""
+
     @property
     def narrowed(self) -> list[str]:
-        return [result.session for result in self.summary.counted if partial(result)]
+        return [result.name for result in self.summary.counted if partial(result)]
 
     @property
     def headline(self) -> str:
         """Emulation and foreign files are counted apart, because a pass there says less."""
         parts = []
         for evidence, where in (("native", "on"), ("emulated", "in emulation, on"), ("foreign", "in the junit of")):
-            if own := [each.session for each in self.summary.counted if each.evidence == evidence and each.tests]:
+            if own := [each.name for each in self.summary.counted if each.evidence == evidence and each.tests]:
                 ran = [name for name in own if any(outcome.ran for outcome in self.counts(name))]
                 parts.append(tally(self.counts(*own)) + (f" {where} {some(ran, 12)}" if ran else ""))
         return "; ".join(parts) or "no tests"
@@ -84,22 +98,20 @@ class Overview:
     @property
     def flaky(self) -> list[tuple[Result, TestResult]]:
         results = self.summary.counted
-        return [
-            (each, test) for each in results for test in self.notable[each.session] if test.outcome is Outcome.FLAKY
-        ]
+        return [(each, test) for each in results for test in self.notable[each.name] if test.outcome is Outcome.FLAKY]
 
     @property
     def declared(self) -> Iterator[tuple[str, list[Declared]]]:
         """Each declared difference stays in sight, with its reason."""
         gaps, bounds = defaultdict(list), defaultdict(list)
         for result in self.summary.counted:
-            for test in self.notable[result.session]:
+            for test in self.notable[result.name]:
                 if test.outcome is Outcome.KNOWN_GAP:
-                    gaps[result.session, first_line(test.reason) or "no reason was given"].append(test.id)
+                    gaps[result.name, first_line(test.reason) or "no reason was given"].append(test.id)
             for each in result.relaxations:
                 values = ", ".join(f"{name}={value:g}" for name, value in each.values.items())
                 what = f"{values}{f' for {each.dtype}' if each.dtype else ''}: {each.reason}"
-                bounds[result.session, what].append(each.test)
+                bounds[result.name, what].append(each.test)
         for title, groups in (("Known gaps", gaps), ("Declared tolerances", bounds)):
             if groups:
                 yield title, [Declared(*key, tuple(dict.fromkeys(tests))) for key, tests in groups.items()]

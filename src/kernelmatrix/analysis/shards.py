@@ -1,4 +1,4 @@
-"""One result for each session: its latest attempt, with its shards joined and their union proved."""
+"""Joining a session's shards into one result, and proving that they make the whole."""
 
 from __future__ import annotations
 
@@ -13,24 +13,8 @@ from ..model.targets import KEY_PACKAGES
 from ..model.text import plural, some
 
 
-def newest(results: Iterable[Result]) -> list[Result]:
-    """`results` are oldest first. A session's last one says into how many shards it is split, and of which source."""
-    by_session = defaultdict(list)
-    for result in results:
-        by_session[result.session].append(result)
-    return [_latest(own) for _, own in sorted(by_session.items())]
-
-
-def _latest(results: Sequence[Result]) -> Result:
-    last = results[-1]
-    if last.shard is None:
-        return last
-    alike = (each for each in results if each.source == last.source)
-    parts = {each.shard.index: each for each in alike if each.shard and each.shard.count == last.shard.count}
-    return _joined([parts[index] for index in sorted(parts)], last.shard.count)
-
-
-def _joined(parts: Sequence[Result], count: int) -> Result:
+def join(parts: Sequence[Result], count: int) -> Result:
+    """Return one result for these shards, which are in order and each there at most once."""
     first = next((each for each in parts if each.python), parts[0])
     tests = tuple(_tests(parts))
     findings = list(dict.fromkeys(_named(each, part) for part in parts for each in part.findings))
@@ -45,6 +29,7 @@ def _joined(parts: Sequence[Result], count: int) -> Result:
     return replace(
         first,
         shard=Shard(0, count),
+        paths=tuple(path for part in parts for path in part.paths),
         exit_status=Status.worst([*(each.exit_status for each in parts), status_of(tests, findings)]),
         finished=len(parts) == count and all(each.finished for each in parts),
         duration=max(each.duration for each in parts),

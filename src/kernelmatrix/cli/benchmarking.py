@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..analysis import shards
+from ..analysis import attempts
 from ..analysis.benchmarks import steps
 from ..analysis.benchmarks.compare import Comparison
 from ..config import Matrix
@@ -113,7 +113,7 @@ def list_impls(matrix: Matrix, platform_name: str, names: Sequence[str], output:
 
 def export(project: Project, folders: Sequence[Path], better: str) -> Status:
     results, findings = artifacts.results_in(folders or [project.results], named=bool(folders))
-    if records := list(benchmarks.for_github_action(shards.newest(results), better)):
+    if records := list(benchmarks.for_github_action(attempts.newest(results), better)):
         sys.stdout.buffer.write(store.encode(records))
     else:
         findings.append(Finding("missing_result", "error", "export", f"no figure is one for which {better} is better"))

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from .. import git
-from ..analysis import jobs, shards
+from ..analysis import attempts, jobs
 from ..analysis.jobs import Fleet
 from ..config import Matrix
 from ..model import ci_plan
@@ -60,7 +60,7 @@ def from_a_fork(environ: Mapping[str, str]) -> bool:
 
 def record_durations(matrix: Matrix, folders: Sequence[Path], output: Output) -> Status:
     results, findings = artifacts.results_in(folders or [matrix.results], named=bool(folders))
-    timed = [each for each in shards.newest(results) if any(test.outcome.ran for test in each.tests)]
+    timed = [each for each in attempts.newest(results) if any(test.outcome.ran for test in each.tests)]
     if timed:
         store.write_json(matrix.durations, sharding.durations(matrix.durations).with_results(timed))
     else:

@@ -41,9 +41,10 @@ class Project:
 
     def runs_in(self, folder: Path, *, only_ours: bool = True) -> tuple[list[Result], list[Finding]]:
         """A folder of results, or a history."""
-        found = artifacts.gather([folder], named=True, only_ours=only_ours)
+        found = artifacts.gather([folder], named=True, only_ours=only_ours, reserved=self.sessions)
         stored, damaged = history.read(folder, self.root)
-        return [*found.results, *stored], [*found.unreadable, *damaged]
+        copies = [entry.result for entry in found.copies if entry.result]
+        return [*copies, *found.results, *stored], [*found.unreadable, *damaged]
 
     def compare(self, old: Sequence[Result], new: Sequence[Result]) -> Comparison:
         past, damaged = history.read(self.history, self.root)

@@ -45,7 +45,7 @@ def summary(
     Example:
       kernelmatrix summary artifacts --expect cpu,cuda
     """
-    from ..analysis.gate import Expectation
+    from ..analysis.expectations import Expectation
     from . import running, summarising
     from .output import Output
     from .project import Project

@@ -7,14 +7,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..analysis import gate
-from ..analysis.gate import Expectation, Summary
+from ..analysis import expectations, gate
+from ..analysis.expectations import Expectation
+from ..analysis.gate import Summary
 from ..analysis.overview import Overview
 from ..model.findings import Finding, Status
 from ..model.results import Result, Source
 from ..report import documents, github, junit, page
 from ..report import summary as terminal
-from ..runner import artifacts, checkout, history, store
+from ..runner import artifacts, checkout, edits, history, store
 from ..runner.artifacts import Artifacts
 from .output import Output
 from .project import Project
@@ -34,13 +35,12 @@ def summarise(
         folders or [project.results], foreign, named=bool(folders), apart=baseline, reserved=project.sessions
     )
     checked_out = checkout.source(project.root)
-    source = gate.current_source(checked_out, found.results)
-    expectation = _expected(project, expectation, found, source, checked_out)
-    summary = gate.summarise(found.results, found.unreadable, expectation, project.sessions, source)
+    summary = _judge(project, found, expectation, checked_out)
     if project.matrix:
         summary = gate.with_floors(summary, project.matrix)
     if baseline:
         summary = _against(baseline, project, summary, found.results)
+    summary = _with_caveat(summary, project, checked_out)
 
     overview, folder = Overview(summary), project.results / "summary"
     document, markdown = documents.summary(overview), github.as_markdown(overview)
@@ -56,24 +56,53 @@ def summarise(
     return summary.status
 
 
-def _expected(
-    project: Project, given: Expectation, found: Artifacts, source: Source, checked_out: Source
-) -> Expectation:
-    """`--expect` comes before the CI plan, and that before what nox has run."""
-    if given.whole and given.sessions:
-        spelt = {name.lower(): name for name in project.sessions}
-        # A junit file answers to the end of its path too.
-        files = [each.session for each in found.results if each.evidence == "foreign"]
-        for name in given.sessions:
-            spelt.setdefault(name.lower(), next((each for each in files if f"/{each}".endswith(f"/{name}")), name))
-        return replace(given, sessions=tuple(spelt.get(name.lower(), name) for name in given.sessions))
-    # With no checkout, a plan for another source may be all that is left of this one's run.
-    plans = [each for each in found.plans if each[1].source == source or not checked_out.commit]
-    if not plans:
-        return given
-    path, plan = max(plans, key=lambda each: (each[1].source == source, each[1].made))
-    sessions = tuple(dict.fromkeys(job.session for job in plan.jobs))
-    return Expectation(sessions, whole=True, tier=plan.tier or given.tier, by=os.path.relpath(path))
+def _judge(project: Project, found: Artifacts, given: Expectation, checked_out: Source) -> Summary:
+    source = checked_out if checked_out.commit else gate.newest_source(found.results, found.plans.values())
+    given = replace(given, sessions=_as_spelt(given.sessions, project, found))
+    expected, unused_plans = expectations.with_plans(given, found.plans, source)
+
+    results, left_out = list(found.results), [*found.left_out, *unused_plans]
+    for copy in found.copies:  # two platforms may well write the same bytes
+        if copy.result and copy.result.session in given.sessions:
+            results.append(copy.result)
+        else:
+            left_out.append(copy)
+    if project.matrix and not checked_out.commit:
+        results, outdated = edits.split_by_age(results, project.root, project.results)
+        left_out += outdated
+
+    summary = gate.summarise(results, left_out, expected, project.sessions, source)
+    if given.whole and given.sessions:  # the user has set the plans aside
+        return summary.adding(*found.unreadable)
+    warnings = (Finding("unused_plan", "warning", plan.path, f"is {plan.why}") for plan in unused_plans)
+    return summary.adding(*found.unreadable, *warnings)
+
+
+def _as_spelt(names: Sequence[str], project: Project, found: Artifacts) -> tuple[str, ...]:
+    """Find the session that each name means. Another tool's file answers to the end of its path, but never for ours."""
+    results = [*found.results, *(copy.result for copy in found.copies if copy.result)]
+    spelt = {name.lower(): name for name in (*(result.session for result in results), *project.sessions)}
+    for result in results:
+        if result.evidence == "foreign":
+            parts = result.session.lower().split("/")
+            for ending in ("/".join(parts[start:]) for start in range(1, len(parts))):
+                if ending not in found.our_sessions:
+                    spelt.setdefault(ending, result.session)
+    return tuple(spelt.get(name.lower(), name) for name in names)
+
+
+def _with_caveat(summary: Summary, project: Project, checked_out: Source) -> Summary:
+    """Warn that a pass may be about other code than what is here, if nothing can tell."""
+    if summary.status or checked_out.commit or all(run.evidence == "foreign" for run in summary.counted):
+        return summary
+    if not summary.source.commit:
+        message = "the source is unknown, so these results may be from older code"
+    elif project.matrix:
+        message = f"the source in this folder is unknown, and may not be the {summary.source} that these results ran on"
+    else:
+        return summary  # there is no project here, and the verdict names the results' commit
+    cause = "git is missing, refuses the folder, or has no commit of it"
+    return summary.adding(Finding("unknown_source", "warning", "summary", f"{message}: {cause}"))
 
 
 def _against(baseline: Path, project: Project, summary: Summary, results: Sequence[Result]) -> Summary:

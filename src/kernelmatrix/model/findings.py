@@ -73,8 +73,11 @@ class Finding:
 
     def within(self, session: str) -> Finding:
         """As told among those of other sessions."""
-        own = re.fullmatch(rf"{re.escape(session)}(-\d+of\d+)?", self.subject)
-        return self if own else replace(self, subject=f"{session}: {self.subject}")
+        plain = session.partition(" (")[0]  # one of a session's several runs, as in `rocm (gfx942)`
+        if self.subject in (session, plain):
+            return replace(self, subject=session)
+        is_shard = re.fullmatch(rf"{re.escape(session)}-\d+of\d+", self.subject)
+        return self if is_shard else replace(self, subject=f"{session}: {self.subject}")
 
     @property
     def status(self) -> Status:

@@ -176,12 +176,12 @@ class Device:
 
 @dataclass(frozen=True)
 class Source:
-    commit: str | None = None  # None outside a git checkout
+    commit: str | None = None  # None if git could not tell
     changes: str | None = None  # a digest of the changes to tracked files, if there are any
 
     def __str__(self) -> str:
         if self.commit is None:
-            return "no commit"
+            return "an unknown source"
         return self.commit[:10] + (f" with changes {self.changes[:6]}" if self.changes else "")
 
 
@@ -231,6 +231,7 @@ class Record:
     versions: Mapping[str, str] = field(default_factory=dict)
     pins: Mapping[str, str] = field(default_factory=dict)
     hash_seed: str = ""
+    matrix_sessions: tuple[str, ...] = ()  # all that the configuration has, for a summary with no checkout
     findings: tuple[Finding, ...] = ()
     relaxations: tuple[Relaxation, ...] = ()
 
@@ -239,6 +240,25 @@ class Record:
 class Result(Record):
     tests: tuple[TestResult, ...] = ()
     benchmarks: tuple[Benchmark, ...] = ()  # stored apart, in bench.json
+    # These two are not stored. The summary fills them in.
+    paths: tuple[str, ...] = field(default=(), compare=False)  # the files that it was read from
+    distinction: str = ""  # what tells it from the session's other runs, if there are any
+
+    @property
+    def name(self) -> str:
+        """What reports call this run, as in `rocm` or `rocm (gfx942)`."""
+        return f"{self.session} ({self.distinction})" if self.distinction else self.session
+
+    @property
+    def status(self) -> Status:
+        """The stored status, checked against the tests and findings, so that it can never vouch for itself."""
+        return Status.worst([self.exit_status, status_of(self.tests, self.findings)])
+
+    @property
+    def has_failure(self) -> bool:
+        """Whether something failed, even if a graver status hides that."""
+        statuses = [self.exit_status, *(finding.status for finding in self.findings)]
+        return Status.FAILED in statuses or any(test.outcome.fails for test in self.tests)
 
     @property
     def unambiguous(self) -> list[Benchmark]:
@@ -255,7 +275,10 @@ def count(tests: Iterable[TestResult]) -> dict[Outcome, int]:
 
 def nothing_ran(session: str, tests: Sequence[TestResult], why: str = "no test was selected") -> Iterator[Finding]:
     if not any(test.outcome.ran for test in tests):
-        why = f"all {plural(len(tests), 'test')} were skipped or unsupported" if tests else why
+        if any(test.outcome is Outcome.NOT_RUN for test in tests):
+            why = f"none of {plural(len(tests), 'test')} was run"
+        elif tests:
+            why = f"all {plural(len(tests), 'test')} were skipped or unsupported"
         yield Finding("nothing_ran", "warning", session, f"nothing ran: {why}")
 
 

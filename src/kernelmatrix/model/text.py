@@ -42,6 +42,11 @@ def from_here(path: Path) -> str:
     return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
 
 
+def shown(path: Path) -> str:
+    """A path as a report gives it."""
+    return printable(from_here(path) if path.is_absolute() else os.path.normpath(path))
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 

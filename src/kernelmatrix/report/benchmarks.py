@@ -100,7 +100,7 @@ def for_github_action(results: Iterable[Result], better: str) -> Iterator[dict[s
             if each.better == better:
                 spread = {} if each.spread is None else {"range": f"± {each.spread * each.value:.3g}"}
                 name, how = (
-                    f"{result.session}: {each.label} {each.metric}",
+                    f"{result.name}: {each.label} {each.metric}",
                     ", ".join(filter(None, (each.device, each.method))),
                 )
                 yield {"name": name, "unit": each.unit, "value": each.value, **spread, "extra": how}

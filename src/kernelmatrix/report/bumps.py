@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from ..analysis.bump import Bump
 from ..analysis.changes import Kind
-from ..analysis.gate import partial
+from ..analysis.expectations import partial
 from ..envs.pins import Pin
 from ..model.findings import Finding
 from ..model.results import count

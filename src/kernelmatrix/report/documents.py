@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar, get_args
 
 from ..analysis.benchmarks.compare import Comparison, Verdict
 from ..analysis.changes import Change
-from ..analysis.gate import partial
+from ..analysis.expectations import partial
 from ..analysis.overview import Counts, Overview
 from ..model.findings import Finding, Status
 from ..model.results import FORMAT, Benchmark, Device, Evidence, Record, Result, Scalar, Source, TestResult, count
@@ -105,12 +105,16 @@ class SessionSummary(Record):
     counts: Counts
     suites: list[SuiteCounts]
     notable_tests: list[TestResult]
+    name: str = ""
+    paths: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class NotCounted:
-    session: str
+    session: str  # empty for a file that is no result
     why: str
+    path: str = ""
+    verdict: str = ""
 
 
 @dataclass(frozen=True)
@@ -231,7 +235,10 @@ def summary(overview: Overview) -> SummaryFile:
         source=whole.source,
         counts=overview.counts(*overview.grid),
         sessions=[_session(overview, each) for each in whole.counted],
-        not_counted=[NotCounted(each.result.session, each.why) for each in whole.left_out],
+        not_counted=[
+            NotCounted(each.result.session if each.result else "", each.why, each.path, each.verdict)
+            for each in overview.left_out
+        ],
         no_result=whole.no_result,
         causes=[_taken(CauseSummary, each, each.first, failures=len(each.failures)) for each in overview.causes],
         changes=whole.changes,
@@ -245,9 +252,9 @@ def _session(overview: Overview, run: Result) -> SessionSummary:
         SessionSummary,
         run,
         partial=bool(partial(run)),
-        counts=overview.counts(run.session),
-        suites=[SuiteCounts(*key, dict(counts)) for key, counts in overview.grid[run.session].items()],
-        notable_tests=overview.notable[run.session],
+        counts=overview.counts(run.name),
+        suites=[SuiteCounts(*key, dict(counts)) for key, counts in overview.grid[run.name].items()],
+        notable_tests=overview.notable[run.name],
     )
 
 

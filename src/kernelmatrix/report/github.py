@@ -30,13 +30,13 @@ _REST = "`index.html`"
 def as_markdown(overview: Overview) -> str:
     summary = overview.summary
     where = [
-        (code(each.session), text(circumstances(each))) for each in summary.counted if each.python or not each.command
+        (code(each.name), text(circumstances(each))) for each in summary.counted if each.python or not each.command
     ]
-    where += [(code(each.result.session), text(f"is not counted ({each.why})")) for each in summary.left_out]
-    flaky = [(code(run.session), code(test.id), code(first_line(test.reason))) for run, test in overview.flaky]
+    left_out = [(code(each.path), each.verdict, text(each.why)) for each in overview.left_out]
+    flaky = [(code(run.name), code(test.id), code(first_line(test.reason))) for run, test in overview.flaky]
     parts = [
         markdown.heading(summary.status, text(f"Summary {verdict(summary.status, overview.narrowed)}")),
-        f"Tests: {text(overview.headline)}" + (f", at {code(str(summary.source))}." if summary.source.commit else "."),
+        f"Tests: {text(overview.headline)}" + (f", at {code(overview.source)}." if overview.source else "."),
         f"No result for {codes(summary.no_result, 20)}." if summary.no_result else "",
         f"Against the baseline: {against_baseline(overview)}." if summary.comparison else "",
         _grid(overview),
@@ -47,6 +47,7 @@ def as_markdown(overview: Overview) -> str:
         section("Flaky", table(("Session", "Test", "Reason"), flaky, _REST)),
         *(benchmarks.as_markdown(summary.comparison, _REST) if summary.comparison else ()),
         section("Where it ran", table(("Session", "Ran"), where, _REST, 100)),
+        section("Not counted", table(("File", "Verdict", "Why not"), left_out, "`summary.json`")),
     ]
     for title, own in overview.declared:
         rows = [(code(each.session), text(each.what), codes(each.tests)) for each in own]
@@ -58,9 +59,9 @@ def _grid(overview: Overview) -> str:
     suites = overview.suites if len(overview.suites) <= _MOST_COLUMNS else {}
     rows = []
     for result in overview.summary.counted:
-        own = overview.grid[result.session]
-        cells = [tally(own[key]) if key in own else "" for key in suites] or [tally(overview.counts(result.session))]
-        rows.append((code(result.session), f"{markdown.mark(result.exit_status)} {session_verdict(result)}", *cells))
+        own = overview.grid[result.name]
+        cells = [tally(own[key]) if key in own else "" for key in suites] or [tally(overview.counts(result.name))]
+        rows.append((code(result.name), f"{markdown.mark(result.exit_status)} {session_verdict(result)}", *cells))
     rows += [(code(name), "no result") for name in overview.summary.no_result]
     return table(("Session", "Verdict", *([*map(code, suites.values())] or ["Tests"])), rows, _REST, 256)
 

@@ -33,11 +33,11 @@ def render(results: Sequence[Result], findings: Sequence[Finding] = ()) -> Itera
     for result in results:
         suites = defaultdict(list)
         for test in result.tests:
-            suites[f"{result.session}.{suite_label(test.suite, test.variant)}"].append(test)
+            suites[f"{result.name}.{suite_label(test.suite, test.variant)}"].append(test)
         properties = {"platform": result.platform, "target": result.target, "evidence": result.evidence}
         for name, tests in suites.items():
             yield from map(str.encode, _suite(name, tests, properties, room))
-        yield from map(str.encode, _findings(result.session, result.findings))
+        yield from map(str.encode, _findings(result.name, result.findings))
     yield from map(str.encode, _findings("summary", findings))
     yield b"</testsuites>\n"
 

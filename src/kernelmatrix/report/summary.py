@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rich.text import Text
 
-from ..analysis.gate import partial
+from ..analysis.expectations import partial
 from ..analysis.overview import Counts, Overview
 from ..model.results import Outcome, Result
 from ..model.text import first_line, some
@@ -24,21 +24,20 @@ def show(console: Console, overview: Overview, folder: Path) -> None:
     console.say()
     for result in summary.counted:
         if result.python or result.evidence == "foreign":
-            console.say((result.session, "bold"), f" {circumstances(result)}")
-    for each in summary.left_out:
-        console.say((each.result.session, "bold"), f" is not counted ({each.why})")
+            console.say((result.name, "bold"), f" {circumstances(result)}")
+    _left_out(console, overview)
     _failures(console, overview)
     _tolerated(console, overview)
     console.say()
     for result in summary.counted:
         if ahead := [each for each in result.benchmarks if each.speedup]:
-            console.say((f"Speed-ups on {result.session}", "bold"))
+            console.say((f"Speed-ups on {result.name}", "bold"))
             benchmarks.show_figures(console, ahead)
     if summary.comparison:
         benchmarks.show_comparison(console, summary.comparison)
     show_findings(console, overview.findings)
     said = (f"summary {verdict(summary.status, overview.narrowed)}", status_style(summary.status))
-    console.say(said, f": {overview.headline}", f", at {summary.source}" if summary.source.commit else "")
+    console.say(said, f": {overview.headline}", f", at {overview.source}" if overview.source else "")
     if summary.comparison:
         console.say(f"  against the baseline: {against_baseline(overview)}")
     if summary.no_result:
@@ -61,8 +60,8 @@ def _grid(console: Console, overview: Overview) -> None:
     wide = [[Text(title, "bold") for title in ("session", "verdict", *overview.suites.values())]]
     long = [[Text(title, "bold") for title in ("session", "verdict", "suite", "outcomes")]]
     for result in overview.summary.counted:
-        own = overview.grid[result.session]
-        lead = [Text(result.session), Text(session_verdict(result), status_style(result.exit_status))]
+        own = overview.grid[result.name]
+        lead = [Text(result.name), Text(session_verdict(result), status_style(result.exit_status))]
         wide.append([*lead, *(_cell(own[key]) if key in own else Text("-", "dim") for key in overview.suites)])
         for suite, counts in [(overview.suites[key], counts) for key, counts in own.items()] or [
             ("", Counter[Outcome]())
@@ -83,6 +82,16 @@ def _cell(counts: Counts) -> Text:
     return Text(", ").join([share, tally(notable)]) if notable else share
 
 
+def _left_out(console: Console, overview: Overview) -> None:
+    for entry in overview.left_out[:_MOST_LISTED]:
+        if entry.result:
+            console.say((entry.result.name, "bold"), f" is not counted ({entry.why}): {entry.verdict} in {entry.path}")
+        else:
+            console.say((entry.path, "bold"), f" is not counted ({entry.why})")
+    if len(overview.left_out) > _MOST_LISTED:
+        console.say(f"and {len(overview.left_out) - _MOST_LISTED:,} more that are not counted, in summary.json")
+
+
 def _failures(console: Console, overview: Overview) -> None:
     if overview.causes:
         console.say()
@@ -100,7 +109,7 @@ def _failures(console: Console, overview: Overview) -> None:
 
 def _tolerated(console: Console, overview: Overview) -> None:
     sections: list[tuple[str, list[tuple[str, tuple[str, ...]]]]] = [
-        ("Flaky", [(f"{run.session}: {first_line(test.reason)}", (test.id,)) for run, test in overview.flaky])
+        ("Flaky", [(f"{run.name}: {first_line(test.reason)}", (test.id,)) for run, test in overview.flaky])
     ]
     sections += [
         (title, [(f"{each.session}: {each.what}", each.tests) for each in own]) for title, own in overview.declared

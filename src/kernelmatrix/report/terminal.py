@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ..analysis import causes
-from ..analysis.gate import partial
+from ..analysis.expectations import partial
 from ..model.findings import Finding, Status
 from ..model.ids import scope_of
 from ..model.results import Outcome, Result, TestResult, count, job_name, suite_label

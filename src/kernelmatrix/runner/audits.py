@@ -174,8 +174,10 @@ def of_junit(root: Path, matrix: Matrix | None, paths: Sequence[Path]) -> Audit:
 
     modules, unsure = Modules(audit.python_files, mentions), dict[str, list[str]]()
     for top in paths:
-        for path in sorted(top.rglob("*.xml")) if top.is_dir() else [top]:
+        for path in sorted(top.rglob("*.[xX][mM][lL]")) if top.is_dir() else [top]:
             with found.noting():
+                if path != top and foreign.is_ours(path):
+                    continue
                 if report := foreign.read(path, asked_for=path == top):
                     tests = tuple(_placed(report.cases, modules, unsure))
                     results.append(Result(session=str(path), platform="", started="", tests=tests))

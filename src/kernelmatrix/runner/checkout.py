@@ -43,8 +43,13 @@ def reader(root: Path, revision: str, option: str) -> Callable[[Path], str | Non
 
 
 def python_files(root: Path) -> list[str]:
+    return own_files(root, (".py",))
+
+
+def own_files(root: Path, suffixes: tuple[str, ...]) -> list[str]:
     """The project's own: none that git ignores, and none of an environment or of another repository."""
-    known = git.entries(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", "*.py")
+    patterns = (f"*{suffix}" for suffix in suffixes)
+    known = git.entries(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *patterns)
 
     @functools.cache
     def is_foreign(folder: str) -> bool:
@@ -56,7 +61,7 @@ def python_files(root: Path) -> list[str]:
     for parent, folders, names in () if known else os.walk(root):
         inside = os.path.relpath(parent, root) + "/" if Path(parent) != root else ""
         folders[:] = [name for name in folders if not is_foreign(inside + name)]
-        known += [inside + name for name in names if name.endswith(".py")]
+        known += [inside + name for name in names if name.endswith(suffixes)]
     return sorted({name for name in known if not is_foreign(os.path.dirname(name)) and os.path.isfile(root / name)})
 
 

@@ -7,14 +7,14 @@ import hashlib
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from xml.parsers import expat
 
 from ..model.findings import Finding, Refusal
 from ..model.results import Outcome, Result, TestResult, nothing_ran, status_of
-from ..model.text import clip, first_line, printable
+from ..model.text import clip, first_line, printable, shown
 from . import store
 
 MAX_BYTES = 256 << 20
@@ -26,6 +26,16 @@ _VERDICTS = {
     "error": Outcome.FAILED,
     "skipped": Outcome.SKIPPED,
     "flakyFailure": Outcome.FLAKY,
+    "flakyError": Outcome.FLAKY,
+    "rerunFailure": Outcome.FAILED,  # Surefire's, for a test that never passed
+    "rerunError": Outcome.FAILED,
+}
+# What a case's `status` or `result` attribute may say.
+_STATUSES = {
+    **dict.fromkeys(("", "run", "completed", "pass", "passed", "ok", "success", "successful"), Outcome.PASSED),
+    **dict.fromkeys(("fail", "failed", "failure", "error", "errored", "broken", "crashed", "timeout"), Outcome.FAILED),
+    **dict.fromkeys(("notrun", "disabled", "suppressed", "skip", "skipped", "ignored", "pending"), Outcome.SKIPPED),
+    "flaky": Outcome.FLAKY,
 }
 _OUTPUTS = ("system-out", "system-err")
 # XML forbids these, and tools copy them from a test's output all the same.
@@ -54,7 +64,7 @@ class Report:
     ours: bool = False
 
 
-class _Foreign(Exception):
+class _NotJunit(Exception):
     pass
 
 
@@ -64,6 +74,8 @@ class _Reader:
     def __init__(self, report: Report) -> None:
         self.report = report
         self._open: list[str] = []
+        self._suite = ""
+        self._case_depth = 0  # of the element that the open case is, or 0 between cases
         self._case: Mapping[str, str] = {}
         self._verdicts: list[tuple[Outcome, Mapping[str, str]]] = []
         self._detail = self._output = ""
@@ -72,15 +84,19 @@ class _Reader:
         tag = tag.rpartition(":")[2]
         if not self._open:
             if tag not in _ROOTS:
-                raise _Foreign(tag)
+                raise _NotJunit(tag)
             self.report.ours = attributes.get("name") == "kernelmatrix"
         if len(self._open) >= _MOST_DEPTH:
             raise ValueError(f"it is nested more than {_MOST_DEPTH} deep")
-        if tag == "testcase":
-            self._case, self._verdicts, self._detail, self._output = attributes, [], "", ""
-        elif tag in _ROOTS:
+        # A failure between the cases, as in a suite's set-up, is a case of its own.
+        if not self._case_depth and (tag == "testcase" or _VERDICTS.get(tag) is Outcome.FAILED):
+            self._case = attributes if tag == "testcase" else {}
+            self._case_depth = len(self._open) + 1
+            self._verdicts, self._detail, self._output = [], "", ""
+        if tag in _ROOTS:
+            self._suite = attributes.get("name", "")
             self.report.failures += any(_number(attributes.get(key, "")) for key in ("failures", "errors"))
-        elif tag in _VERDICTS and self._open[-1] == "testcase":
+        elif tag in _VERDICTS and self._case_depth:
             self._verdicts.append((_VERDICTS[tag], attributes))
         self._open.append(tag)
 
@@ -91,30 +107,47 @@ class _Reader:
             self._detail = clip(self._detail + text, _MOST_TEXT)
 
     def end(self, _: str) -> None:
-        if self._open.pop() == "testcase":
-            outcome, reason = self._outcome()
-            names = (printable(self._case.get(key, "")) for key in ("classname", "name", "file"))
-            texts = (
-                printable(each.strip()) if outcome is not Outcome.PASSED else ""
-                for each in (self._detail, self._output)
-            )
-            duration = _number(self._case.get("time", ""))
-            self.report.cases.append(
-                Case(next(names), next(names), next(names), outcome, printable(reason), duration, *texts)
-            )
+        if len(self._open) == self._case_depth:
+            self._case_depth = 0
+            self.report.cases.append(self._finished_case())
+        self._open.pop()
+
+    def _finished_case(self) -> Case:
+        outcome, reason = self._outcome()
+        classname, name, file = (printable(self._case.get(key, "")) for key in ("classname", "name", "file"))
+        if not name and outcome.fails:
+            classname, name = classname or printable(self._suite), "(outside any test)"
+        detail = output = ""
+        if outcome is not Outcome.PASSED:
+            detail, output = printable(self._detail.strip()), printable(self._output.strip())
+        duration = _number(self._case.get("time", ""))
+        return Case(classname, name, file, outcome, printable(reason), duration, detail, output)
 
     def _outcome(self) -> tuple[Outcome, str]:
-        status = self._case.get("status", "")
-        if not self._case.get("name"):  # what pytest leaves of the test that it was interrupted in
+        by_attributes = self._outcome_by_attributes()
+        failed = any(outcome.fails for outcome, _ in self._verdicts)
+        if not self._case.get("name") and not failed:  # what pytest leaves of the test that it was interrupted in
             return Outcome.NOT_RUN, "the run was cut short"
-        if not self._verdicts:
-            if status in ("fail", "failed"):
-                return Outcome.FAILED, ""
-            left_out = status in ("notrun", "disabled", "skipped") or self._case.get("result") in (
-                "skipped",
-                "suppressed",
-            )
-            return (Outcome.SKIPPED, "disabled") if left_out else (Outcome.PASSED, "")
+        if not self._verdicts or (by_attributes[0].fails and not failed):
+            return by_attributes
+        return self._outcome_by_elements()
+
+    def _outcome_by_attributes(self) -> tuple[Outcome, str]:
+        if "line" in self._case and self._case.keys().isdisjoint(("time", "status", "result", "classname")):
+            return Outcome.NOT_RUN, "it was only listed"  # as by --gtest_list_tests
+        stated = {_STATUSES.get(word.strip().lower()): word for word in map(self._attribute, ("status", "result"))}
+        if Outcome.FAILED in stated:
+            return Outcome.FAILED, f"its status is {stated[Outcome.FAILED]}"
+        if None in stated:
+            return Outcome.NOT_RUN, f"its status, {clip(stated[None], 60)!r}, does not say that it passed"
+        if Outcome.SKIPPED in stated:
+            return Outcome.SKIPPED, "disabled"
+        return Outcome.FLAKY if Outcome.FLAKY in stated else Outcome.PASSED, ""
+
+    def _attribute(self, name: str) -> str:
+        return self._case.get(name, "")
+
+    def _outcome_by_elements(self) -> tuple[Outcome, str]:
         outcome, attributes = max(self._verdicts, key=lambda each: each[0].fails)
         last_words = self._output.strip().rpartition("\n")[2]  # ctest gives nothing else
         reason, kind = attributes.get("message") or self._detail.strip() or last_words, attributes.get("type", "")
@@ -130,7 +163,11 @@ class _Reader:
             with contextlib.suppress(ValueError):
                 return Outcome(kind), reason
         # ctest calls a missing executable, or a failed fixture, skipped.
-        if outcome is Outcome.SKIPPED and status == "notrun" and not re.match("SKIP_|Disabled", reason):
+        if (
+            outcome is Outcome.SKIPPED
+            and self._attribute("status") == "notrun"
+            and not re.match("SKIP_|Disabled", reason)
+        ):
             return Outcome.NOT_RUN, reason
         return outcome, reason
 
@@ -141,8 +178,17 @@ def _number(text: str) -> float:
     return 0.0
 
 
+def is_ours(path: Path) -> bool:
+    """Whether kernelmatrix wrote this junit file. Only its start is read."""
+    if not path.is_file():
+        return False
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return b'<testsuites name="kernelmatrix">' in file.read(200)
+    return False
+
+
 def read(path: Path, *, asked_for: bool) -> Report | None:
-    """None for XML of another kind, and for our own junit, unless the file was asked for by name."""
+    """Read a junit file. XML of another kind gives None, unless the file was asked for by name."""
 
     def refuse(why: str) -> Refusal:
         return Refusal("unreadable_result", str(path), why)
@@ -150,12 +196,6 @@ def read(path: Path, *, asked_for: bool) -> Report | None:
     def entity(*_: object) -> None:
         raise refuse("declares an XML entity or a default attribute, which junit never does")
 
-    with (
-        contextlib.suppress(OSError),
-        path.open("rb") if path.is_file() and not asked_for else contextlib.nullcontext() as file,
-    ):
-        if file and b'<testsuites name="kernelmatrix">' in file.read(200):
-            return None
     data = store.read_bytes(path, MAX_BYTES)
     if (
         not asked_for and b"<!DOCTYPE" in data[:1000] and b"<testsuite" not in data
@@ -169,7 +209,7 @@ def read(path: Path, *, asked_for: bool) -> Report | None:
     parser.EntityDeclHandler = parser.AttlistDeclHandler = entity
     try:
         parser.Parse(_CONTROLS.sub("", _decoded(data)).lstrip(), True)
-    except _Foreign as root:
+    except _NotJunit as root:
         if asked_for:
             raise refuse(f"is not junit: its root is <{clip(str(root), 60)}>") from None
         return None
@@ -186,15 +226,8 @@ def _decoded(data: bytes) -> str:
     return data.decode(declared[1].decode() if declared else "utf-8-sig", "backslashreplace")
 
 
-def as_results(reports: Mapping[str, Report], taken: Collection[str]) -> Iterator[Result]:
-    """Each file is a session, named by its path. A copy counts once."""
-    first = {report.digest: name for name, report in reversed([*reports.items()])}
-    for name in reversed(first.values()):
-        short = name.rpartition(".")[0] or name
-        yield _as_result(printable(name if short in taken else short), reports[name])
-
-
-def _as_result(session: str, report: Report) -> Result:
+def as_result(session: str, path: Path, report: Report) -> Result:
+    """Make a session of one junit file."""
     times: Counter[str] = Counter()
     tests = []
     for case in report.cases:
@@ -218,4 +251,5 @@ def _as_result(session: str, report: Report) -> Result:
         started="",
         findings=tuple(findings),
         tests=tuple(tests),
+        paths=(shown(path),),
     )

@@ -7,8 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ..analysis.benchmarks import checks
-from ..config.matrix import Floor
+from ..analysis.benchmarks import checks, floors
 from ..model import events
 from ..model.findings import Finding
 from ..model.ids import Selector, file_of
@@ -48,7 +47,7 @@ class Ledger:
         self.configured: events.Configured | None = None
         self.findings: dict[Finding, None] = {}  # each worker may report the same one
         self.baselines: Mapping[str, str] = {}
-        self.floors: Sequence[Floor] = ()
+        self.floors: Sequence[floors.InForce] = ()
         self._filters: dict[str, None] = {}
         self._benchmarks: list[Benchmark] = []
         self._resources: dict[tuple[str, str], Benchmark] = {}
@@ -124,8 +123,8 @@ class Ledger:
             *(self._resources[key] for key in sorted(self._resources)),
         ]
         findings += [*self._forbidden(), *impossible, *checks.duplicates(figures)]
-        absence = checks.absence(tests, (*result.filters, result.tier, result.shard, *self._filters), findings)
-        findings += [each for floor in self.floors for each in checks.against_floor(floor, figures, absence)]
+        measured = replace(result, tests=tests, benchmarks=tuple(figures), findings=tuple(findings))
+        findings += floors.judge(self.floors, measured, whole=not (result.filters or result.shard or self._filters))
         if self._coverage_shortfall:
             findings.append(
                 Finding("coverage", "note" if result.shard else "error", result.session, self._coverage_shortfall)

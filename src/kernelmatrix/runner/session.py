@@ -71,6 +71,7 @@ class _Session:
             command=tuple(map(printable, request.command)),
             shard=request.shard,
             tier=request.tier,
+            matrix_sessions=tuple(matrix.platforms),
             filters=tuple(request.filters(matrix)),
         )
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ..analysis.benchmarks import floors
 from ..config import Matrix, Suite, Variant
 from ..envs import programs, twins, verify
 from ..envs.inventory import Inventory
@@ -82,7 +83,7 @@ class Suites:
         platform = self._plan.platform
         ledger, target = self._supervisor.ledger, platform.target
         ledger.baselines = {op.name: op.baseline for op in platform.ops}
-        ledger.floors = self._matrix.floors_on(platform.name, target)
+        ledger.floors = floors.in_force(self._matrix, platform.session, target, self._request.tier)
         untracked = checkout.untracked(self._matrix.root)
         if platform.target.kind != "cpu" and not self._plan.frameworks:
             message = "none of torch, Triton and JAX is installed, so nothing has proved that the device computes"

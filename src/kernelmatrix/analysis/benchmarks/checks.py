@@ -1,4 +1,4 @@
-"""What one run's figures say by themselves: the impossible, shares of the peak, speed-ups, and declared floors."""
+"""What one run's figures say by themselves: the impossible, shares of the peak, and speed-ups."""
 
 from __future__ import annotations
 
@@ -7,10 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from ...config.matrix import Floor, Labels
-from ...model.findings import Finding, Severity
+from ...model.findings import Finding
 from ...model.peaks import peak
-from ...model.results import LABELS, Benchmark, TestResult, status_of
+from ...model.results import Benchmark
 from ...model.text import some
 
 _NEVER_ZERO = ("us", "TB/s", "TFLOP/s")
@@ -56,49 +55,3 @@ def with_speedups(figures: Sequence[Benchmark], baselines: Mapping[str, str]) ->
         else:
             ratio = figure.value / base.value
             yield replace(figure, speedup=round(ratio if figure.better == "higher" else 1 / ratio, 4))
-
-
-def absence(tests: Sequence[TestResult], filters: Sequence[object], findings: Iterable[Finding]) -> Severity | None:
-    """A benchmark that was left out, or failed, explains its own absence. One that skipped may."""
-    if any(filters) or status_of(tests, findings):
-        return None
-    return "error" if all(test.outcome.ran for test in tests) else "warning"
-
-
-def against_floor(floor: Floor, figures: Sequence[Benchmark], absence: Severity | None) -> Iterator[Finding]:
-    """`absence` is how grave it is that a figure is not there, if at all."""
-    measured = {each.label: each for each in figures if each.metric == floor.metric}
-    pairs = [(each, _other(floor.of, each, measured)) for each in measured.values() if _selects(floor.labels, each)]
-    pairs = [(figure, other) for figure, other in pairs if other != figure.label]
-    holes = [] if pairs else [f"has no {floor.metric} figure to hold"]
-    for figure, other in pairs:
-        value, said = figure.value, figure.shown
-        if other is not None:
-            if other not in measured or not measured[other].value:
-                holes.append(f"there is no {floor.metric} of {other} to hold {figure.label} against")
-                continue
-            value /= measured[other].value
-            said = f"{value:.2f} of {other}'s"
-        if value < floor.bound if floor.at_least else value > floor.bound:
-            bound = f"at {'least' if floor.at_least else 'most'} {floor.bound:g}{'' if floor.of else ' ' + figure.unit}"
-            message = f"its {floor.metric} is {said}, and should be {bound}: {floor.reason}"
-            yield Finding("broken_floor", "error", figure.label, message)
-    if absence:
-        yield from (Finding("missing_metric", absence, floor.where, hole) for hole in holes)
-
-
-def _other(of: Labels | None, figure: Benchmark, measured: Mapping[str, Benchmark]) -> str | None:
-    """The label of the figure that this one is held against."""
-    if of is None:
-        return None
-    names = {key: of.names.get(key, getattr(figure, key)) for key in LABELS}
-    wanted = replace(figure, op=names["op"], variant=names["variant"], impl=names["impl"])
-    wanted = replace(wanted, params={**figure.params, **of.params})
-    # Another operator seldom has the same variants.
-    exact = wanted.label in measured or "variant" in of.names or wanted.op == figure.op
-    return (wanted if exact else replace(wanted, variant="")).label
-
-
-def _selects(labels: Labels, figure: Benchmark) -> bool:
-    names = all(getattr(figure, key) == name for key, name in labels.names.items())
-    return names and all(str(figure.params.get(key)) == str(value) for key, value in labels.params.items())

@@ -50,20 +50,20 @@ def benchmarks(summary: Summary, history: Sequence[Result]) -> Charts:
         timed = sorted((each for each in result.unambiguous if not each.exact), key=lambda each: each.metric in RATES)
         for figure in {(each.label, each.metric in (*RATES, "time") or each.metric): each for each in timed}.values():
             case = " ".join([figure.suite_variant, *(f"{key}={value}" for key, value in sorted(figure.params.items()))])
-            groups[figure.op, result.session, case.strip(), figure.metric].append((result, figure))
+            groups[figure.op, result.name, case.strip(), figure.metric].append((result, figure))
     ops: dict[str, dict[tuple[str, str, str], list[Bar]]] = defaultdict(dict)
     room = _MOST_BARS
     for (op, session, case, metric), own in sorted(groups.items(), key=lambda each: each[0][0]):
         room -= len(own)
         if room >= 0:
-            found = [changes.get((session, figure.label, metric)) for _, figure in own]
+            found = [changes.get((run.session, figure.label, metric)) for run, figure in own]
             most = max([*(figure.value for _, figure in own), *(each.old or 0 for each in found if each)])
             ops[op][session, case, metric] = [
                 _bar(
                     figure,
                     change,
                     most,
-                    [value for when, value in past[series_of(session, figure)] if when != run.started],
+                    [value for when, value in past[series_of(run.session, figure)] if when != run.started],
                 )
                 for (run, figure), change in zip(own, found, strict=True)
             ]

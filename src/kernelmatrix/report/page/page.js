@@ -17,9 +17,13 @@ function element(tag, properties, ...children) {
   return made;
 }
 
-const outcomeOf = (session, row) => data.outcomes[session.outcomes[row]];
+// A pattern gives an outcome's index for each session that has the test.
+const patternOf = (row) => data.patterns[data.pattern[row]];
+data.sessions.forEach((session, column) => (session.column = column));
+const outcomeOf = (session, row) => data.outcomes[patternOf(row)[session.column]];
 const saidOf = (session, row) => (session.said[row] ?? []).map((index) => data.texts[index]);
-const failing = data.ids.map((_, row) => data.sessions.some((session) => outcomeOf(session, row)?.fails));
+const failingPatterns = data.patterns.map((pattern) => Object.values(pattern).some((code) => data.outcomes[code].fails));
+const failing = data.pattern.map((pattern) => failingPatterns[pattern]);
 const rows = [...data.ids.keys()];
 const failuresFirst = [...rows.filter((row) => failing[row]), ...rows.filter((row) => !failing[row])];
 
@@ -36,8 +40,9 @@ function searchText() {
 
 function filter() {
   const words = fields.words.value.toLowerCase().split(/\s+/).filter(Boolean);
-  const sessions = fields.session.value ? [data.sessions[fields.session.value]] : data.sessions;
-  const [suite, outcome] = [fields.suite.value, fields.outcome.value];
+  const [session, suite, outcome] = [fields.session.value, fields.suite.value, fields.outcome.value];
+  const wanted = ([column, code]) => (!session || column === session) && (!outcome || code === Number(outcome));
+  const wantedPatterns = data.patterns.map((pattern) => Object.entries(pattern).some(wanted));
   const [differs, nowhere] = [fields.differs.checked, fields.nowhere.checked];
   if (words.length) searchable ??= searchText();
   matches = failuresFirst.filter(
@@ -45,7 +50,7 @@ function filter() {
       (!suite || data.suite[row] === Number(suite)) &&
       (!differs || data.differs[row] === "1") &&
       (!nowhere || data.nowhere[row] === "1") &&
-      sessions.some((session) => (outcome ? session.outcomes[row] === outcome : session.outcomes[row] !== "-")) &&
+      wantedPatterns[data.pattern[row]] &&
       words.every((word) => searchable[row].includes(word)),
   );
   show(0);

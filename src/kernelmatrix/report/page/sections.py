@@ -18,7 +18,6 @@ from ...model.text import clip, first_line, printable
 from ..terminal import rerun_prefix
 
 _EVIDENCE_CHARACTERS = 8_000_000  # shared by all the failures
-_ABSENT = "-"
 
 
 def findings(found: Iterable[Finding]) -> list[tuple[Finding, list[str]]]:
@@ -58,13 +57,11 @@ def pins(results: Sequence[Result]) -> Pins:
 
 
 def table(overview: Overview, glyphs: Mapping[Outcome, str]) -> str:
-    """JSON for page.js, in columns: a character for each outcome, and each text only once."""
+    """Return the JSON for page.js. Each text, and each pattern of outcomes across the sessions, is there once."""
     results = overview.summary.counted
     rows = analysis.rows(results)
-    codes, suites = (
-        {each: str(index) for index, each in enumerate(Outcome)},
-        {key: index for index, key in enumerate(overview.suites)},
-    )
+    codes = {outcome: index for index, outcome in enumerate(Outcome)}
+    suites = {key: index for index, key in enumerate(overview.suites)}
     room = _EVIDENCE_CHARACTERS // max(sum(map(len, overview.notable.values())), 1)
     texts: dict[str, int] = {}
 
@@ -75,24 +72,30 @@ def table(overview: Overview, glyphs: Mapping[Outcome, str]) -> str:
         ]
         return [texts.setdefault(printable(each), len(texts)) for each in parts]
 
-    sessions = []
-    for column, result in enumerate(results):
-        cells = [row.cells[column] for row in rows]
-        sessions.append(
-            {
-                "name": printable(result.session),
-                "outcomes": "".join([codes[cell.outcome] if cell else _ABSENT for cell in cells]),
-                "said": {
-                    index: said(cell) for index, cell in enumerate(cells) if cell and (cell.reason or cell.detail)
-                },
-                "rerun": [shlex.join(rerun_prefix(result, *key)) for key in suites],
-            }
-        )
+    patterns: dict[tuple[tuple[int, int], ...], int] = {}
+    pattern_of_row = []
+    explanations: list[dict[int, list[int]]] = [{} for _ in results]
+    for index, row in enumerate(rows):
+        pattern = tuple([(column, codes[test.outcome]) for column, test in row.cells.items()])
+        pattern_of_row.append(patterns.setdefault(pattern, len(patterns)))
+        for column, test in row.cells.items():
+            if test.reason or test.detail:
+                explanations[column][index] = said(test)
+    sessions = [
+        {
+            "name": printable(result.name),
+            "said": explanations[column],
+            "rerun": {suites[key]: shlex.join(rerun_prefix(result, *key)) for key in overview.grid[result.name]},
+        }
+        for column, result in enumerate(results)
+    ]
     document = {
         "outcomes": [{"name": each.value, "glyph": glyphs[each], "fails": each.fails} for each in Outcome],
         "suites": list(map(printable, overview.suites.values())),
         "ids": [printable(row.id) for row in rows],
         "suite": [suites[row.suite] for row in rows],
+        "patterns": list(map(dict, patterns)),
+        "pattern": pattern_of_row,
         "differs": "".join(["01"[row.differs] for row in rows]),
         "nowhere": "".join(["01"[row.ran_nowhere] for row in rows]),
         "sessions": sessions,
