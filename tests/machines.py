@@ -11,10 +11,11 @@ INHERITED = (*_MASKS, "TPU_VISIBLE_DEVICES", "TRITON_INTERPRET", "JAX_PLATFORMS"
 _TORCH = '''
 import os, pathlib, types
 
-state = types.SimpleNamespace(started=False, fault=None)
+state = types.SimpleNamespace(started=False, fault=None, uuid=None)
 float32 = "float32"
 
 def _use():
+    state.uuid = state.uuid or os.environ.get("CUDA_VISIBLE_DEVICES", "").removeprefix("GPU-")
     state.started = True
     for device in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(","):
         if pathlib.Path(DEAD, device or "none").exists():
@@ -41,9 +42,34 @@ def kill_the_device():
 cuda = types.SimpleNamespace(
     is_initialized=lambda: state.started,
     synchronize=_use,
-    get_device_properties=lambda index: types.SimpleNamespace(gcnArchName=ARCH + ":xnack-", major=9, minor=0),
+    is_available=lambda: "NO_DRIVER" not in os.environ,
+    get_device_properties=lambda index: types.SimpleNamespace(
+        gcnArchName=ARCH + ":xnack-", major=int(os.environ.get("MAJOR", 9)), minor=0, uuid=state.uuid
+    ),
 )
 '''
+
+# It takes its backend from JAX_PLATFORMS when it is imported, and starts it on first use, as JAX does.
+_JAX = """
+import os, types
+from ._src import xla_bridge
+
+config = types.SimpleNamespace(jax_default_device=None)
+_platform = (os.environ.get("JAX_PLATFORMS") or "tpu").split(",")[0]
+
+class Array(list):
+    def __mul__(self, other): return Array(a * b for a, b in zip(self, other))
+    def sum(self): return Array([sum(self)])
+    def item(self): return self[0]
+
+def devices():
+    xla_bridge.started = True
+    return [types.SimpleNamespace(platform=_platform, device_kind=os.environ.get("CHIP", "TPU v5 lite"))]
+
+def default_backend(): return devices()[0].platform
+def device_put(value): return Array([value])
+numpy = types.SimpleNamespace(arange=lambda count, **_: Array(range(int(count))))
+"""
 
 
 def write(path, text):
@@ -103,6 +129,11 @@ class Machine:
         write(self.site / "torch/__init__.py", f"DEAD, ARCH = {str(self.dead)!r}, {arch!r}\n{_TORCH}")
         write(self.site / "torch/version.py", torch_version(arch))
         self.package("torch", "2.13.0")
+
+    def jax(self):
+        write(self.site / "jax/__init__.py", _JAX)
+        write(self.site / "jax/_src/xla_bridge.py", "started = False\ndef backends_are_initialized(): return started")
+        self.package("jax", "0.10.2")
 
     def package(self, name, version):
         metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"

@@ -8,7 +8,18 @@ from dataclasses import replace
 
 from ..model.findings import Finding, Status
 from ..model.ids import Selector, scope_of
-from ..model.results import Benchmark, Outcome, Result, Shard, TestResult, job_name, nothing_ran, status_of, suite_label
+from ..model.results import (
+    Benchmark,
+    Outcome,
+    Result,
+    Shard,
+    TestResult,
+    job_name,
+    merge_uses,
+    nothing_ran,
+    status_of,
+    suite_label,
+)
 from ..model.targets import KEY_PACKAGES
 from ..model.text import plural, some
 
@@ -29,6 +40,8 @@ def join(parts: Sequence[Result], count: int) -> Result:
     return replace(
         first,
         shard=Shard(0, count),
+        used=None if first.used is None else merge_uses(use for part in parts for use in part.used or ()),
+        imported={module: paths for part in parts for module, paths in part.imported.items()},
         paths=tuple(path for part in parts for path in part.paths),
         exit_status=Status.worst([*(each.exit_status for each in parts), status_of(tests, findings)]),
         finished=len(parts) == count and all(each.finished for each in parts),

@@ -33,7 +33,7 @@ class Package:
     url: str
     commit: str
     revision: str
-    modules: tuple[str, ...] = ()  # its import names, if they were asked for
+    modules: tuple[str, ...] = ()  # its import names, if they were asked for or it is from a local path
 
     def provides(self, module: str, folder: str) -> bool:
         """An editable install lives somewhere else by design."""

@@ -53,6 +53,14 @@ def frameworks(platform: Platform, inventory: Inventory) -> tuple[str, ...]:
     return ()
 
 
+def on_device(platform: Platform, proving: Sequence[str]) -> tuple[str, ...]:
+    """The frameworks that a test process may not run anywhere else. Another one may be there for references."""
+    if not proving:
+        return FRAMEWORKS
+    brings_triton = platform.frameworks == "auto" and "torch" in proving
+    return tuple(name for name in FRAMEWORKS if name in proving or (name == "triton" and brings_triton))
+
+
 def verify(matrix: Matrix, platform: Platform, inventory: Inventory, *, layered: bool, unpinned: bool) -> list[Finding]:
     in_force = pins_in_force(platform, inventory)
     mismatches = [

@@ -8,7 +8,7 @@ from typing import Literal
 from .declared import Gap
 from .findings import Finding
 from .needs import Seat
-from .results import Benchmark, Outcome, Relaxation, TestResult
+from .results import Benchmark, DeviceUse, Outcome, Relaxation, TestResult
 
 Role = Literal["pytest", "controller", "worker", "script", "probe", "preload"]
 Phase = Literal["startup", "import", "test", "idle", "exit"]
@@ -108,6 +108,29 @@ class Configured(Event):
 
 
 @dataclass(frozen=True)
+class Narrowed(Event):
+    """A plugin has removed tests, so the run is partial."""
+
+    filter: str
+
+
+@dataclass(frozen=True)
+class Used(Event):
+    """A test process has seen where one of its frameworks computes."""
+
+    process: str
+    use: DeviceUse
+
+
+@dataclass(frozen=True)
+class Imported(Event):
+    """A test process has imported one of the project's own modules."""
+
+    module: str
+    path: str  # the package's folder, or the module's file
+
+
+@dataclass(frozen=True)
 class Covered(Event):
     """The coverage so far. Batches add to it, so only the last one is judged."""
 
@@ -136,6 +159,14 @@ class Entered(Event):
 
 
 @dataclass(frozen=True)
+class TearingDown(Event):
+    """A fixture that several tests share is being torn down. An empty name says that this is over."""
+
+    process: str
+    fixture: str
+
+
+@dataclass(frozen=True)
 class Concluded(Event):
     """pytest is done, and means to exit with this status."""
 
@@ -159,7 +190,7 @@ class Proved(Event):
 
 @dataclass(frozen=True)
 class Skipping(Event):
-    """A script, or one of its ranks, skipped itself."""
+    """A script, or one of its ranks, has an outcome that its exit status does not show. The last one holds."""
 
     process: str
     reason: str

@@ -54,6 +54,7 @@ _WRONG_ENVIRONMENT = {
     "no_python",
     "pin_mismatch",
     "wrong_build",
+    "wrong_device",
 }
 
 

@@ -48,7 +48,9 @@ class Lease:
 class Plan:
     format: int = FORMAT
     platform: PlatformPlan
-    frameworks: tuple[str, ...]
+    frameworks: tuple[str, ...]  # that prove the device before the tests
+    on_device: tuple[str, ...] = ()  # the frameworks that no test process may run anywhere else
+    own_modules: tuple[str, ...] = ()  # the project's top-level ones
 
     python: str
     root: str
@@ -80,6 +82,7 @@ class Plan:
     leases: tuple[Lease, ...] = ()  # one for each worker
     seat: Seat = Seat()  # what each lease gives
     xdist: bool = False
+    jax_platforms: str | None = None  # as the tests should find that variable
     warm: str = ""  # the socket of the process that has done the imports
     attached: bool = False  # to the user's terminal
     core_dumps: bool = False

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import statistics
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
@@ -175,6 +175,24 @@ class Device:
 
 
 @dataclass(frozen=True)
+class DeviceUse:
+    """Where a framework computed, as the processes that ran the tests saw it."""
+
+    framework: str
+    backend: str  # in the framework's own words, such as cpu, cuda, gpu or tpu; or `interpreter`
+    device: str = ""
+    processes: tuple[str, ...] = ()  # each has the log of that name
+
+
+def merge_uses(uses: Iterable[DeviceUse]) -> tuple[DeviceUse, ...]:
+    """Return one entry for each framework, backend and device, with all the processes that saw it."""
+    processes: dict[tuple[str, str, str], set[str]] = defaultdict(set)
+    for use in uses:
+        processes[use.framework, use.backend, use.device].update(use.processes)
+    return tuple(DeviceUse(*key, tuple(sorted(names))) for key, names in sorted(processes.items()))
+
+
+@dataclass(frozen=True)
 class Source:
     commit: str | None = None  # None if git could not tell
     changes: str | None = None  # a digest of the changes to tracked files, if there are any
@@ -226,6 +244,8 @@ class Record:
     limits: Mapping[str, int] = field(default_factory=dict)  # the target's
     devices: tuple[Device, ...] = ()
     proven: tuple[str, ...] = ()  # the frameworks that computed on the device before the tests
+    used: tuple[DeviceUse, ...] | None = None  # None if the run did not look
+    imported: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # where the project's modules came from
     interpreted: tuple[str, ...] = ()
     python: str = ""
     versions: Mapping[str, str] = field(default_factory=dict)

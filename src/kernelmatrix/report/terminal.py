@@ -11,7 +11,7 @@ from ..analysis import causes
 from ..analysis.expectations import partial
 from ..model.findings import Finding, Status
 from ..model.ids import scope_of
-from ..model.results import Outcome, Result, TestResult, count, job_name, suite_label
+from ..model.results import DeviceUse, Outcome, Result, TestResult, count, job_name, suite_label
 from ..model.targets import KEY_PACKAGES
 from ..model.text import first_line, plural, some
 from . import benchmarks
@@ -95,6 +95,8 @@ def circumstances(result: Result) -> str:
         where = f"{len(result.devices)} x {result.devices[0].name} ({result.target})"
     how: list[str] = ["emulated on a CPU" if result.evidence == "emulated" else result.evidence]
     how += [f"{' and '.join(result.interpreted)} interpreted"] if result.interpreted else []
+    if result.used is not None and result.evidence == "native" and any(d.vendor != "cpu" for d in result.devices):
+        how.append(_users_of_the_device(result.used))
     how += [f"in {result.shard.count} shards"] if result.shard and not result.shard.index else []
     versions = [f"{name} {result.versions[name]}" for name in KEY_PACKAGES if name in result.versions]
     broken = any(finding.kind in ("pin_mismatch", "wrong_build") for finding in result.findings)
@@ -102,6 +104,11 @@ def circumstances(result: Result) -> str:
     if any(finding.kind == "mixed_pins" for finding in result.findings):
         pins = "ON MIXED PINS"
     return f"on {where} ({', '.join(how)}) with {', '.join([f'Python {result.python}', *versions])}; {pins}"
+
+
+def _users_of_the_device(uses: Sequence[DeviceUse]) -> str:
+    names = dict.fromkeys(use.framework for use in uses if use.backend not in ("cpu", "interpreter"))
+    return f"used by {' and '.join(names)}" if names else "no test was seen to use it"
 
 
 def _failure(console: Console, result: Result, test: TestResult, folder: Path) -> None:

@@ -39,6 +39,7 @@ class Process:
     status: int | None = None  # that it means to exit with
     skip: events.Skipping | None = None
     error: str = ""
+    fixture: str = ""  # that it is tearing down, if several tests share that
     suspects: list[str] = field(default_factory=list)
     recent: deque[str] = field(default_factory=lambda: deque(maxlen=_RECENT_TESTS))
 
@@ -103,6 +104,8 @@ class Batch:
                 self.lost_devices += event.devices
             case events.Proved():
                 self.proof = event.error
+            case events.TearingDown():
+                process.fixture = event.fixture
             case events.Skipping():
                 process.skip = event
             case events.Interpreted():

@@ -34,6 +34,10 @@ def account_for(batch: Batch, process: Process, returncode: int) -> Iterator[Eve
         if not process.leaving:
             outcome = Outcome.TIMED_OUT if process.overdue_after else Outcome.CRASHED
             where = " at import" if process.phase == "import" else ""
+            if process.fixture:  # the test may be tried again or be a known gap, and neither excuses this
+                where = f" in the teardown of {process.fixture}"
+                message = f"its teardown did not end: {death(process, returncode)}; see {log_of(process.name)}"
+                yield Found(Finding("teardown_failed", "error", process.fixture, message))
             yield from _test(batch, process, outcome, death(process, returncode) + where)
     elif finding := _outside_tests(batch, process, returncode):
         yield Found(finding)

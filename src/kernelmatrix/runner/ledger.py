@@ -13,11 +13,13 @@ from ..model.findings import Finding
 from ..model.ids import Selector, file_of
 from ..model.results import (
     Benchmark,
+    DeviceUse,
     Outcome,
     Relaxation,
     Result,
     Shard,
     TestResult,
+    merge_uses,
     nothing_ran,
     status_of,
     suite_label,
@@ -53,6 +55,8 @@ class Ledger:
         self._resources: dict[tuple[str, str], Benchmark] = {}
         self._relaxations: list[Relaxation] = []
         self._coverage_shortfall = ""
+        self._uses: list[DeviceUse] = []
+        self.imported: dict[str, set[str]] = defaultdict(set)
 
     @property
     def failures(self) -> int:
@@ -81,6 +85,12 @@ class Ledger:
             case events.Configured():
                 self.configured = event
                 self._filters.update(dict.fromkeys(event.filters))
+            case events.Narrowed():
+                self._filters[event.filter] = None
+            case events.Used():
+                self._uses.append(replace(event.use, processes=(event.process,)))
+            case events.Imported():
+                self.imported[event.module].add(event.path)
             case events.Covered():
                 self._coverage_shortfall = event.shortfall
         return None
@@ -139,6 +149,7 @@ class Ledger:
             filters=(*result.filters, *self._filters),
             pytest_options=self.configured.options if self.configured else result.pytest_options,
             findings=tuple(findings),
+            used=None if result.used is None else merge_uses(self._uses),
             relaxations=tuple(self._relaxations),
             tests=tests,
             benchmarks=tuple(figures),

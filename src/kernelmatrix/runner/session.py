@@ -207,9 +207,9 @@ class _Session:
         suites = Suites(
             self._matrix, self._request, hardware, installed, self._inherited(), self._supervisor, self._progress
         )
-        self._result = replace(self._result, hash_seed=suites.hash_seed, shard=suites.shard)
+        self._result = replace(self._result, hash_seed=suites.hash_seed, shard=suites.shard, used=())
         self._save_unfinished(store.write)
         try:
             suites.run()
         finally:
-            self._result = replace(self._result, proven=suites.proven)
+            self._result = replace(self._result, proven=suites.proven, imported=suites.imported)

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from ..analysis.benchmarks import floors
 from ..config import Matrix, Suite, Variant
-from ..envs import programs, twins, verify
+from ..envs import own_code, programs, twins, verify
 from ..envs.inventory import Inventory
 from ..hardware.detect import Hardware
 from ..hardware.leases import Pool
 from ..model.ci_plan import Durations
 from ..model.declared import why_excluded
 from ..model.events import Collected, Finished, Planned
+from ..model.findings import Severity
 from ..model.ids import Selector, scope_of
 from ..model.plan import Plan
 from ..model.results import FORMAT, Outcome, TestResult, suite_label
@@ -56,6 +58,7 @@ class Suites:
             self.shard = replace(self.shard, durations=self._durations.digest(platform.name))
         environ.expose_worker(cache)
         environ.clear_stale_locks(cache)
+        self._own_code = own_code.modules(matrix, platform, installed)
         frameworks = () if request.collect_only else verify.frameworks(platform, installed)
         self._plan = Plan(
             platform=replace(
@@ -64,6 +67,8 @@ class Suites:
                 device_only=twins.device_only(matrix, platform, installed),
             ),
             frameworks=frameworks,
+            on_device=verify.on_device(platform, frameworks),
+            own_modules=tuple(self._own_code),
             python=installed.python,
             root=str(matrix.root),
             results=str(folder),
@@ -78,6 +83,17 @@ class Suites:
     @property
     def proven(self) -> tuple[str, ...]:
         return self._plan.frameworks if self._devices.proven else ()
+
+    @property
+    def imported(self) -> dict[str, tuple[str, ...]]:
+        """Where the tests imported the project's own modules from. A place inside the project is from its root."""
+        root = self._matrix.root.resolve()
+
+        def shown(path: str) -> str:
+            return os.path.relpath(path, root) if Path(path).is_relative_to(root) else path
+
+        imported = self._supervisor.ledger.imported
+        return {module: tuple(map(shown, sorted(imported[module]))) for module in sorted(imported)}
 
     def run(self) -> None:
         platform = self._plan.platform
@@ -97,6 +113,7 @@ class Suites:
         finally:
             self._supervisor.dismiss(gently=True)
             self._show_summaries()
+            self._check_own_code()
             with contextlib.suppress(OSError):  # a full disk has been reported
                 if not self._request.collect_only:
                     self._remember_failures()
@@ -161,6 +178,13 @@ class Suites:
                 run.run()
         finally:
             self._summaries += run.summaries
+
+    def _check_own_code(self) -> None:
+        severity: Severity = "warning" if self._request.unpinned else "error"
+        for module, paths in list(self._supervisor.ledger.imported.items()):
+            for path in sorted(paths):
+                if why := own_code.why_not_this_build(self._own_code[module], Path(path), self._matrix.root):
+                    self._supervisor.find("wrong_build", severity, module, why)
 
     def _show_summaries(self) -> None:
         configured = self._supervisor.ledger.configured

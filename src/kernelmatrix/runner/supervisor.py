@@ -50,7 +50,7 @@ class Supervisor:
     def start(self, plan: Plan, role: Role, command: Sequence[str], env: Mapping[str, str]) -> Batch:
         self._interrupts.check()
         label = role if role in ("probe", "preload") else "-".join(filter(None, (plan.suite, plan.variant)))
-        plan = replace(plan, batch=f"{next(self._numbers):03}-{label}")
+        plan = replace(plan, batch=f"{next(self._numbers):03}-{label}", jax_platforms=env.get("JAX_PLATFORMS"))
         Path(plan.path).parent.mkdir(parents=True)
         Path(plan.path).write_text(codec.dumps(plan))
         quiet = None if plan.attached else subprocess.DEVNULL

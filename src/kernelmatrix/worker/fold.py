@@ -24,7 +24,7 @@ def fold(reports: list[pytest.TestReport], skip: Outcome) -> tuple[Outcome, str,
     if skip is not Outcome.SKIPPED or (subtests and all(report.skipped for report in subtests)):
         own = []
     if any(report.when == "call" and report.passed for report in own):
-        if reruns := [report for report in own if str(report.outcome) == "rerun"]:  # pytest-rerunfailures
+        if reruns := [report for report in own if str(report.outcome) == "rerun"]:  # which has pytest's own account
             return Outcome.FLAKY, _error(reruns[0]), reruns
         return Outcome.PASSED, "", []
     if skipped := [report for report in reports if report.skipped]:

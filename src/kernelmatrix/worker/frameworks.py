@@ -21,10 +21,32 @@ def torch_device(target: Target) -> Any:
     return api if hasattr(api, "is_initialized") and api.is_initialized() else None  # type: ignore[union-attr]
 
 
-def jax_started() -> bool:
-    # Private, but each public way of asking starts the backends. Tried with JAX 0.10 and 0.11.
+def torch_arch(properties: Any, *, amd: bool) -> str:
+    """Return a GPU's architecture as a target spells it."""
+    return str(properties.gcnArchName).partition(":")[0] if amd else f"sm_{properties.major}{properties.minor}"
+
+
+def jax_bridge() -> Any:
+    """Return the module that has JAX's backends, if it is imported.
+
+    It is private, but each public way of asking starts them. Tried with JAX 0.10 and 0.11.
+    """
     bridge = imported("jax._src.xla_bridge")
+    return bridge if hasattr(bridge, "backends_are_initialized") else None
+
+
+def jax_started() -> bool:
+    bridge = jax_bridge()
     return bridge is not None and bool(bridge.backends_are_initialized())
+
+
+def jax_backend() -> tuple[str, Any]:
+    """Return the platform and the first device of JAX's default backend. This starts JAX."""
+    if hasattr(jax_bridge(), "get_backend"):  # tests and emulation replace the public functions
+        backend = jax_bridge().get_backend()
+        return backend.platform, backend.devices()[0]
+    device = imported("jax").devices()[0]
+    return device.platform, device
 
 
 def device_started(target: Target) -> bool:

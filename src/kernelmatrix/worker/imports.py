@@ -20,7 +20,6 @@ from .drift import blame
 from .emulate import device_only
 from .emulate.attempt import Shortfall
 from .health import describe
-from .interpret import interpreting
 from .markers import Markers
 from .names import ImportNames
 from .process import Process
@@ -96,10 +95,6 @@ class Imports:
         self._enter("")
         yield
         self._keep_lease()
-        target = self._process.plan.platform.target
-        if interpreting() and "triton" in target.backends and "triton" not in target.interpreted:
-            message = f"TRITON_INTERPRET is set, so its Triton kernels ran on the CPU and not on {target.name}"
-            self._process.find("interpreted", "warning", self._process.plan.suite, message)
 
     def _enter(self, path: str) -> None:
         self._keep_lease()

@@ -10,6 +10,7 @@ import functools
 import importlib
 import math
 import os
+import sys
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
@@ -47,6 +48,14 @@ def install(target: Target, effort: Effort) -> None:
 
 def interpreting() -> bool:
     return os.environ.get("TRITON_INTERPRET", "").lower() in ("1", "true", "on", "yes", "y")
+
+
+def turned_on_by(backend: str) -> str:
+    """Return the setting that has this backend interpret every kernel of the process, if there is one."""
+    if backend == "triton":
+        return "TRITON_INTERPRET" if interpreting() else ""
+    mode = getattr(sys.modules.get("jax._src.config"), "pallas_tpu_interpret_mode_context_manager", None)
+    return "Pallas's TPU interpret mode" if mode is not None and mode.value else ""
 
 
 def _emulate(target: Target) -> None:

@@ -44,9 +44,15 @@ def _packages() -> list[dict[str, Any]]:
                 "url": origin.get("url", ""),
                 "commit": origin.get("vcs_info", {}).get("commit_id", ""),
                 "revision": origin.get("vcs_info", {}).get("requested_revision", ""),
+                "modules": _top_level(dist) if origin.get("url", "").startswith("file:") else [],
             }
         )
     return packages
+
+
+def _top_level(dist: importlib.metadata.Distribution) -> list[str]:
+    modules = re.findall(r"^(\w+)(?:/__init__)?\.py,", dist.read_text("RECORD") or "", re.MULTILINE)
+    return [name for name in modules if not name.startswith("_")]
 
 
 def _folder(module: str) -> str:
@@ -82,7 +88,7 @@ def main() -> None:
     if "--modules" in sys.argv:  # which reads every package's list of files
         for module, names in importlib.metadata.packages_distributions().items():
             for package in (each for each in packages if each["name"] in map(_canonical, filter(None, names))):
-                package["modules"] = [*package.get("modules", ()), module]
+                package["modules"] = list(dict.fromkeys([*package["modules"], module]))
     sys.path.insert(0, os.getcwd())  # as under `python -m pytest`
     sites = [*([site.getusersitepackages()] if site.ENABLE_USER_SITE else []), *site.getsitepackages()]
     report = {

@@ -91,7 +91,11 @@ def _adopt_orphans() -> None:
 
 
 def _prepare(spec: dict[str, Any], process: str, log: _Log | None) -> None:
-    os.environ.update(spec["env"])
+    for name, value in spec["env"].items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell hands it down ignored
     most = resource.getrlimit(resource.RLIMIT_CORE)[1]
     resource.setrlimit(resource.RLIMIT_CORE, (most if spec["core_dumps"] else 0, most))

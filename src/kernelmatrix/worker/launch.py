@@ -27,10 +27,13 @@ def module(plan: Plan, name: str, *args: str) -> list[str]:
 
 
 def kept(plan: Plan, role: Role, command: Sequence[str], lease: int = 0) -> list[str]:
-    env, warm = dict(plan.leases[lease].env), plan.warm
-    if plan.platform.target.runs_on.kind == "tpu" and role == "controller":
-        # It imports the conftests too, and a chip takes one process.
-        env, warm = {"JAX_PLATFORMS": "cpu"}, ""
+    env: dict[str, str | None] = dict(plan.leases[lease].env)  # None takes a variable away
+    warm = plan.warm
+    if plan.platform.target.runs_on.kind == "tpu":
+        if role == "controller":  # it imports the conftests too, and a chip takes one process
+            env, warm = {"JAX_PLATFORMS": "cpu"}, ""
+        else:  # what the controller starts would inherit that
+            env["JAX_PLATFORMS"] = plan.jax_platforms
     return _keeper(
         plan.python,
         command,

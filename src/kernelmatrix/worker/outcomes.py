@@ -17,18 +17,22 @@ from ..model.events import Finished, Found, Requested
 from ..model.findings import not_timed
 from ..model.results import Benchmark, Outcome
 from ..model.text import clip
-from . import health, private
+from . import health, private, retries
 from .bench import from_pytest_benchmark
+from .devices import DeviceCheck
 from .drift.plugin import BLAMED
 from .emulate.attempt import attempt as emulation
 from .fixtures import BENCH, RELAXATIONS
 from .fold import ERROR, fold
 from .leaks import Leaks
 from .markers import INSTEAD_OF_SKIPPED, Markers, own_timeout
+from .own_imports import OwnImports
 from .process import DETAIL_LIMIT, Process
+from .teardowns import Teardowns
 
 # Triton's compiler raises only this. It prints the cause, and then buries it under the kernel's IR.
 _MUTE_COMPILER, _DIAGNOSTICS = "PassManager::run failed", [r"(?i)\berror: |Assertion .* failed"]
+_NOT_FAILED = (Outcome.PASSED, Outcome.SKIPPED)
 _now = time.monotonic  # before a test freezes time
 
 
@@ -47,10 +51,13 @@ class _Attempt:
 
 
 class Outcomes:
-    def __init__(self, process: Process, markers: Markers, leaks: Leaks) -> None:
+    def __init__(self, process: Process, markers: Markers, leaks: Leaks, teardowns: Teardowns) -> None:
         self._process = process
         self._markers = markers
         self._leaks = leaks
+        self._teardowns = teardowns
+        self._devices = DeviceCheck(process)
+        self._own_imports = OwnImports(process)
         self._attempt = _Attempt(0, 0)
         self._retiring = False
 
@@ -85,7 +92,7 @@ class Outcomes:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
-        self, call: pytest.CallInfo[None]
+        self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         attempt = self._attempt
@@ -97,6 +104,10 @@ class Outcomes:
         self._log_sections(report)
         if report.when == "teardown" and (fault := self._silent_fault()) and not attempt.troubled:
             report.outcome, report.longrepr = "failed", fault
+        self._teardowns.poisoned = bool(attempt.poison)
+        if report.when == "teardown" and self._process.is_a_fork:  # of pytest-forked, so only it has seen the device
+            self._devices.after_test(item.nodeid)
+            self._own_imports.report()
         return report
 
     def _log_sections(self, report: pytest.TestReport) -> None:
@@ -125,7 +136,13 @@ class Outcomes:
         if outcome is Outcome.PASSED and (line := process.failing_line(self._attempt.scanned)):
             outcome, reason = Outcome.FAILED, line
         detail = "\n\n".join(report.longreprtext for report in telling)
-        output = process.output_since(self._attempt.offset) if telling else ""
+        if outcome in _NOT_FAILED and (tries := retries.hidden_failure(item)):
+            outcome = Outcome.FLAKY if outcome.ran else Outcome.FAILED  # a skip takes no failure back
+            reason, detail = tries.reason, tries.detail
+        self._own_imports.report()
+        if (elsewhere := self._devices.after_test(item.nodeid)) and outcome in (Outcome.PASSED, Outcome.FLAKY):
+            outcome, reason = Outcome.NOT_RUN, elsewhere
+        output = process.output_since(self._attempt.offset) if detail or telling else ""
         if reason.endswith(_MUTE_COMPILER) and (said := process.log.search(self._attempt.offset, _DIAGNOSTICS)):
             reason += f": {said[1]}"
         test = process.result(item.nodeid, outcome, reason, detail, output, duration)
@@ -165,6 +182,8 @@ class Outcomes:
         try:
             yield
         finally:
+            if self._attempt.reports and not self._retiring:
+                self._devices.after_last_test()
             if self._retiring and self._process.role == "worker":
                 # Fixtures are torn down and coverage is saved. Leaving unannounced gets us replaced.
                 os._exit(0)

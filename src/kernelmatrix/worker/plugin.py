@@ -19,10 +19,13 @@ from .emulated import Emulated
 from .imports import Imports
 from .leaks import Leaks
 from .markers import Markers
+from .narrowing import Narrowing
 from .outcomes import Outcomes
 from .process import current
+from .retries import Retries
 from .selection import Selection, read_options
 from .session import Session
+from .teardowns import Teardowns
 
 _MARKERS = "kernelmatrix-markers"
 _IMPORTS = "kernelmatrix-imports"
@@ -74,6 +77,8 @@ def pytest_configure(config: pytest.Config) -> None:
         manager.register(Controller(process, config))
     else:
         leaks = Leaks(undo=process.plan.undo_leaks)
-        manager.register(leaks)
-        manager.register(Children(process))
-        manager.register(Outcomes(process, markers, leaks))
+        teardowns = Teardowns(process)
+        private.around_shared_teardowns(teardowns.run)
+        for plugin in (leaks, teardowns, Children(process), Retries(), Narrowing(process, config)):
+            manager.register(plugin)
+        manager.register(Outcomes(process, markers, leaks, teardowns))

@@ -8,6 +8,7 @@ from __future__ import annotations
 import argparse
 import atexit
 import contextlib
+import functools
 import gc
 import io
 import marshal
@@ -35,6 +36,41 @@ def around_conftests(manager: Any, load: Callable[[Path, Callable[[], ModuleType
         return manager.get_plugin(str(path)) or load(path, lambda: original(path, *args, **kwargs))
 
     manager._importconftest = wrapper
+
+
+def around_shared_teardowns(run: Callable[[str, Callable[[], object]], None]) -> None:
+    """Have `run(name, tear_down)` stand in for each teardown that is wider than one test."""
+    fixture_class = sys.modules["_pytest.fixtures"].FixtureDef
+    finish, add_finalizer = fixture_class.finish, pytest.Collector.addfinalizer
+
+    def finish_fixture(self: Any, request: Any) -> None:
+        __tracebackhide__ = True
+        if self.scope == "function" or self.cached_result is None:
+            finish(self, request)
+        else:
+            name = "::".join(filter(None, (request.node.nodeid, self.argname)))
+            run(name, functools.partial(finish, self, request))
+
+    def add_guarded_finalizer(self: pytest.Collector, finalizer: Callable[[], object]) -> None:
+        if isinstance(getattr(getattr(finalizer, "func", None), "__self__", None), fixture_class):
+            add_finalizer(self, finalizer)  # a fixture's, which is guarded above
+        else:
+            add_finalizer(self, functools.partial(run, self.nodeid or ".", finalizer))
+
+    fixture_class.finish = finish_fixture
+    pytest.Collector.addfinalizer = add_guarded_finalizer  # type: ignore[method-assign,assignment]
+
+
+def rename(item: Any, nodeid: str) -> None:
+    if hasattr(item, "_id"):  # from pytest 9.2
+        item._id = type(item._id).parse(nodeid)
+    else:
+        item._nodeid = nodeid
+
+
+def replace_hook_function(implementation: Any, function: Callable[..., Any]) -> None:
+    """pluggy has no public way to see what one plugin's implementation of a hook does."""
+    implementation.function = function
 
 
 def builtin_plugins() -> list[str]:

@@ -11,7 +11,7 @@ from typing import Any
 from ..model.events import Proved
 from ..model.targets import Effort, Target
 from ..model.text import first_line
-from . import interpret
+from . import frameworks, interpret
 from .emulate.attempt import REFUSED, Shortfall
 from .health import describe
 from .interpret import interpreting
@@ -28,9 +28,7 @@ def _torch(target: Target, index: int) -> None:
     values = torch.arange(4, dtype=torch.float32, device=_torch_device(target, index))
     _expect((values * values).sum().item(), 14)
     if target.vendor in ("amd", "nvidia"):
-        properties = torch.cuda.get_device_properties(index)
-        amd = target.vendor == "amd"
-        arch = properties.gcnArchName.partition(":")[0] if amd else f"sm_{properties.major}{properties.minor}"
+        arch = frameworks.torch_arch(torch.cuda.get_device_properties(index), amd=target.vendor == "amd")
         if arch != target.arch:
             raise Unproven(f"the device that it was given is {arch}")
 

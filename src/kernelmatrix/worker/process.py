@@ -61,6 +61,10 @@ class Process:
         """One write for each event: appends do not interleave, and survive this process."""
         if self.is_a_fork:
             _exit(0)  # a fixture forked, and its child came back to run the rest of the suite
+        self.record(event)
+
+    def record(self, event: Event) -> None:
+        """Write an event that a forked child may write too."""
         _write_all(self._journal, codec.journal_line(event))
 
     def prepare_imports(self) -> None:

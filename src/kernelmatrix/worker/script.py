@@ -6,18 +6,19 @@ import faulthandler
 import os
 import sys
 import types
-from typing import Any
 
 from ..model.events import SKIP_STATUS, Interpreted, Raised, Skipping
 from ..model.results import Outcome
 from ..model.text import clip
+from .devices import DeviceCheck
 from .drift import blame
-from .drift.misses import watch
 from .emulate import device_only
-from .emulate.attempt import Shortfall, attempt
+from .emulate.attempt import attempt
 from .health import describe
 from .importing import when_imported
+from .own_imports import OwnImports
 from .process import REASON_LIMIT, Process, current
+from .script_tests import TestRunners
 
 
 def _is_skip(error: BaseException) -> bool:
@@ -25,56 +26,6 @@ def _is_skip(error: BaseException) -> bool:
     skips = [getattr(sys.modules.get("unittest"), "SkipTest", None)]
     skips.append(getattr(getattr(sys.modules.get("pytest"), "skip", None), "Exception", None))
     return isinstance(error, tuple(filter(None, skips)))
-
-
-class _Listener:
-    passed = False
-
-    def pytest_runtest_logreport(self, report: Any) -> None:
-        self.passed |= report.when == "call" and report.passed
-
-
-def _hear_from_pytest(process: Process, pytest: Any) -> None:
-    """Many scripts end in a bare `pytest.main([__file__])`, which throws the verdict away."""
-    run = pytest.main
-
-    def main(args: Any = None, plugins: Any = None) -> Any:
-        from .drift.plugin import Drift
-        from .emulated import Emulated
-
-        listener, emulated = _Listener(), Emulated(process.plan.platform, process.plan.timeout)
-        earlier = attempt.shortfall  # each test starts afresh, and the script has one outcome
-        ours = [listener, *[emulated] * bool(process.plan.platform.target.interpreted)]
-        status = run(args, [*(plugins or ()), *ours, *([Drift(process, alone=True)] if watch.upstreams else [])])
-        attempt.shortfall = earlier or emulated.first_shortfall
-        if status not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
-            process.emit(Raised(process.name, f"pytest.main() returned {int(status)}"))
-        elif not listener.passed:
-            process.emit(Skipping(process.name, "pytest.main() passed no test"))
-        return status
-
-    pytest.main = main
-
-
-def _hear_from_unittest(process: Process, program: Any) -> None:
-    run = program.runTests
-
-    def run_tests(self: Any) -> None:
-        try:
-            run(self)
-        finally:
-            result = getattr(self, "result", None)
-            for test, _ in result.skipped if result else ():
-                miss = blame.of_unittest(test, getattr(test, getattr(test, "_testMethodName", ""), None))
-                process.blame(miss, process.plan.paths[0], Outcome.SKIPPED)
-            # unittest takes a shortfall for an error, and keeps only its text.
-            errors = result and [text for _, text in result.errors if f"{Shortfall.__qualname__}: " not in text]
-            if result and (errors or result.failures or result.unexpectedSuccesses):
-                process.emit(Raised(process.name, "unittest.main() had failures"))
-            elif result and result.skipped and result.testsRun <= len(result.skipped):
-                process.emit(Skipping(process.name, f"unittest skipped every test: {result.skipped[0][1]}"))
-
-    program.runTests = run_tests
 
 
 def main() -> None:
@@ -85,9 +36,21 @@ def main() -> None:
     process.prepare_imports()
     attempt.begin(process.plan.timeout if process.plan.platform.target.emulated else 0.0)
     attempt.may_go_on = True
-    when_imported("pytest", lambda pytest: _hear_from_pytest(process, pytest))
-    when_imported("unittest.main", lambda module: _hear_from_unittest(process, module.TestProgram))
+    test_runners, devices = TestRunners(process), DeviceCheck(process)
+    when_imported("pytest", test_runners.watch_pytest)
+    when_imported("unittest", test_runners.watch_unittest)
+    try:
+        _run(process)
+    finally:
+        if not process.is_a_fork:
+            OwnImports(process).report()
+            for backend in attempt.launches:
+                process.emit(Interpreted(process.name, backend))
+            if elsewhere := devices.after_test(process.plan.paths[0]) or devices.after_last_test():
+                process.emit(Skipping(process.name, elsewhere, Outcome.NOT_RUN))
 
+
+def _run(process: Process) -> None:
     path = os.path.abspath(process.plan.paths[0])
     sys.argv[0] = process.plan.paths[0]
     sys.path[0] = os.path.dirname(os.path.realpath(path))
@@ -122,9 +85,6 @@ def main() -> None:
         entry = error.__traceback__ and error.__traceback__.tb_next  # from the script's own frame
         sys.excepthook(type(error), error.with_traceback(entry), entry)
         sys.exit(1)
-    finally:
-        for backend in () if process.is_a_fork else attempt.launches:
-            process.emit(Interpreted(process.name, backend))
     if not _fell_short(process, None) and not process.is_a_fork:
         process.blame(blame.of_early_return(vars(module).get("main")), process.plan.paths[0], Outcome.PASSED)
 

@@ -5,15 +5,17 @@ from __future__ import annotations
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Generator
 from pathlib import Path
 
 import pytest
 
 from ..model.declared import why_excluded
-from ..model.events import Collected, Concluded, Configured, Deferred
+from ..model.events import Collected, Concluded, Configured, Deferred, Narrowed
 from ..model.ids import Selector
 from ..model.results import Outcome
+from ..model.text import printable
 from . import private
 from .markers import Markers
 from .names import ImportNames
@@ -86,6 +88,8 @@ class Selection:
         self._left: tuple[str, ...] = ()
         self._opened: list[str] = []
         self._deselected: list[str] = []
+        self._times_seen: Counter[str] = Counter()
+        self._numbered: dict[int, pytest.Item] = {}  # by identity: a copy of an item shares its stash
 
     def wants(self, path: str) -> bool:
         return (
@@ -110,7 +114,25 @@ class Selection:
 
     def pytest_configure(self, config: pytest.Config) -> None:
         # Folders stay folders, so that `python_files` and `collect_ignore` apply as they always do.
-        config.args = [f"./{path}" for path in self._plan.paths if self.wants(path)]
+        config.args = self._args()
+
+    def _args(self) -> list[str]:
+        return [f"./{path}" for path in self._plan.paths if self.wants(path)]
+
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        if isinstance(collector, pytest.Session) and not set(self._args()) <= set(collector.config.args):
+            self._process.emit(Narrowed("paths removed by a plugin"))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        """Number the items that share an id, before any is deselected. Each then has an outcome of its own."""
+        if id(item) in self._numbered:
+            return
+        self._numbered[id(item)] = item
+        name = printable(item.nodeid)
+        self._times_seen[name] += 1
+        if self._times_seen[name] > 1:
+            private.rename(item, f"{item.nodeid}[#{self._times_seen[name]}]")
 
     @pytest.hookimpl(wrapper=True)
     def pytest_ignore_collect(self, collection_path: Path) -> Generator[None, bool | None, bool | None]:
@@ -139,6 +161,8 @@ class Selection:
             os._exit(0)
         found = [item.nodeid for item in items] if self._plan.collect_only else []
         yield
+        for item in items:  # a plugin may have added some
+            self.pytest_itemcollected(item)
         self._deselected = sorted(set(found).difference(item.nodeid for item in items))
         chosen = [item for item in items if all(selector.covers(item.nodeid) for selector in self._selectors)]
         items[:] = filter(self._takes, self._own_share(chosen, session.config) if self._plan.share else chosen)

@@ -31,6 +31,7 @@ class Shortfall(BaseException):
     def __init__(self, reason: str, outcome: Outcome = Outcome.UNSUPPORTED) -> None:
         super().__init__(reason)
         self.outcome = outcome
+        self.was_raised = False  # so the test was cut short, or has caught it
 
 
 class OutOfBounds(IndexError):
@@ -44,6 +45,7 @@ class Attempt:
         self.effort = Effort(budget=math.inf)
         self.report: Callable[[Event], None] = lambda _: None
         self.launches: Counter[str] = Counter()  # by backend, in this process
+        self.compiled_for: set[str] = set()  # the architectures of the Triton kernels that it has launched
         self.begin()
 
     def begin(self, timeout: float = 0.0) -> None:
@@ -82,7 +84,7 @@ class Attempt:
     def stop_if_short(self) -> None:
         __tracebackhide__ = True
         if self.shortfall:
-            raise Shortfall(str(self.shortfall), self.shortfall.outcome)
+            self._raise(self.shortfall)
 
     def warn(self, kind: str, subject: str, message: str) -> None:
         self.report(Found(Finding(kind, "warning", subject, message)))
@@ -91,7 +93,13 @@ class Attempt:
         if not self.shortfall and isinstance(failure := sys.exc_info()[1], (AssertionError, OutOfBounds)):
             raise failure  # the test has failed already, and this is its `finally`
         self.shortfall = self.shortfall or Shortfall(reason, outcome)
-        raise Shortfall(str(self.shortfall), self.shortfall.outcome)
+        self._raise(self.shortfall)
+
+    @staticmethod
+    def _raise(shortfall: Shortfall) -> NoReturn:
+        __tracebackhide__ = True
+        shortfall.was_raised = True
+        raise Shortfall(str(shortfall), shortfall.outcome)  # a copy, so that no traceback is kept
 
 
 attempt = Attempt()

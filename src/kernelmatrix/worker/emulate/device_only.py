@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
+import traceback
 from collections.abc import Collection
 
+from ...model.events import SKIP_STATUS
 from ...model.plan import PlatformPlan
 from ..health import causes, describe
 from .attempt import REFUSED, Shortfall, attempt
 
+_RAISES_MODULES = {"_pytest.raises", "_pytest.python_api"}  # where `pytest.raises` is, by release
 # pytest.importorskip keeps only the text.
 _NO_MODULE = re.compile(r"No module named '([\w.]+)'|cannot import name '(\w+)' from")
 _EXTENSION = re.compile(r"_C(_\w+)?|\w*_(cuda|hip|rocm)")
@@ -32,11 +35,26 @@ def explain(error: BaseException | None, platform: PlatformPlan) -> Shortfall | 
             return None
         if isinstance(cause, Shortfall):  # a wider fixture's reaches each test that uses it
             return cause
-    if attempt.shortfall or not platform.target.emulated:
+    if attempt.shortfall and (attempt.shortfall.was_raised or not _is_the_tests_own(error)):
         return attempt.shortfall
+    if not platform.target.emulated:
+        return None
     # An exception raised while handling one of these is the handler's own, unless it is a skip.
     deliberate = causes(error, implicit=not isinstance(error, Exception))
-    return next((Shortfall(why) for cause in deliberate if (why := lacks(cause, platform.device_only))), None)
+    lacking = next((Shortfall(why) for cause in deliberate if (why := lacks(cause, platform.device_only))), None)
+    return lacking and (attempt.shortfall or lacking)
+
+
+def _is_the_tests_own(error: BaseException | None) -> bool:
+    """Whether a test that has read nothing of what an unchecked launch left would end so on the device too."""
+    if error is None or type(error).__name__ in ("Skipped", "SkipTest"):
+        return False
+    if isinstance(error, SystemExit):
+        return error.code not in (None, 0, SKIP_STATUS)
+    # An error that the test expected may be one that the kernel would have raised.
+    modules = [frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    from_raises = not _RAISES_MODULES.isdisjoint(modules) and type(error).__name__ == "Failed"
+    return not from_raises
 
 
 def lacks(error: BaseException, absent: Collection[str]) -> str | None:

@@ -28,6 +28,8 @@ _ANSWERS: dict[Any, object] = {
 _READS = {
     *("item", "tolist", "numpy", "__array__", "__bool__", "__int__", "__float__", "__index__", "__contains__"),
     *("equal", "allclose", "is_nonzero", "nonzero", "unique", "masked_select"),
+    # The values decide the shape of what these give, or whether they raise.
+    *("argwhere", "unique_consecutive", "bincount", "_assert_async", "__complex__"),
 }
 _NO_CPU_KERNEL = re.compile(
     r"not (implemented|supported) (for '|(on|for) CPU)|from the '\w*CPU' backend|CPU Generator does|Unsupported dtype"
@@ -66,7 +68,7 @@ def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return _ANSWERS[function] if args[0].is_cpu and place_of(args[0]) == DEVICE else function(*args)
     if name in _WHOLLY_OURS:
         return _WHOLLY_OURS[name](function, *args, **kwargs)
-    if name in _READS:
+    if attempt.shortfall and _reads_values(name, args):
         attempt.stop_if_short()
     inputs = list(tensors_in((args, *kwargs.values())))
     listed = name in ("tensor", "as_tensor") and args and isinstance(args[0], (tuple, list))
@@ -74,10 +76,16 @@ def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     function, args, destination = _without_device(function, name, args, kwargs)
     place = destination or source
     if place != DEVICE:
-        result = function(*args, **kwargs)
+        operation = functools.partial(function, *args, **kwargs)
     else:
         costs.before(name, args, kwargs, inputs)
-        result = _on_device(functools.partial(precision.call, function, name, args, kwargs, inputs), name)
+        operation = functools.partial(_on_device, function, name, args, kwargs, inputs)
+    try:
+        result = operation()
+    except Exception as error:
+        if attempt.shortfall and not _fails_for_any_values(function, args, kwargs, error):
+            attempt.stop_if_short()
+        raise
     if place == DEVICE and name in ("as_tensor", "asarray") and not inputs:
         result = result.clone()  # it may share a numpy array's memory
     new = [each for each in tensors_in(result) if places.settle(each, place)]
@@ -103,10 +111,37 @@ def _gradient_moves(place: str, gradients: Any, _: object) -> Any:
         return tuple(each if each is None else _copied(each, place) for each in gradients)
 
 
-def _on_device(operation: Callable[[], Any], name: str) -> Any:
+def _reads_values(name: str, args: tuple[Any, ...]) -> bool:
+    if name in ("__getitem__", "__setitem__"):  # by a mask, or by a bound that is a tensor
+        indices = args[1] if isinstance(args[1], tuple) else args[1:2]
+        bounds = [bound for index in indices if isinstance(index, slice) for bound in (index.start, index.stop)]
+        masks = [index for index in tensors_in(indices) if index.dtype == torch.bool and name == "__getitem__"]
+        return any(True for _ in tensors_in([*bounds, *masks]))
+    if name == "repeat_interleave":
+        return len(list(tensors_in(args))) == len(args)
+    return name in _READS or (name == "where" and len(args) == 1)
+
+
+def _fails_for_any_values(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], error: Exception) -> bool:
+    """Whether a call fails for its shapes or types, and not for garbage. Meta tensors have no values."""
+
+    def without_values(value: Any) -> Any:
+        if isinstance(value, (tuple, list)) and any(True for _ in tensors_in(value)):
+            return tuple(map(without_values, value))
+        return value.detach().to("meta") if isinstance(value, torch.Tensor) else value
+
+    try:
+        function(*map(without_values, args), **{key: without_values(value) for key, value in kwargs.items()})
+    except Exception as again:  # noqa: BLE001 - it is only compared
+        needs_values = isinstance(again, NotImplementedError) or "meta" in str(again).lower()
+        return not needs_values or isinstance(error, (TypeError, NameError, AttributeError))
+    return False
+
+
+def _on_device(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[Any]) -> Any:
     __tracebackhide__ = True
     try:
-        return operation()
+        return precision.call(function, name, args, kwargs, inputs)
     except RuntimeError as error:
         if _NO_CPU_KERNEL.search(str(error)):
             attempt.cannot(f"torch cannot run {name} on the CPU: {first_line(str(error)).partition('. ')[0]}")

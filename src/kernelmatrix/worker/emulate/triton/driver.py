@@ -7,6 +7,7 @@ launching interprets.
 from __future__ import annotations
 
 import functools
+import re
 import sys
 from collections.abc import Mapping
 from types import SimpleNamespace
@@ -127,6 +128,7 @@ def _load(kernel: Any, target: Target) -> None:
 def _launch(kernel: Any, target: Target, *args: Any) -> None:
     __tracebackhide__ = True
     attempt.compiled = True
+    attempt.compiled_for.add(re.sub(r"^sm(?=\d)", "sm_", kernel.metadata.arch))
     grid, function = args[:3], getattr(kernel.src, "fn", None)
     if target.vendor == "nvidia" and all(grid) and max(grid[1:]) > _MOST_PROGRAMS:
         limit = f"{target.name} has {_MOST_PROGRAMS} on the second and third axes"
