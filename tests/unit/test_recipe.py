@@ -6,7 +6,7 @@ import pytest
 from harness import CPU, REPOSITORY
 from kernelmatrix.config import load
 from kernelmatrix.config.files import read_toml
-from kernelmatrix.envs import pins, recipe
+from kernelmatrix.envs import local_paths, pins, recipe, resolver
 from kernelmatrix.envs.inventory import Inventory
 from machines import write
 
@@ -87,6 +87,27 @@ def test_the_fingerprint_follows_every_input_and_nothing_else(resolve, tmp_path,
     write(tmp_path / changed, "b")
     assert (wanted.fingerprint() != before) == rebuilds
     assert replace(wanted, base=replace(BASE, version="3.12.2")).fingerprint() != wanted.fingerprint()
+
+
+@pytest.mark.parametrize(("python", "locked"), [("python3.12", "3.12"), ("/opt/bin/python3.13t", "3.13")])
+def test_a_python_command_is_locked_as_its_version(resolve, python, locked):
+    assert resolver.pythons(resolve(CPU + f"python = '{python}'").platforms["cpu"]) == [locked]
+
+
+@pytest.mark.parametrize(
+    ("package", "entries"),
+    [
+        ("dist/lib-*[test]", ["./dist/lib-1.0-cp312-cp312-linux_x86_64.whl[test]"]),
+        ("./dist/*.whl", ["./dist/lib-1.0-cp312-cp312-linux_x86_64.whl", "./dist/tools-2.0-py3-none-any.whl"]),
+        ("lib==1.*", ["lib==1.*"]),
+        ("https://example.invalid/lib.whl?a=b", ["https://example.invalid/lib.whl?a=b"]),
+    ],
+)
+def test_a_glob_gives_the_file_of_each_distribution_that_fits_this_python(tmp_path, package, entries):
+    wheels = [f"lib-1.0-cp{n}-cp{n}-linux_x86_64.whl" for n in (311, 312)]
+    for name in (*wheels, "lib-1.0.tar.gz", "tools-2.0-py3-none-any.whl"):
+        write(tmp_path / "dist" / name, "")
+    assert local_paths.expand(package, tmp_path, "3.12.1", "cpu") == entries
 
 
 def test_this_repositorys_pins_are_exact():

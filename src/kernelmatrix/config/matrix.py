@@ -41,6 +41,7 @@ class Step:
     packages: tuple[str, ...] = ()
     requirement_files: tuple[Path, ...] = ()  # those that `packages` names with -r
     command: tuple[str, ...] = ()
+    inputs: tuple[str, ...] | None = None  # the paths and globs that the command reads; None if that is not said
     index: str = ""
     no_deps: bool = False
     no_build_isolation: bool = False

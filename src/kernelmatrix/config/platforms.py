@@ -117,7 +117,7 @@ def _platform(name: str, table: Table, root: Path, targets: Mapping[str, Target]
     accepted = tuple(targets[each] for each in table.choices("target", "target", targets))
     if len({target.vendor for target in accepted}) > 1:
         table.fail("target", "mixes vendors, which need different builds; make a platform for each")
-    step_keys = "packages command index no-deps no-build-isolation env"
+    step_keys = "packages command inputs index no-deps no-build-isolation env"
     return Platform(
         name=name,
         targets=accepted,
@@ -182,12 +182,15 @@ def _step(table: Table, root: Path) -> Step:
             if key in table:
                 table.fail(key, "goes with `packages`, not with `command`")
         command = ("sh", "-c", table.text("command")) if table.is_text("command") else table.texts("command")
-        return Step(command=command, env=table.variables("env"))
+        inputs = table.texts("inputs") if "inputs" in table else None
+        return Step(command=command, inputs=inputs, env=table.variables("env"))
+    if "inputs" in table:
+        table.fail("inputs", "goes with `command`; the paths in `packages` are followed without it")
     table.require("packages")
     for package in table.texts("packages"):
         refuse_long_numbers(package, f"{table.where}.packages")
         # Paths, URLs, `-e PATH` and `-r FILE` are uv's to judge.
-        if not re.match(r"-[er] |\.|[^ ]*/", package) and requirement(package) is None:
+        if not re.match(r"-[er] |\.|[^ ]*/|[^ ]*\.whl", package) and requirement(package) is None:
             table.fail("packages", f"{package!r} is not a requirement, a path, '-e PATH' or '-r FILE'")
     files = [package[3:].strip() for package in table.texts("packages") if package.startswith("-r ")]
     return Step(

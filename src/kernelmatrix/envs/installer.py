@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,8 +20,10 @@ from ..config import Step
 from ..model.findings import Refusal
 from ..model.text import clip, first_line, from_here, printable, without_secrets
 from ..worker import launch, logs
-from . import pins, recipe, upstreams
+from . import local_paths, own_builds, pins, recipe, upstreams
+from .build_inputs import BuildFiles
 from .inventory import spellings
+from .own_builds import OwnBuilds
 from .pins import Pin
 from .programs import Programs, cache
 from .recipe import INTERPRETER_TOOLS, TEST_TOOLS, Recipe
@@ -50,7 +53,8 @@ class Installer:
         self._say = programs.say
         self._upstreams = upstreams.by_commit(wanted.matrix, wanted.platform, wanted.base.markers)
         self._checkouts = {name: pin for name, pin in self._upstreams.items() if name in wanted.matrix.checkouts}
-        self._wheels: list[tuple[Pin, str]] = []  # each with the requirement that stands for it
+        self._wheels: list[tuple[Pin, Path, str]] = []  # each with its file, and the requirement for that
+        self.mentioned_variables: set[str] = set()  # in the build files of those upstreams
         self._source_args = wanted.sources.args
         self._environ = {**git.clean_environ(), **wanted.platform.env, **wanted.sources.env}
 
@@ -67,29 +71,49 @@ class Installer:
             self._install(Step(packages=("pip",), env={}))
         for module, pin in self._checkouts.items():
             self._put_on_path(module, pin)
+        own = OwnBuilds(self._venv.site, wanted.platform.name)
+        own.after_step("")
         for index, step in enumerate(wanted.steps):
             if step.command:
-                self._run_command(step)
+                self._run_command(index)
             else:
                 self._build_upstreams(index)
                 self._install(step)
+            wheels = (*recipe.command_inputs(step, wanted.matrix), *wanted.linked_files())
+            own.after_step(f"install[{index}] ({_shown(step)})", [path for path in wheels if path.suffix == ".whl"])
         tools = [name + versions for name, versions in TEST_TOOLS.items()]
         if wanted.project:
             self._install_project(wanted.project)
+            own.after_step(own_builds.PROJECT_STEP)
         for extra in wanted.extras:
-            self._install_extra(extra)
+            if not (extra.over_pins and "triton" in own):  # the project's own compiler stays, with a warning
+                self._install_extra(extra)
         has_triton = "triton" in wanted.platform.inherit or (self._venv.site / "triton").is_dir()
         if has_triton and "triton" in wanted.platform.targets[0].interpreted:
             tools += INTERPRETER_TOOLS
         self._install(Step(packages=tuple(tools), env={}))
+        own.after_step("the install of pytest and its tools")
+        own.check()
+
+    @contextlib.contextmanager
+    def _repository(self, pin: Pin) -> Iterator[Repository]:
+        assert pin.git
+        try:
+            yield Repository(pin.git.url, self._programs)
+        except Refusal as refusal:
+            raise Refusal("install_failed", self._recipe.platform.name, f"{pin.where}: {refusal}") from None
 
     def _check_out(self, pin: Pin, folder: Path) -> Path:
         assert pin.git
-        try:
-            Repository(pin.git.url, self._programs).check_out(pin.git.ref.lower(), folder)
-        except Refusal as refusal:
-            raise Refusal("install_failed", self._recipe.platform.name, f"{pin.where}: {refusal}") from None
+        with self._repository(pin) as repository:
+            repository.check_out(pin.git.ref.lower(), folder)
         return folder / pin.git.subdirectory
+
+    def _source(self, pin: Pin) -> Path:
+        """Return a checkout that is only for reading."""
+        assert pin.git
+        with self._repository(pin) as repository:
+            return repository.source(pin.git.ref.lower()) / pin.git.subdirectory
 
     def _put_on_path(self, module: str, pin: Pin) -> None:
         """A checkout of its own, because a library that compiles on first use writes there."""
@@ -106,10 +130,14 @@ class Installer:
             asked = named.get(pin.name)
             if asked and module not in self._checkouts and pins.applies(asked, self._recipe.base.markers):
                 wheel = self._wheel(pin, self._recipe.steps[index])
-                self._wheels.append((pin, f"{pin.name}[{','.join(asked.requirement.extras)}] @ {wheel.as_uri()}"))
+                requirement = f"{pin.name}[{','.join(asked.requirement.extras)}] @ {wheel.as_uri()}"
+                self._wheels.append((pin, wheel, requirement))
 
     def _wheel(self, pin: Pin, step: Step) -> Path:
-        home = cache("wheels", str(pin), self._recipe.build_conditions(step, self._venv))
+        build_files = BuildFiles.read(self._source(pin))
+        self.mentioned_variables |= build_files.variables
+        versions = self._build_requirements(build_files, step)
+        home = cache("wheels", str(pin), self._recipe.build_conditions(step, build_files.variables, versions))
         with self._programs.locked(home, pin.name):
             if not any(home.glob("*.whl")):
                 self._say(f"building {pin.name} at {pin.short}")
@@ -118,12 +146,36 @@ class Installer:
                     command += [
                         f"--out-dir={scratch}/built",
                         "--no-create-gitignore",
-                        *["--no-build-isolation"] * step.no_build_isolation,
                     ]
+                    if step.no_build_isolation:
+                        command.append("--no-build-isolation")
+                    else:
+                        command += (
+                            f"--build-constraints={url}" for url in self._listed("build-requirements", versions)
+                        )
                     self._run([*command, str(self._check_out(pin, Path(scratch, "source")))], step.env)
                     for wheel in Path(scratch).glob("built/*.whl"):
                         wheel.rename(home / wheel.name)
         return next(home.glob("*.whl"))
+
+    def _build_requirements(self, build_files: BuildFiles, step: Step) -> list[str]:
+        """Return the packages that an upstream will be built with, each as `name==version`."""
+        if step.no_build_isolation:
+            inherited = self._recipe.base.in_force if self._recipe.platform.inherit else {}
+            present = {name: package.version for name, package in inherited.items()}
+            present |= {name: build.version for name, build in own_builds.installed_in(self._venv.site).items()}
+            return [f"{name}=={version}" for name, version in present.items() if build_files.uses(name)]
+        if not build_files.requires:
+            return []
+        wanted = self._venv.path / "build-requires.txt"
+        wanted.write_text("\n".join(build_files.requires), "utf-8")
+        # uv prefers the versions that are in its output file already.
+        solved = self._venv.path / "build-solved.txt"
+        exact = (pin for pin in pins.constraints_of(self._recipe.platform) if pin.exact)
+        solved.write_text("\n".join(f"{pin.name}=={pin.exact}" for pin in exact), "utf-8")
+        command = [uv.find_uv_bin(), "pip", "compile", "--python", self._venv.python, *self._source_args]
+        self._run([*command, "--no-header", "--no-annotate", f"--output-file={solved}", str(wanted)], step.env)
+        return re.findall(r"^[\w.-]+==\S+", solved.read_text("utf-8"), re.MULTILINE)
 
     def _install_extra(self, extra: Extra) -> None:
         """The first choice that can be had. Verification says what was, and what that costs."""
@@ -136,11 +188,19 @@ class Installer:
                     if NO_SOLUTION not in failure.said:  # a source that is down may be up tomorrow
                         raise
 
-    def _run_command(self, step: Step) -> None:
-        self._say(f"running {step.command[-1] if step.command[:2] == ('sh', '-c') else shlex.join(step.command)}")
+    def _run_command(self, index: int) -> None:
+        step = self._recipe.steps[index]
+        for pattern in step.inputs or ():
+            if not local_paths.matching(pattern, self._recipe.matrix.root):
+                where = f"platforms.{self._recipe.platform.name}.install[{index}].inputs"
+                raise Refusal("install_failed", where, f"{pattern} matches nothing")
+        self._say(f"running {_shown(step)}")
         constraints = " ".join(self._constraints())
         pinned = {"PIP_CONSTRAINT": constraints, "UV_CONSTRAINT": constraints} if constraints else {}
-        self._run(step.command, {**pinned, **step.env})
+        wheels = (*recipe.command_inputs(step, self._recipe.matrix), *self._recipe.linked_files())
+        # uv would take an older wheel of that name from its cache, if the command has it search a folder.
+        fresh = {"UV_NO_CACHE": "1"} if any(path.suffix == ".whl" for path in wheels) else {}
+        self._run(step.command, {**pinned, **fresh, **step.env})
 
     def _install_project(self, step: Step) -> None:
         try:
@@ -165,7 +225,7 @@ class Installer:
         derived = [*filter(None, [self._recipe.torch]), *self._recipe.kept]
         ours = [path.as_uri() for path in platform.constraints]
         # uv fetches and builds what a constraint names, even if that is overridden.
-        met = {pin.line for pin in (*self._checkouts.values(), *(pin for pin, _ in self._wheels))}
+        met = {pin.line for pin in (*self._checkouts.values(), *(pin for pin, _, _ in self._wheels))}
         if platform.pin_texts or met:
             derived, ours = [*derived, *(line.portable for line in pins.lines_of(platform) if line not in met)], []
         return [*self._environ.get("UV_CONSTRAINT", "").split(), *ours, *self._listed("derived-constraints", derived)]
@@ -178,17 +238,20 @@ class Installer:
         return [(self._venv.path / f"{name}.txt").as_uri()]
 
     def _install(self, step: Step, *options: str, pinned: bool = True) -> None:
-        self._say(f"installing {without_secrets(', '.join(step.packages))}")
+        root, python, platform = self._recipe.matrix.root, self._recipe.base.version, self._recipe.platform.name
+        packages = [entry for package in step.packages for entry in local_paths.expand(package, root, python, platform)]
+        self._say(f"installing {without_secrets(', '.join(packages))}")
         command = [uv.find_uv_bin(), "pip", "install", "--python", self._venv.python, *self._source_args, *options]
         command += [f"--constraints={each}" for each in self._constraints() if pinned]
         # uv does not see packages behind a .pth file, and would install others over them.
         present = [*self._recipe.platform.inherit, *(pin.name for pin in self._checkouts.values())]
         excludes = self._listed("excluded", [each for name in present for each in spellings(name)])
-        overrides = self._listed("built", [requirement for _, requirement in self._wheels])
+        overrides = self._listed("built", [requirement for _, _, requirement in self._wheels])
         overrides += self._environ.get("UV_OVERRIDE", "").split()
         command += [*(f"--excludes={each}" for each in excludes), *(f"--overrides={each}" for each in overrides)]
         command += ["--no-deps"] * step.no_deps + ["--no-build-isolation"] * step.no_build_isolation
-        for package in step.packages:
+        command += self._refreshing(step)
+        for package in packages:
             command += package.split(maxsplit=1) if package.startswith("-") else [package]
         command += self._unpinned_torch(command, step)
         try:
@@ -204,8 +267,24 @@ class Installer:
             except _Failed as again:  # the first reason may be the true one
                 said = f"{failure.said}\n\nAnd with {without_secrets(index)}:\n{again.said}"
                 raise _Failed(again.finding.subject, first_line(again.finding.message), said) from None
-        for pin, _ in self._wheels:
-            upstreams.record_origin(self._venv.site, pin)
+        installed = own_builds.installed_in(self._venv.site) if self._wheels else {}
+        for pin, wheel, _ in self._wheels:
+            # Only if it is still that wheel, and not what a command has put in its place.
+            if pin.name in installed and installed[pin.name].origin == os.path.realpath(wheel):
+                upstreams.record_origin(self._venv.site, pin)
+
+    def _refreshing(self, step: Step) -> list[str]:
+        """Return the options that keep uv from taking an older build of a local package from its cache.
+
+        uv knows a file in a `find-links` folder only by its name. It builds a folder again if the command line
+        names it, but otherwise only if the packaging files have changed.
+        """
+        lines = (*pins.read_lines(step.requirement_files), *pins.lines_of(self._recipe.platform))
+        named = filter(None, (local_paths.parse(line.text) for line in lines))
+        if any((self._recipe.matrix.root / local.path).is_dir() for local in named):
+            return ["--refresh"]
+        linked = map(local_paths.name_and_version, self._recipe.linked_files())
+        return sorted({f"--refresh-package={name}" for name, version in linked if version})
 
     def _unpinned_torch(self, command: Sequence[str], step: Step) -> list[str]:
         """A requirement for the vendor's newest torch, if the user's sources would give another build."""
@@ -249,3 +328,9 @@ class Installer:
             message = f"{what} exited {process.returncode}; the whole log is {from_here(self._log)}"
             raise _Failed(self._recipe.platform.name, message, said)
         return said
+
+
+def _shown(step: Step) -> str:
+    if step.command[:2] == ("sh", "-c"):
+        return without_secrets(step.command[-1])
+    return without_secrets(shlex.join(step.command) or ", ".join(step.packages))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
 import shutil
@@ -21,6 +22,7 @@ from . import inventory
 from .inventory import Inventory
 
 OLDEST = ">=3.10"  # for the worker side
+_SECONDS = 60
 
 
 def is_range(spec: str) -> bool:
@@ -28,8 +30,26 @@ def is_range(spec: str) -> bool:
 
 
 def accepts(spec: str, version: str) -> bool:
-    ranges = (OLDEST, spec) if is_range(spec) else (OLDEST,)
-    return all(SpecifierSet(each).contains(version, prereleases=True) for each in ranges)
+    """Whether an entry of `python` allows this version. A command or a path stands for its own minor version."""
+    wanted = spec if is_range(spec) else f"=={minor_version(spec) or 0}.*"
+    return all(SpecifierSet(each).contains(version, prereleases=True) for each in (OLDEST, wanted))
+
+
+@functools.cache
+def minor_version(command: str) -> str:
+    """Return a Python's version as in `3.12`: from its name, or else by asking it. Empty if it is not here."""
+    if named := re.fullmatch(r"[a-z]+(3\.\d+)[a-z]*", os.path.basename(command)):
+        return named[1]
+    ask = [command, "-IS", "-c", "import sys; print('%d.%d' % sys.version_info[:2])"]
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        said = subprocess.check_output(ask, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=_SECONDS)
+        return "".join(re.findall(r"^\d+\.\d+$", said.decode(errors="replace"), re.MULTILINE)[-1:])
+    return ""
+
+
+def describe(spec: str) -> str:
+    """Return an entry of `python` for a message."""
+    return spec if is_range(spec) else f"{spec} ({minor_version(spec) or 'which is not here'})"
 
 
 def choose(platform: Platform, root: Path) -> Inventory:

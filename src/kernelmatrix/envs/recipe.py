@@ -6,7 +6,7 @@ import hashlib
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,12 @@ from packaging.utils import canonicalize_name
 
 from ..config import Matrix, Platform, Step
 from ..config.files import read_toml
-from ..config.platforms import FRAMEWORKS, requirement
+from ..config.platforms import requirement
 from ..model import codec
-from . import pins, pip_settings, twins
+from . import build_inputs, local_paths, pins, pip_settings, twins
 from .inventory import Inventory
+from .local_paths import LocalPackage, content
 from .pip_settings import Sources
-from .venv import Venv
 
 # The versions that the worker side is tested with.
 TEST_TOOLS = {"pytest": ">=8,<10", "pytest-xdist": ">=3.5,<4"}
@@ -31,7 +31,6 @@ _PYTORCH_INDEX = "https://download.pytorch.org/whl/"
 _BUILD_TAG = re.compile(r"cpu|xpu|cu\d+|rocm[\d.]+")
 _METADATA = ("pyproject.toml", "setup.py", "setup.cfg")
 _NATIVE = re.compile(r"\.(c|cc|cpp|cxx|cu|cuh|h|hpp|hip|pyx|pxd|rs|cmake)$|^(CMakeLists\.txt|meson\.build|Makefile)$")
-_NOT_SOURCE = re.compile(r"\..*|build|dist|node_modules|__pycache__|.*\.egg-info")
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,20 @@ class Recipe:
             (self.extras, self.matrix.checkouts),
             [list(_local_inputs(step, self.matrix)) for step in self.steps],
             list(_metadata(root)) if self.project else (),
+            [content(path) for path in self.linked_files()],
         )
+
+    def linked_files(self) -> Iterator[Path]:
+        """Yield the files in each `find-links` folder inside the project. A new build there may keep its version."""
+        root = self.matrix.root
+        environs = ({**os.environ, **self.platform.env, **self.sources.env}, *(step.env for step in self.steps))
+        links = [link for environ in environs for link in environ.get("UV_FIND_LINKS", "").split(",")]
+        files = (*self.platform.constraints, *(file for step in self.steps for file in step.requirement_files))
+        links += (line.portable.removeprefix("--find-links ") for line in pins.read_lines(files) if line.text[0] == "-")
+        for link in dict.fromkeys(filter(None, links)):
+            folder = Path(os.path.realpath(root / local_paths.path_of_url(link)))
+            if folder.is_relative_to(root.resolve()):
+                yield from sorted((*folder.glob("*.whl"), *folder.glob("*.tar.gz")))
 
     def _standing_constraints(self) -> list[Path]:
         """Those in the user's own pip or uv settings."""
@@ -69,26 +81,37 @@ class Recipe:
     def native_fingerprint(self) -> str:
         """An editable install follows Python files by itself, but not compiled ones."""
         steps = (*self.steps, *([self.project] if self.project else []))
-        folders = [self.matrix.root / each[3:].partition("[")[0] for step in steps for each in editables(step)]
+        patterns = [local.path for step in steps for local in local_packages(step) if local.editable]
+        folders = [folder for pattern in patterns for folder in local_paths.matching(pattern, self.matrix.root)]
         return _digest([_native_sources(folder, self.matrix) for folder in folders])
 
-    def build_conditions(self, step: Step, venv: Venv) -> str:
-        """All that may make two builds of one commit differ."""
+    def build_conditions(self, step: Step, mentioned: Collection[str], build_requirements: Sequence[str]) -> str:
+        """Return a digest of all that may make two builds of one commit differ."""
         target = self.platform.targets[0].runs_on
-        # Such as GPU_ARCHS and TORCH_CUDA_ARCH_LIST. Without them, a build goes by the device that it finds.
-        ambient = {name: value for name, value in os.environ.items() if re.search(r"(^|_)ARCHS?(_|$)", name)}
+        # Without a variable such as GPU_ARCHS, a build goes by the device that it finds.
         devices = [each.name for each in self.platform.targets] if target.kind != "cpu" else []
-        beside = [path.name for name in FRAMEWORKS for path in venv.site.glob(f"*{name}*.dist-info")]
-        beside += [each.version for name in self.platform.inherit for each in self.base.providers(name)]
         return _digest(
             (self.base.markers["python_version"], os.uname().sysname, os.uname().machine, devices),
-            sorted({**ambient, **self.platform.env, **step.env}.items()),
-            sorted(beside) if step.no_build_isolation else None,
+            sorted({**dict(build_inputs.variables(os.environ, mentioned)), **self.platform.env, **step.env}.items()),
+            (step.no_build_isolation, sorted(build_requirements)),
         )
+
+    def shell_fingerprint(self, mentioned: Collection[str]) -> str:
+        """Return a digest of the shell's variables that builds read, if this recipe builds anything."""
+        builds = mentioned or self.project or any(step.command or local_packages(step) for step in self.steps)
+        shell = {name: value for name, value in os.environ.items() if name not in self.platform.env}
+        return _digest(build_inputs.variables(shell, mentioned) if builds else ())
+
+    def origins_fingerprint(self, origins: Iterable[Path]) -> str:
+        """Return a digest of the local files that packages came from in some other way than by `packages`."""
+        root = self.matrix.root
+        local = (package for step in self.steps for package in local_packages(step))
+        named = {path.resolve() for package in local for path in local_paths.matching(package.path, root)}
+        return _digest(local_paths.contents((path for path in origins if path not in named), self.matrix.results))
 
 
 def editables(step: Step) -> list[str]:
-    return [package for package in step.packages if package.startswith("-e ")]
+    return [f"-e {local.path}{local.after}" for local in local_packages(step) if local.editable]
 
 
 def prepare(matrix: Matrix, platform: Platform, base: Inventory) -> Recipe:
@@ -161,47 +184,45 @@ def _metadata(folder: Path) -> Iterator[Any]:
             yield repr([toml.get(key) for key in ("project", "build-system")])
             yield repr([toml.get("tool", {}).get(key) for key in builders])
         else:
-            yield _content(folder / name)
-    yield [_content(path) for path in sorted(folder.glob("requirements*.txt"))]
+            yield content(folder / name)
+    yield [content(path) for path in sorted(folder.glob("requirements*.txt"))]
+
+
+def local_packages(step: Step) -> list[LocalPackage]:
+    """Return the paths that a step installs from, also through its requirements files."""
+    listed = (line.text for line in pins.read_lines(step.requirement_files))
+    return list(filter(None, map(local_paths.parse, (*step.packages, *listed))))
+
+
+def command_inputs(step: Step, matrix: Matrix) -> Iterator[Path]:
+    """Yield the files that a command's `inputs` and its own words name. Of a folder in its words, only the wheels."""
+    for word in re.split(r"""[\s'"=;&|<>()]+""", " ".join(step.command)):
+        if word and not os.path.isabs(word):
+            for path in local_paths.matching(word, matrix.root):
+                yield from sorted(path.glob("*.whl")) if path.is_dir() else [path]
+    for pattern in step.inputs or ():
+        for path in local_paths.matching(pattern, matrix.root):
+            yield from (path, *local_paths.files_under(path, matrix.results))
 
 
 def _local_inputs(step: Step, matrix: Matrix) -> Iterator[Any]:
     """The contents of the files and folders that a step names."""
-    for word in " ".join(step.command).split():
-        yield _content(matrix.root / word) if not os.path.isabs(word) else ""
-    if step.command:  # there is no telling what it compiles
+    yield [content(path) for path in command_inputs(step, matrix)]
+    if step.command and step.inputs is None:  # there is no telling what it compiles
         yield _native_sources(matrix.root, matrix)
+    yield [line.text for line in pins.read_lines(step.requirement_files)]
     for package in step.packages:
-        path = matrix.root / re.sub(r"^-[er] +|^[\w.-]+ *@ *(file:(//)?)?|\[.*\]$", "", package)
-        if package.startswith("-r "):
-            yield [line.text for line in pins.read_lines([path])] if os.path.isfile(path) else ""
-        elif package.startswith("-e "):
-            yield list(_metadata(path))
-        elif package.startswith(".") or "/" in package or package.endswith(".whl"):
-            yield [_content(each) for each in (path, *_files(path, matrix))]
+        if package.startswith("-r ") and package.endswith(".toml"):
+            yield list(_metadata((matrix.root / package[3:].strip()).parent))
+    for local in local_packages(step):
+        paths = local_paths.matching(local.path, matrix.root)
+        yield (
+            [list(_metadata(path)) for path in paths] if local.editable else local_paths.contents(paths, matrix.results)
+        )
 
 
 def _native_sources(folder: Path, matrix: Matrix) -> list[str]:
-    return [_content(path) for path in _files(folder, matrix) if _NATIVE.search(path.name)]
-
-
-def _files(folder: Path, matrix: Matrix) -> Iterator[Path]:
-    for parent, folders, names in os.walk(folder):
-        if "pyvenv.cfg" in names or Path(parent) == matrix.results:
-            folders.clear()
-            continue
-        folders[:] = sorted(name for name in folders if not _NOT_SOURCE.fullmatch(name))
-        yield from (Path(parent, name) for name in sorted(names))
-
-
-def _content(path: Path) -> str:
-    if not os.path.isfile(path):
-        return ""
-    digest = hashlib.sha256(os.fsencode(path))
-    with path.open("rb") as file:
-        while chunk := file.read(1 << 20):
-            digest.update(chunk)
-    return digest.hexdigest()
+    return [content(path) for path in local_paths.files_under(folder, matrix.results) if _NATIVE.search(path.name)]
 
 
 def _digest(*parts: Any) -> str:

@@ -46,7 +46,9 @@ def out_of_reach(said: str) -> bool:
 
 def pythons(platform: Platform) -> list[str]:
     """The versions that its environment may have, the preferred ones first and else the oldest."""
-    specs = platform.python or (interpreter.OLDEST,)
+    # A path that only some container has says nothing of its version here.
+    known = [spec for spec in platform.python if interpreter.is_range(spec) or interpreter.minor_version(spec)]
+    specs = known or [interpreter.OLDEST]
     fitting = (
         f"3.{minor}"
         for spec in specs

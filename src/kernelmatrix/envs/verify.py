@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from fnmatch import fnmatch
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -81,10 +82,10 @@ def _mismatch(name: str, message: str) -> Finding:
 
 
 def _python(platform: Platform, inventory: Inventory) -> Iterator[Finding]:
-    if platform.python and not any(interpreter.accepts(spec, inventory.version) for spec in platform.python):
-        yield _mismatch(
-            "python", f"this is {inventory.version}, but {platform.name} needs {' or '.join(platform.python)}"
-        )
+    if not platform.python or any(interpreter.accepts(spec, inventory.version) for spec in platform.python):
+        return
+    needed = " or ".join(map(interpreter.describe, platform.python))
+    yield _mismatch("python", f"this is {inventory.version}, but {platform.name} needs {needed}")
 
 
 def _absent(matrix: Matrix, platform: Platform, inventory: Inventory, in_force: Sequence[Pin]) -> Iterator[Finding]:
@@ -117,7 +118,8 @@ def _satisfies(package: Package, pin: Pin) -> bool:
         by_commit = len(git.ref) >= 7 and package.commit.startswith(git.ref.lower())
         return bool(package.commit) and (by_commit or git.ref == package.revision)
     if url := (pin.requirement.url or "").partition("#")[0]:
-        return _file_name(url) == _file_name(package.url)
+        installed = _file_name(package.url)
+        return _file_name(url) == installed or fnmatch(installed, _file_name(url))
     return package.satisfies(pin.requirement.specifier)
 
 

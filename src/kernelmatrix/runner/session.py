@@ -167,9 +167,10 @@ class _Session:
         from ..envs import build, inventory, upstreams, verify
 
         matrix, platform, venv = self._matrix, self._platform, self._request.venv
+        doubts: list[Finding] = []
         if venv:
             helpers = programs.Programs(self._progress.say, self._interrupts.wait)
-            locks.enter_context(build.in_use(venv, matrix, platform, log, helpers))
+            doubts = locks.enter_context(build.in_use(venv, matrix, platform, log, helpers))
         python, environ = venv.python if venv else self._request.python, {**self._inherited(), **platform.test_env}
         modules, unpinned = verify.guarded_modules(matrix, platform), self._request.unpinned
 
@@ -184,7 +185,9 @@ class _Session:
         findings: dict[Finding, None] = {}
         for view in (installed, *others):
             findings |= dict.fromkeys(verify.verify(matrix, platform, view, layered=bool(venv), unpinned=unpinned))
-        return installed, list(findings)
+        if status_of((), findings):  # then nothing runs, and there is no pass to doubt
+            return installed, list(findings)
+        return installed, [*doubts, *findings]
 
     def _describe(self, hardware: Hardware, installed: Inventory, findings: list[Finding]) -> None:
         from ..envs import verify

@@ -35,7 +35,7 @@ class Narrowing:
         self._session: Any = None
 
     def pytest_plugin_registered(self, plugin: object) -> None:
-        hooks = self._config.hook
+        hooks = self._config.pluginmanager.hook
         for hook, watch in (
             (hooks.pytest_collection_modifyitems, self._watch_items),
             (hooks.pytest_ignore_collect, self._watch_paths),
@@ -107,7 +107,8 @@ class Narrowing:
 
     def _own_options(self) -> list[str]:
         """Return the options of this run that the project's own code defines."""
-        definers = (self._own_file(each.function) for each in self._config.hook.pytest_addoption.get_hookimpls())
+        hook = self._config.pluginmanager.hook.pytest_addoption
+        definers = (self._own_file(implementation.function) for implementation in hook.get_hookimpls())
         source = b"".join(file.read_bytes() for file in definers if file)
         flags = (arg.partition("=")[0] for arg in self._process.plan.user_args if arg.startswith("-"))
         return [flag for flag in flags if any(os.fsencode(quote + flag + quote) in source for quote in "'\"")]

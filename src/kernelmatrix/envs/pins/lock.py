@@ -16,7 +16,7 @@ from packaging.version import InvalidVersion, Version
 from ...config import Matrix, Platform, Step
 from ...config.platforms import requirement
 from ...model.findings import Finding, Refusal
-from .. import recipe, resolver
+from .. import local_paths, recipe, resolver
 from ..inventory import spellings
 from ..programs import Programs
 from ..recipe import INTERPRETER_TOOLS, TEST_TOOLS
@@ -178,7 +178,7 @@ def _wanted(matrix: Matrix, platform: Platform, programs: Programs) -> _Wanted:
     # Another package may bring in one that is pinned to git, and the solver is not told of those.
     unnamed = Step(packages=tuple(sorted(from_git.keys() - {pin.name for pin in named_in(platform)})), env={})
     for step in (*platform.install, unnamed, *filter(None, [recipe.project_step(matrix.root, platform)])):
-        packages = list(_packages(step, matrix.root))
+        packages = list(_packages(step, matrix.root, platform))
         for package in packages:  # which grows
             needed = requirement(package)
             name = canonicalize_name(needed.name) if needed else ""
@@ -190,10 +190,12 @@ def _wanted(matrix: Matrix, platform: Platform, programs: Programs) -> _Wanted:
     return wanted
 
 
-def _packages(step: Step, root: Path) -> Iterator[str]:
+def _packages(step: Step, root: Path, platform: Platform) -> Iterator[str]:
     """Requirements, with a local project's own in its place where they can be read."""
     files = (re.sub(r"\s--[a-z].*", "", line.text) for line in read_lines(step.requirement_files))
-    for package in (*step.packages, *files):
+    python = resolver.pythons(platform)[0]
+    named = (entry for package in step.packages for entry in local_paths.expand(package, root, python, platform.name))
+    for package in (*named, *files):
         if package.startswith("-r ") and not package.endswith(".toml"):
             continue
         path, _, extras = re.sub(r"^-[er] +|pyproject\.toml$", "", package).removesuffix("]").partition("[")
