@@ -129,6 +129,8 @@ def column(resolve, tmp_path):
         ("triton_gb_s", ("triton", "TB/s", 2, "higher")),
         ("ms_per_token", ("", "ms/token", 2000, "lower")),
         ("us per call", ("", "us", 2000, "lower")),
+        ("quant_per_token_us", ("quant_per_token", "us", 2000, "lower")),
+        ("per_group_us", ("per_group", "us", 2000, "lower")),
         ("elapsed_s", ("elapsed", "us", 2e9, "lower")),
         ("triton_s", ("triton", "us", 2e9, "lower")),
         ("mine (s)", ("mine", "us", 2e9, "lower")),

@@ -13,6 +13,10 @@ PLAIN = re.compile(r"time|latency|duration|runtime|kernel|bw|bandwidth|throughpu
 DERIVED = re.compile(r"speed-?up|ratio|err(or)?|diff|std|stdd?ev|iqr|mfu|util(i[sz]ation)?|efficiency|.*%")
 _QUANTILE = re.compile(r"min|max|p\d\d")
 
+# One thing over others, as in `GB/s`, `tokens_per_second_per_gpu`, `tokensPerSec` and `(per second)`.
+_PER = r"(?: ?/ ?|(?i:[ _-]per[ _-]|(?<![^(\[])per[ _-])|(?<=[a-z])Per(?=[A-Z]))"
+_QUOTIENT = re.compile(rf"(?<![^\W_])[^\W_]*?(?:{_PER}(?:(?!Per[A-Z])[^\W_])+)+")
+
 # `elapsed_s` is a time and `tok_s` is a rate. These words tell which a name is.
 _TIMED = re.compile(
     r"(wall|run|cpu|gpu)?time|latency|duration|elapsed|wall|ttft|tpot|compile|warmup|fwd|bwd|forward|backward"
@@ -20,7 +24,7 @@ _TIMED = re.compile(
 )
 _STATISTIC = re.compile(rf"avg|average|mean|median|total|{_QUANTILE.pattern}")
 _RATE = re.compile(r"throughput|bandwidth|bw|rate|speed")
-_COUNTED = re.compile(r"[kmg]?(tok|token|sample|item|elem|element|img|image|req|request|op|byte)s?")
+_COUNTED = re.compile(r"[kmg]?(tok|token|sample|item|elem|element|img|image|req|request|op|byte)s")
 
 
 @dataclass(frozen=True)
@@ -41,10 +45,6 @@ class Column:
 
 
 def words_of(name: str) -> list[str]:
-    """Split a column's name. A unit stays one word: `tokens_per_second` is `tokens/second`."""
-    name = re.sub(r"(?i)[\s_-]+per[\s_-]+|\s*/\s*", "/", name)
-    name = re.sub(r"(?i)(?<![^(\[])per[\s_-]+", "/", name)
-    name = re.sub(r"(?<=[a-z])Per(?=[A-Z])", "/", name)
     return [word for word in re.split(r"[\s_()\[\]]+", name) if word]
 
 
@@ -61,10 +61,11 @@ def read(name: str, declared_unit: str) -> Column | None:
 
     `triton (ms)` is triton's time. `declared_unit` settles a name that could be a time or a rate.
     """
+    for found in _QUOTIENT.finditer(name):
+        unit = re.sub(_PER, "/", found[0])
+        if units.direction(unit) or _is_unit(unit.partition("/")[0]):
+            return Column.of(unit, words_of(f"{name[: found.start()]} {name[found.end() :]}"))
     words = words_of(name)
-    for index, word in enumerate(words):
-        if "/" in word and (units.direction(word) or _is_unit(word.partition("/")[0])):
-            return Column.of(word, [*words[:index], *words[index + 1 :]])
     for size in (2, 1):  # as in gb_s
         last, first = "_".join(words[-size:]), "_".join(words[:size])
         if _is_unit(last) and words != ["s"]:
