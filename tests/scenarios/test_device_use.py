@@ -13,6 +13,7 @@ WAYS = {
     "preload": "preload = 'jax'",
     "isolate": "isolate = 'file'",
 }
+ON_CPU = "lambda monkeypatch: monkeypatch.setattr(jax.config, 'jax_default_device', 'cpu')"
 COMPUTING = """
     import jax
     @pytest.mark.parametrize("n", range(6))
@@ -71,6 +72,7 @@ def test_a_process_that_computes_on_the_cpu_passes_no_test(tpus, way):
     [
         ("os.environ['JAX_PLATFORMS'] = 'cpu'", "JAX_PLATFORMS is cpu"),
         ("import jax; jax.config.jax_default_device = 'cpu'", "jax_default_device is the CPU"),
+        (f"import jax; on_cpu = pytest.fixture(autouse=True)({ON_CPU})", "jax_default_device is the CPU"),
         ("os.environ['CHIP'] = 'TPU v4'", "computed on v4"),
     ],
 )
@@ -86,7 +88,7 @@ def test_the_one_worker_that_is_wrong_is_named(tpus, setting, said):
 def test_a_script_confirms_its_device_too(tpus):
     tpus.configure("[suites.main]\nscripts = '*.py'", TPU)
     tpus.write("right.py", "import jax; jax.devices()")
-    tpus.write("wrong.py", "import os; os.environ['JAX_PLATFORMS'] = 'cpu'\nimport jax; jax.devices(); exit(0)")
+    tpus.write("wrong.py", "import os; os.environ['JAX_PLATFORMS'] = 'cpu'\nimport jax; jax.devices(); os._exit(0)")
     run = tpus.run(platform="gpu")
     assert run.status == 3 and run.outcomes == {"right.py": "passed", "wrong.py": "not_run"}
 
@@ -150,6 +152,7 @@ KERNEL = """
         globals()["tl"] = tl
         @triton.jit
         def one(pointer): tl.store(pointer, 1)
+        globals()["kernel"] = one
         one[(1,)](torch.zeros(1))
 """
 
@@ -160,9 +163,10 @@ def test_real_frameworks_on_the_cpu_of_a_gpu_session(real_project, machine):
     real_project.tests("import jax\ndef test_jax(): jax.numpy.ones(1)", "tests/test_jax.py")
     real_project.tests(KERNEL + "\n    os.environ['TRITON_INTERPRET'] = '1'\n    def test_triton(): launch()")
     own = "\n    def test_interpreter(monkeypatch): monkeypatch.setenv('TRITON_INTERPRET', '1'); launch()"
+    own += "\n    def test_innocent(): kernel[(1,)](sys.modules['torch'].zeros(1))"
     real_project.tests(KERNEL + own, "tests/test_own.py")
     run = real_project.run(platform="gpu")
-    assert run.outcomes == {"test_jax": "not_run", "test_triton": "not_run", "test_interpreter": "passed"}
+    assert {name for name, outcome in run.outcomes.items() if outcome != "not_run"} == {"test_interpreter"}
     assert run.finding("interpreted")["subject"] == "tests/test_own.py::test_interpreter"
     assert "TRITON_INTERPRET is set" in run.output and "torch.cuda.is_available() is False" in run.output
 

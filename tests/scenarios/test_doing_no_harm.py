@@ -50,6 +50,14 @@ def test_a_listing_names_scripts_and_runs_none(project, suites, args, addopts):
     assert run.status == 4 and "bench.py" in run.output and project.notes == []
 
 
+def test_a_listing_that_only_pytest_knows_of_runs_no_script(project):
+    project.configure(SUITE + '[suites.programs]\nscripts = "bench.py"')
+    project.write("pytest.ini", "[pytest]\naddopts = --co")
+    project.tests("def test_it(): note('test')")
+    project.tests("note('script')", "bench.py")
+    assert project.run().status == 4 and project.notes == []
+
+
 @pytest.mark.parametrize("label", ["gpu-🚀", "yes", "1.10", "a: b # c", "line\u2028break", "*star"])
 def test_a_runners_label_stays_text_in_the_gitlab_pipeline(project, label):
     project.configure(platforms=CPU + f"runner = ['{label}']")
@@ -73,8 +81,10 @@ LONG = "9" * 10_000
         ("a" + ".a" * 50_000 + " = 1", "", "over 50 parts"),
         ("[a" + ' . "b c"' * 50_000 + "]", "", "over 50 parts"),
         ("env = { a" + ".'a'" * 50_000 + " = 1 }", "", "over 50 parts"),
+        ("".join(f"[t{n}{'.a' * 40}]\n" for n in range(20_000)), "", "over 500,000 dots"),
+        (f"timeout = 0x{'f' * 10_000}", "", "a number of over 100 digits"),
     ],
-    ids=["pin", "range", "marker", "step", "python", "command", "key", "table", "inline"],
+    ids=["pin", "range", "marker", "step", "python", "command", "key", "table", "inline", "many keys", "hexadecimal"],
 )
 def test_input_past_a_limit_is_refused_with_a_message(project, settings, pins, said):
     project.configure(platforms=CPU + f"constraints = 'pins.txt'\n{settings}")

@@ -43,6 +43,19 @@ def test_a_retry_does_not_excuse_a_teardown_that_crashes_or_prints_a_failure(pro
     assert run.status == 1 and run.finding("teardown_failed")["subject"] == "tests/test_it.py::check"
 
 
+def test_several_failures_in_one_teardown_are_not_excused_in_a_script_either(project):
+    project.configure(SUITE + "[suites.programs]\nscripts = 'tests/test_it.py'")
+    project.tests("""
+        @pytest.fixture(scope="module")
+        def pool(request):
+            for _ in range(2): request.addfinalizer(lambda: pytest.fail("leaked"))
+        @pytest.mark.xfail(reason="r")
+        def test_it(pool): assert 0
+        if __name__ == "__main__": pytest.main([__file__])
+    """)
+    assert project.run("-n", "0").kinds == ["teardown_failed"] * 2
+
+
 def test_the_teardown_of_one_parameter_is_not_the_next_tests(project):
     project.tests("""
         @pytest.fixture(scope="module", params="ab")
@@ -105,6 +118,15 @@ REMOVING = {
         "def pytest_collection_modifyitems(items):\n yield\n del items[0]"
     ),
     "by path": "def pytest_ignore_collect(collection_path): return collection_path.name == 'test_bad.py' or None",
+    "by option": "def pytest_configure(config): config.option.keyword = 'good'",
+    "by path, in a wrapper": (
+        "import pytest\n@pytest.hookimpl(wrapper=True)\n"
+        "def pytest_ignore_collect(collection_path): return (yield) or collection_path.name == 'test_bad.py' or None"
+    ),
+    "from a report": (
+        "import pytest\n@pytest.hookimpl(hookwrapper=True)\ndef pytest_make_collect_report():\n"
+        " report = (yield).get_result()\n report.result = [each for each in report.result if each.name != 'test_bad']"
+    ),
     "by argument": "def pytest_sessionstart(session): session.config.args = ['tests/test_it.py']",
 }
 
@@ -184,6 +206,10 @@ def test_a_unittest_script_is_judged_by_what_it_ran(project):
                 for n in range(3):
                     with self.subTest(n):
                         if n: self.skipTest("too large")
+        class Outer(unittest.TestCase):
+            def test(self):
+                unittest.TextTestRunner().run(unittest.TestSuite([Passes("test"), Fails("test")]))
+                self.skipTest("later")
         def main(*names): unittest.main(defaultTest=names, exit=False)
     """
     endings = {
@@ -193,6 +219,7 @@ def test_a_unittest_script_is_judged_by_what_it_ran(project):
         "subtests": ("main('Some')", "passed"),
         "second_run": ("main('NoDevice'); main('Passes')", "passed"),
         "first_run": ("main('Fails'); main('Passes')", "failed"),
+        "inner_test": ("main('Outer')", "skipped"),
         "runner": ("unittest.TextTestRunner().run(Fails('test'))", "failed"),
     }
     project.configure("[suites.main]\nscripts = '*.py'")
@@ -218,6 +245,12 @@ def test_an_ordinary_error_after_a_launch_that_was_only_compiled_fails(real_proj
         def test_typo(launch): launch(); undefined_name
         def test_shape(launch): assert launch().shape == (9,)
         def test_broadcast(launch): launch() + torch.ones(3, device="cuda")
+        def test_types(launch): launch().float() @ torch.ones(8, device="cuda").half()
+        def test_finally(launch):
+            try: x = launch(); undefined_name
+            finally: x.tolist()
+        def test_size(launch): assert torch.arange(launch().sum()).shape == (0,)
+        def test_counts(launch): x = launch(); assert torch.repeat_interleave(x, x, 0).shape == (0,)
         def test_value(launch): assert launch().sum() == 0
         def test_index(launch): torch.ones(8, device="cuda")[launch()]
         def test_mask(launch): x = launch(); assert x[x == 0].shape == (8,)
@@ -225,5 +258,5 @@ def test_an_ordinary_error_after_a_launch_that_was_only_compiled_fails(real_proj
             with pytest.raises(RuntimeError): launch()
     """)
     outcomes = real_project.emulate("-n", "0").outcomes
-    failed = {name for name, outcome in outcomes.items() if outcome != "compiled"}
-    assert failed == {"test_typo", "test_shape", "test_broadcast"} and {outcomes[name] for name in failed} == {"failed"}
+    failed = {name: outcome for name, outcome in outcomes.items() if outcome != "compiled"}
+    assert failed == {f"test_{name}": "failed" for name in ("typo", "shape", "broadcast", "types", "finally")}

@@ -74,7 +74,7 @@ def test_an_amd_gpu_that_a_cgroup_denies_is_not_ours(find, machine, monkeypatch)
         (1, {"device_id": 0x75B3, "simd_count": 1024}, "AMD device 0x75b3", 8.0),
         (1, {"device_id": 0x74A1, "simd_count": 152, "num_xcc": 1}, "38-CU partition of AMD device 0x74a1", None),
         (1, {"device_id": 0x75B0, "simd_count": 512}, "128-CU partition of AMD device 0x75b0", None),
-        (2, {"device_id": 0x74A2, "simd_count": 80, "unique_id": 7}, "20-CU partition of AMD device 0x74a2", None),
+        (2, {"device_id": 0x7777, "simd_count": 80, "unique_id": 7}, "20-CU partition of AMD device 0x7777", None),
     ],
 )
 def test_only_a_whole_amd_card_has_its_name_and_peaks(machine, nodes, properties, name, bandwidth):

@@ -19,7 +19,9 @@ _SIMDS_IN_A_COMPUTE_UNIT = 4
 _WHOLE_CARDS = {
     0x74A0: (6, 228),  # MI300A
     0x74A1: (8, 304),  # MI300X
+    0x74A2: (4, 80),  # MI308X
     0x74A5: (8, 304),  # MI325X
+    0x74A9: (8, 304),  # MI300X HF
     0x74B5: (8, 304),  # MI300X, as a virtual function
     0x75A0: (8, 256),  # MI350X
     0x75A3: (8, 256),  # MI355X

@@ -102,6 +102,7 @@ class Configured(Event):
     options: tuple[str, ...] = ()  # the rest of it
     last_failed: tuple[str, ...] | None = None
     by_expression: bool = False  # -k or -m
+    listing: bool = False  # pytest only lists things, whoever asked for that
     maxfail: int = 0
     coverage: bool = False
     junit: str = ""  # where --junitxml asks for a copy

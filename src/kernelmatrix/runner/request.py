@@ -80,7 +80,8 @@ class Request:
 
     @property
     def listing(self) -> bool:
-        return any(arg.partition("=")[0] in _LISTINGS for arg in self.all_pytest_args)
+        flags = (arg.partition("=")[0] for arg in self.all_pytest_args)
+        return any(flag in _LISTINGS or re.fullmatch(r"-[qvxs]*[hV][qvxs]*", flag) for flag in flags)
 
     @property
     def verbose(self) -> bool:

@@ -96,7 +96,7 @@ class SuiteRun:
             left = self.plan.left_to_others({each: each for each in scripts})
             scripts = [each for each in scripts if each not in left]
             self._settle_scope(whole, tuple(scripts), left)
-            if not self._request.listing:
+            if not (self._request.listing or told.listing):
                 yield from self._split(whole, scripts)
             elif scripts:
                 self.summaries.append("\n".join(scripts))

@@ -39,13 +39,32 @@ class DeviceCheck:
         self._process = process
         self._target = process.plan.platform.target
         self._reported: set[_Sighting] = set()
-        self._started: dict[str, _Sighting] = {}  # a framework keeps the device that it has started on
+        self._torch_started: _Sighting | None = None  # torch keeps the device that it has started on
+        self._imposed: dict[str, str] = {}  # by framework: a setting that keeps it off the device, not the test's own
         self._launches = attempt.launches.copy()
+        attempt.on_launch = self._note_launch
+
+    def note_settings(self) -> None:
+        """Note the settings that are in force around a test's body: those of conftests and of its fixtures."""
+        if self._target.runs_on.kind == "cpu":
+            return
+        for backend in ("triton", "pallas"):
+            if setting := interpret.turned_on_by(backend):
+                self._imposed[backend] = f"{setting} is set"
+        default = getattr(getattr(frameworks.imported("jax"), "config", None), "jax_default_device", None)
+        if getattr(default, "platform", default) == "cpu":
+            self._imposed["jax"] = "jax_default_device is the CPU"
+
+    def _note_launch(self, backend: str) -> None:
+        if backend == "triton" and not interpret.interpreting():
+            self._imposed.setdefault(backend, "TRITON_INTERPRET was set when the kernel was imported")
 
     def after_test(self, test_id: str) -> str:
         """Look again. Return why this test did not run on the session's device, or nothing if it did."""
-        sightings = [self._once("torch", self._torch), self._once("jax", self._jax), self._jax_default_device()]
-        sightings += self._interpreters(test_id)
+        self.note_settings()
+        self._torch_started = self._torch_started or _ask("torch", self._torch)
+        sightings = [self._torch_started, _ask("jax", self._jax), *self._interpreters(test_id)]
+        self._imposed.clear()
         errors = [self._report(sighting) for sighting in sightings if sighting]
         return next(filter(None, errors), "")
 
@@ -53,19 +72,13 @@ class DeviceCheck:
         """Ask what cannot be asked while a later test might still fork or change a setting. Return any error."""
         sightings = []
         with contextlib.suppress(Exception):  # a test has left a mock in its place
-            if "torch" not in self._started and frameworks.imported("torch"):
+            if not self._torch_started and frameworks.imported("torch"):
                 sightings.append(self._torch_on_the_host())
-            if "jax" not in self._started and frameworks.imported("jax") and not frameworks.jax_bridge():
+            if frameworks.imported("jax") and not frameworks.jax_bridge():
+                self.note_settings()
                 sightings.append(self._jax_backend())  # this release has no way to say whether it has started
         errors = [self._report(sighting) for sighting in sightings]
         return next(filter(None, errors), "")
-
-    def _once(self, framework: str, look: Callable[[], _Sighting | None]) -> _Sighting | None:
-        if framework not in self._started and frameworks.imported(framework):
-            with contextlib.suppress(Exception):  # a mock, or a poisoned device, which has its own report
-                if sighting := look():
-                    self._started[framework] = sighting
-        return self._started.get(framework)
 
     def _report(self, sighting: _Sighting) -> str:
         """Journal a sighting the first time. Return its problem, if that is an error."""
@@ -119,7 +132,7 @@ class DeviceCheck:
         """Tests need not use the GPU. But if torch cannot find it, those that ask for it have fallen back."""
         use = DeviceUse("torch", "cpu")
         api: Any = getattr(frameworks.imported("torch"), self._target.device, None)
-        if self._target.runs_on.kind == "gpu" and _is_torchs_own(api, "is_available") and not api.is_available():
+        if self._target.runs_on.kind == "gpu" and hasattr(api, "is_available") and not api.is_available():
             return self._elsewhere(use, "the CPU", f"torch.{self._target.device}.is_available() is False there")
         return _Sighting(use)
 
@@ -139,16 +152,9 @@ class DeviceCheck:
             return self._elsewhere(use, platform, f"JAX_PLATFORMS is {os.environ.get('JAX_PLATFORMS', 'not set')}")
         if (arch := _jax_arch(device)) and arch != target.arch:
             return self._elsewhere(use, arch)
+        if "jax" in self._imposed:  # all work goes to the CPU, though the accelerator is the first backend
+            return self._elsewhere(DeviceUse("jax", "cpu"), "cpu", self._imposed["jax"])
         return _Sighting(use)
-
-    def _jax_default_device(self) -> _Sighting | None:
-        """A conftest can send all work to the CPU, though the accelerator is JAX's first backend."""
-        if "jax" not in self._started or self._target.runs_on.kind == "cpu":
-            return None
-        default = getattr(getattr(frameworks.imported("jax"), "config", None), "jax_default_device", None)
-        if getattr(default, "platform", default) != "cpu":
-            return None
-        return self._elsewhere(DeviceUse("jax", "cpu"), "cpu", "jax_default_device is the CPU")
 
     # Kernels
 
@@ -169,11 +175,18 @@ class DeviceCheck:
             return _Sighting(use, f"triton compiled for {min(others)}, and not for {target.name}")
         if backend in target.interpreted or backend not in target.backends:
             return self._emulated(use)
-        if setting := interpret.turned_on_by(backend):
-            return self._elsewhere(use, "its interpreter", f"{setting} is set")
+        if backend in self._imposed:
+            return self._elsewhere(use, "its interpreter", self._imposed[backend])
         message = f"ran {backend} kernels in an interpreter, and not on {target.name}"  # as a test of that may
         self._process.record(Found(Finding("interpreted", "warning", test_id, message)))
         return _Sighting(use)
+
+
+def _ask(framework: str, look: Callable[[], _Sighting | None]) -> _Sighting | None:
+    if frameworks.imported(framework):
+        with contextlib.suppress(Exception):  # a mock, or a poisoned device, which has its own report
+            return look()
+    return None
 
 
 def _is_torchs_own(api: object, name: str) -> bool:

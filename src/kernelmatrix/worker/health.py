@@ -20,6 +20,8 @@ _FATAL = re.compile(
     r"|HSA_STATUS_ERROR_(MEMORY_FAULT|MEMORY_APERTURE_VIOLATION|EXCEPTION|ILLEGAL_INSTRUCTION)",
     re.IGNORECASE,
 )
+# By name, because a script may have neither pytest nor unittest.
+_NOT_FAILURES = {"Skipped", "SkipTest", "XFailed", "Exit", "KeyboardInterrupt", "GeneratorExit", "Shortfall"}
 
 
 def causes(error: BaseException | None, *, implicit: bool = True) -> Iterator[BaseException]:
@@ -29,6 +31,13 @@ def causes(error: BaseException | None, *, implicit: bool = True) -> Iterator[Ba
         seen.add(id(error))
         yield error
         error = error.__cause__ or (error.__context__ if implicit else None)
+
+
+def is_failure(error: BaseException) -> bool:
+    """Whether pytest counts this exception as a failure, and not as a skip or a request to stop."""
+    if any(kind.__name__ == "BaseExceptionGroup" for kind in type(error).__mro__):  # or its backport
+        return any(map(is_failure, error.exceptions))  # type: ignore[attr-defined]
+    return _NOT_FAILURES.isdisjoint(kind.__name__ for kind in type(error).__mro__)
 
 
 def fatal_error(error: BaseException | None) -> str | None:

@@ -93,7 +93,7 @@ def _count(backend: str, owner: object, name: str) -> None:
         @functools.wraps(launch)
         def counted(*args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
-            attempt.launches[backend] += 1
+            attempt.count_launch(backend)
             return launch(*args, **kwargs)
 
         setattr(owner, name, counted)

@@ -17,7 +17,7 @@ from ..model.events import Finished, Found, Requested
 from ..model.findings import not_timed
 from ..model.results import Benchmark, Outcome
 from ..model.text import clip
-from . import health, private, retries
+from . import health, private
 from .bench import from_pytest_benchmark
 from .devices import DeviceCheck
 from .drift.plugin import BLAMED
@@ -28,11 +28,11 @@ from .leaks import Leaks
 from .markers import INSTEAD_OF_SKIPPED, Markers, own_timeout
 from .own_imports import OwnImports
 from .process import DETAIL_LIMIT, Process
+from .retries import Retries
 from .teardowns import Teardowns
 
 # Triton's compiler raises only this. It prints the cause, and then buries it under the kernel's IR.
 _MUTE_COMPILER, _DIAGNOSTICS = "PassManager::run failed", [r"(?i)\berror: |Assertion .* failed"]
-_NOT_FAILED = (Outcome.PASSED, Outcome.SKIPPED)
 _now = time.monotonic  # before a test freezes time
 
 
@@ -47,15 +47,19 @@ class _Attempt:
     logged: set[str] = field(default_factory=set)
     launches: Counter[str] = field(default_factory=emulation.launches.copy)  # before it
     troubled: bool = False
+    first_was_excused: bool | None = None  # its first error was a known gap or an expected failure
     poison: str | None = None
 
 
 class Outcomes:
-    def __init__(self, process: Process, markers: Markers, leaks: Leaks, teardowns: Teardowns) -> None:
+    def __init__(
+        self, process: Process, markers: Markers, leaks: Leaks, teardowns: Teardowns, retries: Retries
+    ) -> None:
         self._process = process
         self._markers = markers
         self._leaks = leaks
         self._teardowns = teardowns
+        self._retries = retries
         self._devices = DeviceCheck(process)
         self._own_imports = OwnImports(process)
         self._attempt = _Attempt(0, 0)
@@ -64,7 +68,10 @@ class Outcomes:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         process, started = self._process, _now()
-        offset = process.enter("test", item.nodeid, own_timeout(item), self._markers.of(item).gaps)
+        gaps = self._markers.of(item).gaps
+        if any(gap.outcomes != ("failed",) for gap in gaps):  # it may end this process, and be excused
+            self._devices.after_last_test()
+        offset = process.enter("test", item.nodeid, own_timeout(item), gaps)
         self._attempt = _Attempt(offset, offset)
         handlers, threads = private.exit_handlers(), threading.active_count()
         quiet = contextlib.nullcontext() if process.plan.attached else private.muted_terminal(item.config)
@@ -96,9 +103,13 @@ class Outcomes:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         attempt = self._attempt
+        if report.when == "setup":
+            self._devices.note_settings()
         if call.excinfo:
             setattr(report, ERROR, clip(health.describe(call.excinfo.value), DETAIL_LIMIT))
             attempt.poison = attempt.poison or health.fatal_error(call.excinfo.value)
+            if attempt.first_was_excused is None:
+                attempt.first_was_excused = hasattr(report, "wasxfail")
             attempt.troubled |= report.failed or hasattr(report, "wasxfail")
         # Captured logging joins the rest of the output, where the failure patterns see it.
         self._log_sections(report)
@@ -107,6 +118,7 @@ class Outcomes:
         self._teardowns.poisoned = bool(attempt.poison)
         if report.when == "teardown" and self._process.is_a_fork:  # of pytest-forked, so only it has seen the device
             self._devices.after_test(item.nodeid)
+            self._devices.after_last_test()
             self._own_imports.report()
         return report
 
@@ -136,9 +148,13 @@ class Outcomes:
         if outcome is Outcome.PASSED and (line := process.failing_line(self._attempt.scanned)):
             outcome, reason = Outcome.FAILED, line
         detail = "\n\n".join(report.longreprtext for report in telling)
-        if outcome in _NOT_FAILED and (tries := retries.hidden_failure(item)):
-            outcome = Outcome.FLAKY if outcome.ran else Outcome.FAILED  # a skip takes no failure back
-            reason, detail = tries.reason, tries.detail
+        if hidden := self._retries.hidden_failure(item.nodeid, reports):
+            if outcome is Outcome.PASSED:
+                outcome, (reason, detail) = Outcome.FLAKY, hidden
+            elif outcome is Outcome.SKIPPED or (
+                outcome is Outcome.KNOWN_GAP and self._attempt.first_was_excused is False
+            ):
+                outcome, (reason, detail) = Outcome.FAILED, hidden  # neither takes a failure back
         self._own_imports.report()
         if (elsewhere := self._devices.after_test(item.nodeid)) and outcome in (Outcome.PASSED, Outcome.FLAKY):
             outcome, reason = Outcome.NOT_RUN, elsewhere

@@ -58,6 +58,7 @@ def pytest_configure(config: pytest.Config) -> None:
     options = read_options(process, config)
     selection = Selection(process, markers, manager.getplugin(_IMPORTS).names, options)
     manager.register(selection)
+    manager.register(Narrowing(process, config))
     manager.register(Session(process, selection))
     if process.role == "worker":
         private.send_to_controller(config, codec.made_printable)
@@ -77,8 +78,7 @@ def pytest_configure(config: pytest.Config) -> None:
         manager.register(Controller(process, config))
     else:
         leaks = Leaks(undo=process.plan.undo_leaks)
-        teardowns = Teardowns(process)
-        private.around_shared_teardowns(teardowns.run)
-        for plugin in (leaks, teardowns, Children(process), Retries(), Narrowing(process, config)):
+        teardowns, retries = Teardowns(process), Retries()
+        for plugin in (leaks, teardowns, Children(process), retries):
             manager.register(plugin)
-        manager.register(Outcomes(process, markers, leaks, teardowns))
+        manager.register(Outcomes(process, markers, leaks, teardowns, retries))

@@ -1,4 +1,4 @@
-"""Every use of a private API of pytest, xdist or CPython.
+"""Every use of a private API of pytest, pluggy, xdist or CPython.
 
 Tried with pytest 8.0 and 9.2, xdist 3.5 and 3.9, and Python 3.10 to 3.13.
 """
@@ -15,7 +15,7 @@ import marshal
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from types import ModuleType
@@ -68,9 +68,61 @@ def rename(item: Any, nodeid: str) -> None:
         item._nodeid = nodeid
 
 
-def replace_hook_function(implementation: Any, function: Callable[..., Any]) -> None:
-    """pluggy has no public way to see what one plugin's implementation of a hook does."""
-    implementation.function = function
+def watch_hook(
+    implementation: Any,
+    watcher: Callable[[object, dict[str, Any], Any], Callable[[Any], bool]],
+    on_alarm: Callable[[Any], None],
+) -> None:
+    """Watch one plugin's implementation of a hook, for which pluggy has no public way.
+
+    `watcher(plugin, arguments, result)` runs before the plugin's code, and the function that it returns runs after,
+    with the new result. If that returns True, `on_alarm(function)` is called. A wrapper's two halves are watched apart.
+    """
+    function = implementation.function
+
+    def watched(args: Sequence[Any], before: Any, step: Callable[[], Any]) -> Any:
+        __tracebackhide__ = True
+        check = watcher(implementation.plugin, dict(zip(implementation.argnames, args, strict=False)), before)
+        after = step()
+        if check(after):
+            on_alarm(function)
+        return after
+
+    def plain(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        return watched(args, None, lambda: function(*args, **kwargs))
+
+    def wrapper(*args: Any, **kwargs: Any) -> Generator[None, Any, Any]:
+        __tracebackhide__ = True
+        halves = function(*args, **kwargs)
+        watched(args, None, lambda: next(halves))
+        try:
+            sent = yield
+        except BaseException as error:  # noqa: BLE001 - it is passed on
+            return _finish(halves.throw, error)
+        if not implementation.hookwrapper:
+            return watched(args, sent, lambda: _finish(halves.send, sent))
+
+        def boxed() -> Any:  # the old style of wrapper gets the result in a box, and may change it there
+            return None if sent.excinfo else sent.get_result()
+
+        def second_half() -> Any:
+            _finish(halves.send, sent)
+            return boxed()
+
+        return watched(args, boxed(), second_half)
+
+    implementation.function = wrapper if implementation.wrapper or implementation.hookwrapper else plain
+
+
+def _finish(resume: Callable[[Any], object], value: Any) -> Any:
+    """Run a hook wrapper's second half, and return its result."""
+    __tracebackhide__ = True
+    try:
+        resume(value)
+    except StopIteration as done:
+        return done.value
+    raise RuntimeError("a hook wrapper yielded twice")
 
 
 def builtin_plugins() -> list[str]:

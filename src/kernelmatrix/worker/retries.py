@@ -3,83 +3,84 @@
 from __future__ import annotations
 
 import traceback
-import unittest
-from collections import Counter
 from collections.abc import Generator
 from dataclasses import dataclass, field
 from typing import Any
 
 import pytest
 
-from .health import describe
+from . import health
+
+# An attribute that we add to a report, because pytest-forked brings only reports back from its child.
+_HIDDEN = "kernelmatrix_hidden_failure"
 
 
 @dataclass
-class Tries:
-    """How often each step of one test has been run, and the first failure in any of them."""
+class _Tries:
+    """The steps of one test that have been run, and the first failure in any of them."""
 
-    steps: Counter[str] = field(default_factory=Counter)
-    reason: str = ""
-    detail: str = ""
-    retried: bool = False  # a step was run again after that failure
+    steps: set[str] = field(default_factory=set)
+    failure: tuple[str, str] | None = None  # its reason and its traceback
+    retried: bool = False  # a step was run again after that
 
     def begin(self, step: str) -> None:
-        self.retried |= bool(self.reason) and self.steps[step] > 0
-        self.steps[step] += 1
+        self.retried |= self.failure is not None and step in self.steps
+        self.steps.add(step)
 
     def fail(self, error: BaseException) -> None:
-        is_failure = isinstance(error, (Exception, SystemExit, pytest.fail.Exception))
-        if is_failure and not isinstance(error, unittest.SkipTest) and not self.reason:
-            self.reason = describe(error)
-            self.detail = "".join(traceback.format_exception(error, limit=-5))
-
-
-_TRIES = pytest.StashKey[Tries]()
-
-
-def hidden_failure(item: pytest.Item) -> Tries | None:
-    """Return the test's tries if it failed and was then run again."""
-    tries = item.stash.get(_TRIES, None)
-    if tries is not None and not tries.reason:
-        del item.stash[_TRIES]  # items last as long as the session
-    return tries if tries is not None and tries.retried else None
+        if self.failure is None and health.is_failure(error):
+            self.failure = health.describe(error), "".join(traceback.format_exception(error, limit=-5))
 
 
 class Retries:
-    """The pytest plugin that counts each test's tries."""
+    """The pytest plugin that follows each test's tries. It goes by id, because a plugin may retry on a new item."""
+
+    def __init__(self) -> None:
+        self._tries: dict[str, _Tries] = {}
+
+    def hidden_failure(self, test_id: str, reports: list[pytest.TestReport]) -> tuple[str, str] | None:
+        """Return the reason and the traceback of a test's failure, if it was run again after that."""
+        tries = self._tries.get(test_id)
+        if tries is None:
+            return next(filter(None, (getattr(report, _HIDDEN, None) for report in reports)), None)
+        if tries.failure is None:  # one that has failed may yet come round again
+            del self._tries[test_id]
+        return tries.failure if tries.retried else None
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
         __tracebackhide__ = True
-        yield from _watch(item, "setup")
+        yield from self._watch(item, "setup")
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
         __tracebackhide__ = True
-        yield from _watch(item, "call")
+        yield from self._watch(item, "call")
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Item) -> Generator[None, object, object]:
         __tracebackhide__ = True
-        return (yield from _watch(pyfuncitem, "function"))
+        return (yield from self._watch(pyfuncitem, "function"))
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, Any]:
         """Teardowns, subtests and unittest's cases show their failures only here."""
         report = yield
-        if call.excinfo and _TRIES in item.stash:
-            item.stash[_TRIES].fail(call.excinfo.value)
+        if tries := self._tries.get(item.nodeid):
+            if call.excinfo:
+                tries.fail(call.excinfo.value)
+            if tries.retried:
+                setattr(report, _HIDDEN, tries.failure)
         return report
 
-
-def _watch(item: pytest.Item, step: str) -> Generator[None, Any, Any]:
-    __tracebackhide__ = True
-    if _TRIES not in item.stash:
-        item.stash[_TRIES] = Tries()
-    tries = item.stash[_TRIES]
-    tries.begin(step)
-    try:
-        return (yield)
-    except BaseException as error:
-        tries.fail(error)
-        raise
+    def _watch(self, item: pytest.Item, step: str) -> Generator[None, Any, Any]:
+        __tracebackhide__ = True
+        if item.nodeid not in self._tries:
+            self._tries[item.nodeid] = _Tries()
+        tries = self._tries[item.nodeid]
+        tries.begin(step)
+        try:
+            return (yield)
+        except BaseException as error:
+            tries.fail(error)
+            raise

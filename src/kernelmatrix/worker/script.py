@@ -6,6 +6,7 @@ import faulthandler
 import os
 import sys
 import types
+from typing import NoReturn
 
 from ..model.events import SKIP_STATUS, Interpreted, Raised, Skipping
 from ..model.results import Outcome
@@ -39,15 +40,27 @@ def main() -> None:
     test_runners, devices = TestRunners(process), DeviceCheck(process)
     when_imported("pytest", test_runners.watch_pytest)
     when_imported("unittest", test_runners.watch_unittest)
-    try:
-        _run(process)
-    finally:
+    leave = os._exit
+
+    def report() -> None:
         if not process.is_a_fork:
             OwnImports(process).report()
             for backend in attempt.launches:
                 process.emit(Interpreted(process.name, backend))
             if elsewhere := devices.after_test(process.plan.paths[0]) or devices.after_last_test():
                 process.emit(Skipping(process.name, elsewhere, Outcome.NOT_RUN))
+
+    def report_and_leave(status: int) -> NoReturn:
+        try:
+            report()
+        finally:
+            leave(status)
+
+    os._exit = report_and_leave  # scripts leave this way to skip a framework's slow shutdown
+    try:
+        _run(process)
+    finally:
+        report()
 
 
 def _run(process: Process) -> None:

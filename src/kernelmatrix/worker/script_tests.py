@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import sys
-import traceback
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 from ..model.events import Raised, Skipping
@@ -21,6 +21,16 @@ class TestRunners:
         self._process = process
         self._passed = False  # a test has, in any of the runs
         self._said_skipped = False
+        self._depth = 0  # of tests within tests: a test of a harness may run a failing suite on purpose
+        self._teardowns: Any = None
+
+    @contextlib.contextmanager
+    def _nested(self) -> Iterator[None]:
+        self._depth += 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
 
     def _conclude(self, failure: str, why_none_passed: str) -> None:
         """Tell the host after each run, because the script may leave with `os._exit`."""
@@ -43,15 +53,18 @@ class TestRunners:
         def main(args: Any = None, plugins: Any = None) -> Any:
             from .drift.plugin import Drift
             from .emulated import Emulated
+            from .teardowns import Teardowns
 
+            self._teardowns = self._teardowns or Teardowns(process)
             emulated = Emulated(process.plan.platform, process.plan.timeout)
-            plugins = [*(plugins or ()), self]
+            plugins = [*(plugins or ()), self, self._teardowns]
             if process.plan.platform.target.interpreted:
                 plugins.append(emulated)
             if watch.upstreams:
                 plugins.append(Drift(process, alone=True))
             earlier = attempt.shortfall  # each test starts afresh, and the script has one outcome
-            status = run(args, plugins)
+            with self._nested():
+                status = run(args, plugins)
             attempt.shortfall = earlier or emulated.first_shortfall
             failed = status not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
             self._conclude(f"pytest.main() returned {int(status)}" if failed else "", "pytest.main() passed no test")
@@ -67,24 +80,27 @@ class TestRunners:
         def counted_case(case: Any, result: Any = None) -> Any:
             __tracebackhide__ = True
             before = _not_passed(result)
-            returned = run_case(case, result)
-            self._passed |= isinstance(result, unittest.TestResult) and _not_passed(result) == before
+            with self._nested():
+                returned = run_case(case, result)
+            self._passed |= (
+                not self._depth and isinstance(result, unittest.TestResult) and _not_passed(result) == before
+            )
             return returned
 
         def counted_subtest(result: Any, test: Any, subtest: Any, error: Any) -> None:
-            self._passed |= error is None
+            self._passed |= error is None and self._depth == 1
             add_subtest(result, test, subtest, error)
 
         def judged_program(program: Any) -> None:
             try:
                 run_program(program)
             finally:
-                if hasattr(program, "result"):
+                if hasattr(program, "result") and not self._depth:
                     self._judge_unittest(program.result)
 
         def judged_suite(runner: Any, suite: Any) -> Any:
             result = run_suite(runner, suite)
-            if sys._getframe(1).f_globals.get("__name__") == "__main__" and not _inside_a_test(unittest):
+            if not self._depth:
                 self._judge_unittest(result)
             return result
 
@@ -103,11 +119,5 @@ class TestRunners:
 
 
 def _not_passed(result: Any) -> int:
-    kinds = ("skipped", "errors", "failures", "expectedFailures", "unexpectedSuccesses")
+    kinds = ("skipped", "errors", "failures", "unexpectedSuccesses")
     return sum(len(getattr(result, kind, ())) for kind in kinds)
-
-
-def _inside_a_test(unittest: Any) -> bool:
-    """A test of a test harness may run a failing suite on purpose."""
-    frames = (frame for frame, _ in traceback.walk_stack(None))
-    return any(isinstance(frame.f_locals.get("self"), unittest.TestCase) for frame in frames)

@@ -22,7 +22,9 @@ from .names import ImportNames
 from .process import Process
 from .scheduler import group_of, unit_of
 
-_COLLECTION_SETTINGS = ("python_", "norecursedirs", "addopts")
+_COLLECTION_SETTINGS = ("python_", "norecursedirs", "addopts", "collect_")
+_COLLECTORS = ("no:python", "no:unittest", "no:doctest")
+_LISTINGS = ("collectonly", "help", "markers", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
 _FILTERS = {
     "keyword": "-k",
     "markexpr": "-m",
@@ -43,6 +45,7 @@ def read_options(process: Process, config: pytest.Config) -> Configured:
         named.append(process.relative(Path(process.plan.root, path)) + colons + name)
     filters = [f"{flag} {value}" for key, flag in _FILTERS.items() if (value := _shown(getattr(given, key, None)))]
     filters += [f"-o {each}" for each in given.override_ini or () if each.startswith(_COLLECTION_SETTINGS)]
+    filters += [f"-p {name}" for name in given.plugins if name in _COLLECTORS]
     last_failed = _last_failed(process, config)
     return Configured(
         process.name,
@@ -51,6 +54,7 @@ def read_options(process: Process, config: pytest.Config) -> Configured:
         options=tuple(each for each in process.plan.user_args if each not in given.file_or_dir),
         last_failed=last_failed,
         by_expression=bool(given.keyword or given.markexpr),
+        listing=any(config.getoption(name, default=False) for name in _LISTINGS),
         maxfail=config.getoption("maxfail") or 0,
         junit=config.getoption("xmlpath", default=None) or "",
         coverage=config.pluginmanager.hasplugin("_cov") and not config.getoption("no_cov"),

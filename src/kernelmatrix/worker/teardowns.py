@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import functools
 import traceback
-import unittest
 from collections.abc import Callable
 
 import pytest
@@ -16,7 +15,7 @@ from ..model.events import Found, TearingDown
 from ..model.findings import Finding
 from ..model.results import suite_label
 from ..model.text import clip, first_line
-from . import health
+from . import health, private
 from .emulate import device_only
 from .process import DETAIL_LIMIT, Process
 
@@ -28,6 +27,7 @@ class Teardowns:
         self._process = process
         self._current = ""
         self.poisoned = False  # a device error has been charged to a test, and everything after it fails
+        private.around_shared_teardowns(self.run)
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         """A plugin's own kind of collector may have a teardown too."""
@@ -43,10 +43,8 @@ class Teardowns:
         was_poisoned = self.poisoned or health.check(process.plan.platform.target, thorough=False) is not None
         try:
             tear_down()
-        except (Exception, SystemExit, pytest.fail.Exception) as error:
-            if isinstance(error, (unittest.SkipTest, pytest.exit.Exception)) or was_poisoned:
-                raise
-            if device_only.explain(error, process.plan.platform):
+        except BaseException as error:
+            if was_poisoned or not health.is_failure(error) or device_only.explain(error, process.plan.platform):
                 raise
             detail = "".join(traceback.format_exception(error, limit=-5))
             self._report(name, f"{first_line(health.describe(error))}\n{clip(detail, DETAIL_LIMIT)}")

@@ -45,6 +45,7 @@ class Attempt:
         self.effort = Effort(budget=math.inf)
         self.report: Callable[[Event], None] = lambda _: None
         self.launches: Counter[str] = Counter()  # by backend, in this process
+        self.on_launch: Callable[[str], None] = lambda _: None
         self.compiled_for: set[str] = set()  # the architectures of the Triton kernels that it has launched
         self.begin()
 
@@ -55,6 +56,10 @@ class Attempt:
         self.compiled = False  # a kernel of this test has been compiled for the target
         self.may_go_on = False  # nothing that outlives the test can keep what an unchecked launch leaves
         self._deadline = _now() + timeout * _SHARE_OF_TIMEOUT if timeout else math.inf
+
+    def count_launch(self, backend: str) -> None:
+        self.launches[backend] += 1
+        self.on_launch(backend)
 
     def affords(self, seconds: float) -> bool:
         return self.spent + seconds <= self.effort.budget
@@ -84,6 +89,8 @@ class Attempt:
     def stop_if_short(self) -> None:
         __tracebackhide__ = True
         if self.shortfall:
+            if not self.shortfall.was_raised and isinstance(failure := sys.exc_info()[1], (AssertionError, NameError)):
+                raise failure  # the test has failed already, and this is its `finally`
             self._raise(self.shortfall)
 
     def warn(self, kind: str, subject: str, message: str) -> None:

@@ -35,7 +35,7 @@ def explain(error: BaseException | None, platform: PlatformPlan) -> Shortfall | 
             return None
         if isinstance(cause, Shortfall):  # a wider fixture's reaches each test that uses it
             return cause
-    if attempt.shortfall and (attempt.shortfall.was_raised or not _is_the_tests_own(error)):
+    if attempt.shortfall and not _is_the_tests_own(error, attempt.shortfall):
         return attempt.shortfall
     if not platform.target.emulated:
         return None
@@ -45,8 +45,10 @@ def explain(error: BaseException | None, platform: PlatformPlan) -> Shortfall | 
     return lacking and (attempt.shortfall or lacking)
 
 
-def _is_the_tests_own(error: BaseException | None) -> bool:
-    """Whether a test that has read nothing of what an unchecked launch left would end so on the device too."""
+def _is_the_tests_own(error: BaseException | None, shortfall: Shortfall) -> bool:
+    """Whether a test would end in this way on the device too, though emulation has fallen short."""
+    if shortfall.was_raised:  # and something caught it, so nearly any error may follow from that
+        return type(error) is NameError
     if error is None or type(error).__name__ in ("Skipped", "SkipTest"):
         return False
     if isinstance(error, SystemExit):

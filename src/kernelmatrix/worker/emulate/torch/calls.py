@@ -29,7 +29,7 @@ _READS = {
     *("item", "tolist", "numpy", "__array__", "__bool__", "__int__", "__float__", "__index__", "__contains__"),
     *("equal", "allclose", "is_nonzero", "nonzero", "unique", "masked_select"),
     # The values decide the shape of what these give, or whether they raise.
-    *("argwhere", "unique_consecutive", "bincount", "_assert_async", "__complex__"),
+    *("argwhere", "unique_consecutive", "bincount", "_assert_async", "__complex__", "__dlpack__"),
 }
 _NO_CPU_KERNEL = re.compile(
     r"not (implemented|supported) (for '|(on|for) CPU)|from the '\w*CPU' backend|CPU Generator does|Unsupported dtype"
@@ -68,9 +68,9 @@ def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return _ANSWERS[function] if args[0].is_cpu and place_of(args[0]) == DEVICE else function(*args)
     if name in _WHOLLY_OURS:
         return _WHOLLY_OURS[name](function, *args, **kwargs)
-    if attempt.shortfall and _reads_values(name, args):
-        attempt.stop_if_short()
     inputs = list(tensors_in((args, *kwargs.values())))
+    if attempt.shortfall and _reads_values(name, args, inputs):
+        attempt.stop_if_short()
     listed = name in ("tensor", "as_tensor") and args and isinstance(args[0], (tuple, list))
     source = HOST if listed else places.shared_by(inputs)
     function, args, destination = _without_device(function, name, args, kwargs)
@@ -111,31 +111,35 @@ def _gradient_moves(place: str, gradients: Any, _: object) -> Any:
         return tuple(each if each is None else _copied(each, place) for each in gradients)
 
 
-def _reads_values(name: str, args: tuple[Any, ...]) -> bool:
-    if name in ("__getitem__", "__setitem__"):  # by a mask, or by a bound that is a tensor
-        indices = args[1] if isinstance(args[1], tuple) else args[1:2]
-        bounds = [bound for index in indices if isinstance(index, slice) for bound in (index.start, index.stop)]
-        masks = [index for index in tensors_in(indices) if index.dtype == torch.bool and name == "__getitem__"]
-        return any(True for _ in tensors_in([*bounds, *masks]))
+def _reads_values(name: str, args: tuple[Any, ...], inputs: list[Any]) -> bool:
+    """Whether what follows this call depends on its tensors' values, and not only on their shapes."""
+    if name == "__get__":
+        return False
+    if any(each.ndim == 0 and not each.is_floating_point() for each in inputs):  # it may be taken for a size
+        return True
+    if name == "__getitem__":
+        return any(index.dtype == torch.bool for index in inputs[1:])
     if name == "repeat_interleave":
-        return len(list(tensors_in(args))) == len(args)
-    return name in _READS or (name == "where" and len(args) == 1)
+        return len(inputs) > 1 or len(args) == 1
+    return name in _READS or name.startswith("to_sparse") or (name == "where" and len(args) == 1)
 
 
 def _fails_for_any_values(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], error: Exception) -> bool:
-    """Whether a call fails for its shapes or types, and not for garbage. Meta tensors have no values."""
+    """Whether a call fails for its shapes or types, and not for garbage: it fails alike on zeros and on ones."""
 
-    def without_values(value: Any) -> Any:
+    def filled(value: Any, number: int) -> Any:
         if isinstance(value, (tuple, list)) and any(True for _ in tensors_in(value)):
-            return tuple(map(without_values, value))
-        return value.detach().to("meta") if isinstance(value, torch.Tensor) else value
+            return tuple(filled(item, number) for item in value)
+        return torch.full_like(value, number) if isinstance(value, torch.Tensor) else value
 
-    try:
-        function(*map(without_values, args), **{key: without_values(value) for key, value in kwargs.items()})
-    except Exception as again:  # noqa: BLE001 - it is only compared
-        needs_values = isinstance(again, NotImplementedError) or "meta" in str(again).lower()
-        return not needs_values or isinstance(error, (TypeError, NameError, AttributeError))
-    return False
+    for number in (0, 1):
+        try:
+            function(*filled(args, number), **{key: filled(value, number) for key, value in kwargs.items()})
+        except Exception as again:  # noqa: BLE001 - it is only compared
+            if first_line(str(again)) == first_line(str(error)):
+                continue
+        return False
+    return True
 
 
 def _on_device(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[Any]) -> Any:

@@ -108,7 +108,7 @@ def interpret(
 ) -> None:
     """`declared` has the arguments' types, where they are known."""
     __tracebackhide__ = True
-    attempt.launches["triton"] += 1
+    attempt.count_launch("triton")
     name, function = kernel.fn.__name__, rewrite.function_of(kernel)
     x, y, z = (*map(int, grid), 1, 1)[:3]
     # A GPU overflows in silence, often in lanes that are masked off.
