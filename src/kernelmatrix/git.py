@@ -40,7 +40,8 @@ def invocation(args: Sequence[str], settings: Mapping[str, str]) -> tuple[list[s
     The settings go in variables, so that a password in an address is never on a command line.
     """
     environ = {**clean_environ(), "GIT_TERMINAL_PROMPT": "0"}
-    for number, (key, value) in enumerate(settings.items(), int(environ.get("GIT_CONFIG_COUNT") or 0)):
+    count = environ.get("GIT_CONFIG_COUNT", "")  # of the user's own settings
+    for number, (key, value) in enumerate(settings.items(), int(count) if count.isdecimal() else 0):
         environ[f"GIT_CONFIG_KEY_{number}"] = key
         environ[f"GIT_CONFIG_VALUE_{number}"] = value
         environ["GIT_CONFIG_COUNT"] = str(number + 1)

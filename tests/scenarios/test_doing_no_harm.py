@@ -55,7 +55,7 @@ def test_a_listing_that_only_pytest_knows_of_runs_no_script(project):
     project.write("pytest.ini", "[pytest]\naddopts = --co")
     project.tests("def test_it(): note('test')")
     project.tests("note('script')", "bench.py")
-    assert project.run().status == 4 and project.notes == []
+    assert project.run("-n", "0").status == 4 and project.notes == []
 
 
 @pytest.mark.parametrize("label", ["gpu-🚀", "yes", "1.10", "a: b # c", "line\u2028break", "*star"])

@@ -16,6 +16,7 @@ def build(project, says, version="1.1.dev5"):
     """This commit's wheel, in place of the last one."""
     shutil.rmtree(project.root / "dist", ignore_errors=True)
     wheel(project.root / "dist", "km-lib", version, {"km_lib/__init__.py": f"SAYS = {says!r}"})
+    shutil.copytree(project.root / "dist", project.root.with_name("wheelhouse"), dirs_exist_ok=True)
 
 
 @pytest.fixture
@@ -71,6 +72,7 @@ def test_a_glob_must_match_one_version(library):
         "packages = './dist/*.whl'",
         "packages = '-r wheels.txt'",
         "packages = 'km-lib==1.1.dev5', env = { UV_FIND_LINKS = 'dist' }",
+        "packages = 'km-lib==1.1.dev5', env = { UV_FIND_LINKS = '../wheelhouse' }",
         "command = 'sh install.sh', inputs = []",
         "command = 'uv pip install --find-links=dist km-lib==1.1.dev5', inputs = []",
     ],
@@ -95,6 +97,40 @@ def test_a_changed_folder_is_built_anew(library, entry):
         library.write("lib/code.txt", f"SAYS = {says!r}")
         install(library, f"packages = '{entry}'")
     assert library.notes == ["first", "second"]
+
+
+SETUP = """
+    import os, pathlib, setuptools
+    pathlib.Path("src/km_lib/_build.py").write_text(f"MODE = {os.environ.get('KM_MODE', 'plain')!r}")
+    setuptools.setup(name="km-lib", version="1.1", package_dir={"": "src"}, packages=["km_lib"])
+"""
+
+
+@pytest.fixture
+def built_by_setuptools(library):
+    library.write("setup.py", SETUP)
+    library.write("src/km_lib/__init__.py", "from ._build import MODE as SAYS\nfrom . import ops")
+    library.write("src/km_lib/ops.py", "")
+    return library
+
+
+def test_setuptools_builds_afresh_and_for_the_variables_that_it_reads(built_by_setuptools):
+    project = built_by_setuptools
+    install(project, "packages = '.'")
+    project.nox("-s", "cpu", KM_MODE="fast")
+    assert project.notes == ["plain", "fast"]
+    (project.root / "src/km_lib/ops.py").unlink()
+    assert "ImportError" in project.nox("-s", "cpu", KM_MODE="fast").test("tests/test_it.py")["reason"]
+
+
+def test_the_project_is_not_installed_again_over_a_commands_build(built_by_setuptools):
+    step = "command = 'uv pip install .', inputs = 'src', env = { KM_MODE = 'fast' }"
+    assert install(built_by_setuptools, step, more="").status == 0 and built_by_setuptools.notes == ["fast"]
+
+
+def test_a_checkout_that_hides_the_installed_wheel_is_named(library):
+    library.write("km_lib/__init__.py", "SAYS = 'checkout'")
+    assert install(library, "packages = './dist/*.whl'").kinds == ["hidden_build"] and library.notes == ["checkout"]
 
 
 def test_a_command_is_run_again_when_its_inputs_change_and_is_doubted_without_any(library):
@@ -122,13 +158,18 @@ def test_an_installed_copy_that_is_not_the_checkouts_code_is_refused(project, ma
     copy.write_text("__version__ = '1.0'\nSAYS = 'old'")
     run = project.run()
     assert run.status == 3 and "differs in src/km_lib/__init__.py" in run.finding("wrong_build")["message"]
-    assert project.run("--unpinned").status == 0
+    project.configure(platforms=PLATFORM)
+    project.write("pins.txt", "km-lib>=1")
+    project.write("src/types.py", "")
+    assert project.run().finding("wrong_build")["subject"] == "km_lib" and project.run("--unpinned").status == 0
+    (project.root / "src/types.py").unlink()
     assert project.run(PYTHONPATH="src").result["imported"] == {"km_lib": ["src/km_lib"]}
 
 
 def test_an_upstream_is_built_again_for_the_variables_that_its_build_reads(project):
     up = Upstream(project)
-    (up.root / "setup.py").write_text("import os; os.environ.get('WITH_FANCY_OPS'); os.environ.get('MAX_JOBS')")
+    (up.root / "setup.py").write_text("from switches import read")
+    (up.root / "switches.py").write_text("import os; os.environ.get('WITH_FANCY_OPS'); os.environ.get('MAX_JOBS')")
     project.write("pins.txt", COMMON + up.pin(up.release("v1")))
     project.tests("def test_it(): pass")
     project.configure(platforms=PLATFORM + 'install = [{ packages = "km-up" }]\n[upstreams.up]\ndistribution = "km-up"')

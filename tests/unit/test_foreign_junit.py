@@ -52,6 +52,10 @@ def test_what_ctest_could_not_start_is_no_skip(tmp_path):
         ("<testsuites/>", 4),
         ('<testsuite><testcase name="a"/><testcase time="0"/></testsuite>', 4),
         ('<testsuite errors="1"><testcase name="a"/></testsuite>', 1),
+        ('<testsuites><testsuite errors="1"/><testcase name="a"><flakyFailure/></testcase></testsuites>', 1),
+        ('<testsuites><testsuite status="failed"/><testcase name="a"/></testsuites>', 1),
+        ('<testsuite><testcase name="a" success="False"/></testsuite>', 1),
+        ('<testsuite><testcase name="a"><testcase name="b" status="failed"/></testcase></testsuite>', 1),
     ],
 )
 def test_a_file_with_no_failing_case_need_not_pass(tmp_path, text, status):

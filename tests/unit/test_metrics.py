@@ -127,8 +127,14 @@ def column(resolve, tmp_path):
         ("throughput (per second)", ("", "/second", 2000, "higher")),
         ("GB per second", ("", "TB/s", 2, "higher")),
         ("triton_gb_s", ("triton", "TB/s", 2, "higher")),
-        ("ms_per_token", ("", "ms/token", 2000, "lower")),
-        ("us per call", ("", "us", 2000, "lower")),
+        ("ms/token", ("", "ms/token", 2000, "lower")),
+        ("us per call", ("per_call", "us", 2000, "lower")),
+        ("GB/s per GPU", ("per_GPU", "TB/s", 2, "higher")),
+        ("Time / ms", ("", "us", 2e6, "lower")),
+        ("avg/min (us)", ("avg/min", "us", 2000, "lower")),
+        ("time per step (ms)", ("per_step", "us", 2e6, "lower")),
+        ("latency_e2e_s", ("e2e", "us", 2e9, "lower")),
+        ("Speed (ms)", ("Speed", "us", 2e6, "lower")),
         ("quant_per_token_us", ("quant_per_token", "us", 2000, "lower")),
         ("per_group_us", ("per_group", "us", 2000, "lower")),
         ("elapsed_s", ("elapsed", "us", 2e9, "lower")),
@@ -141,17 +147,25 @@ def test_a_columns_unit_is_read_as_a_whole(column, name, wanted):
     assert column(name) == wanted
 
 
-@pytest.mark.parametrize("name", ["tok_s", "queries_sec", "triton_rows_s", "tokens_ms", "throughput (s)"])
+@pytest.mark.parametrize(
+    "name", ["tok_s", "queries_sec", "triton_rows_s", "tokens_per_gpu_ms", "tok_gpu_sec", "throughput (s)"]
+)
 def test_a_column_that_could_be_a_time_or_a_rate_has_to_be_declared(column, name):
     with pytest.raises(Refusal, match="could be a time or a rate; give the entry a `unit`"):
         column(name)
     assert column(name, ", unit = 'tokens/s'")[1:] == ("tokens/s", 2000, "higher")
-    assert column(name, ", unit = 's'")[3] == "lower"
+
+
+def test_only_a_name_that_counts_nothing_can_be_declared_a_time(column):
+    assert column("load_s", ", unit = 's'") == ("load", "us", 2e9, "lower")
+    for name, unit in (("tok_s", "s"), ("load_s", "ms")):
+        with pytest.raises(Refusal, match="could be a time or a rate"):
+            column(name, f", unit = '{unit}'")
 
 
 def test_a_unit_that_only_starts_like_a_known_one_is_not_that_one(column):
     with pytest.raises(Refusal, match="'TFLOPS/watt' is not a unit that says which way is better"):
-        column("TFLOPS_per_watt")
+        column("TFLOPS/watt")
 
 
 @pytest.mark.parametrize(
@@ -163,9 +177,14 @@ def test_a_unit_that_only_starts_like_a_known_one_is_not_that_one(column):
         ("markdown", "|op|latency|\n|-|-|\n|a|2 ms|\n|b|OOM|", "'OOM'"),
         ("markdown", "|op|ms|status|\n|-|-|-|\n|a|1|ok|\n|b|-|❌ failed|", "in the column 'status'"),
         ("markdown", "|op|ms|GB/s|\n|-|-|-|\n|a|1|2|\n|b|OOM|", "this row has 2"),
+        ("markdown", "|n|triton|\n|-|-|\n|1|2 ms|\n|2|CUDA OOM|", "'CUDA OOM'"),
+        ("markdown", "|status|n|ms|\n|-|-|-|\n|ok|1|2|\n|FAILED|2|-|", "'FAILED'"),
+        ("markdown", "|op|ms|\n|-|-|\n|a|1|\nUserWarning: slow\n|b|OOM|", "'OOM'"),
+        ("markdown", "|op|ms|\n|-|-|\n|a|1|\n|b|OOM|\n|---|---|", "'OOM'"),
+        ("csv", "op,ms\na,1.5\nb,none found\nc,2", "'none found' is not a number"),
         ("csv", "op,ms\na,1.5\nb,OOM", "'OOM'"),
         ("csv", "op, ms\na, 1.5\nb, out of memory", "'out of memory'"),
-        ("csv", "op,ms\na,1.5\nb,RuntimeError", "'RuntimeError' is not a number"),
+        ("csv", "op,ms\na,1.5\nb,RuntimeError", "'RuntimeError'"),
         ("csv", "op,ms\na,1.5\nnorm_us,FAILED", "'FAILED'"),
     ],
 )
@@ -173,6 +192,12 @@ def test_a_row_that_failed_is_never_dropped(read, form, text, said):
     with pytest.raises(Refusal, match=said) as refusal:
         read(f"format = '{form}'", text)
     assert refusal.value.finding.kind == "unreadable_metric"
+
+
+def test_harmless_lines_beside_a_table_are_no_rows(read):
+    wanted = {"gemm mode=fail-fast: time": 5}
+    assert read("format = 'csv'", "mode,us\nfail-fast,5\nsaved,out.csv\nAll done, failed: none") == wanted
+    assert read("format = 'markdown'", "|mode|us|\n|-|-|\n|mode|us|\n|fail-fast|5|\n|-|-|") == wanted
 
 
 def test_a_row_that_ends_in_dashes_is_a_row(read):

@@ -122,6 +122,7 @@ def test_every_file_is_accounted_for_and_only_the_same_work_replaces_a_failure(a
         ({"suite": "b"}, ["rocm (run 1)", "rocm (--suite b)"]),
         ({"pytest_options": ("--dtype", "fp32")}, ["rocm (run 1)", "rocm (--dtype fp32)"]),
         ({"outcome": "skipped"}, ["rocm (run 1)", "rocm (run 2)"]),
+        ({"outcome": "known_gap"}, ["rocm (run 1)", "rocm (run 2)"]),
         ({"outcome": "compiled"}, ["rocm (run 1)", "rocm (run 2)"]),
         ({"shard": Shard(1, 2)}, ["rocm (run 1)", "rocm (run 2)"]),
     ],
@@ -153,6 +154,23 @@ def test_a_new_attempt_replaces_an_old_one_which_stays_listed(artifacts, earlier
         assert artifacts.paths[0] in (artifacts.root.parent / "results/summary" / report).read_text()
 
 
+def test_a_skip_does_not_take_back_a_failure_that_is_no_tests(artifacts):
+    leak = (Finding("teardown_failed", "error", "t.py::pool", "leaked"),)
+    skipping = result(2)
+    skipping = replace(skipping, tests=(replace(skipping.tests[0], outcome=Outcome.SKIPPED), *skipping.tests[1:]))
+    artifacts.add(result(1, findings=leak), skipping)
+    assert artifacts.summary()["exit_status"] == 1
+    artifacts.add(result(3))
+    assert artifacts.summary()["exit_status"] == 0
+
+
+@pytest.mark.parametrize("shard", [None, Shard(1, 2)])
+def test_an_incomplete_job_is_not_replaced_by_one_with_other_options(artifacts, shard):
+    artifacts.add(result(1, "passed" if shard else "not_run", shard=shard, pytest_options=("--dtype=fp8",)))
+    artifacts.add(*(result(2, shard=Shard(n, 2), pytest_options=("--dtype=fp32",)) for n in (1, 2)))
+    assert artifacts.summary()["exit_status"] == 4
+
+
 def test_each_target_needs_all_its_shards(artifacts):
     artifacts.add(*(result(n, shard=Shard(n, 2), target="gfx950") for n in (1, 2)), result(3, shard=Shard(1, 2)))
     assert artifacts.summary()["exit_status"] == 4
@@ -174,8 +192,9 @@ def test_a_failure_counts_even_behind_a_graver_status(artifacts):
     assert artifacts.summary("--expect", "cpu")["exit_status"] == 2
 
 
-def test_a_failure_on_an_unknown_source_is_not_ruled_out(artifacts):
-    artifacts.add(result(1), result(2, "failed", session="cpu", source=Source()))
+@pytest.mark.parametrize("source", [Source(), replace(NOW, changes="1234")])
+def test_a_failure_that_may_be_of_this_source_is_not_ruled_out(artifacts, source):
+    artifacts.add(result(2), result(1, "failed", session="cpu", source=source))
     assert artifacts.summary()["exit_status"] == 4
 
 
@@ -218,8 +237,8 @@ def test_our_junit_without_its_result_does_not_lose_a_failure(artifacts):
     artifacts.add(result(1, "failed"), result(2))
     shutil.copy(artifacts.root / "job-0/junit.xml", artifacts.root / "copy.xml")
     assert artifacts.summary()["exit_status"] == 0
-    (artifacts.root / "job-0/result.json").unlink()
-    assert artifacts.summary()["exit_status"] == 4
+    (artifacts.root / "job-0/result.json").write_text('{"tool": "another"}\n{"tool": "another"}')
+    assert {each["subject"].rpartition(".")[2] for each in artifacts.summary()["findings"]} == {"xml"}
 
 
 def test_the_page_grows_with_the_number_of_outcomes(artifacts):

@@ -11,7 +11,7 @@ from functools import cached_property
 
 from ..model.findings import Status
 from ..model.ids import Selector, scope_of
-from ..model.results import Outcome, Result
+from ..model.results import Outcome, Result, TestResult
 from ..model.targets import KEY_PACKAGES
 from . import shards
 
@@ -50,15 +50,20 @@ class _Attempt:
         self.last_began = max(part.started for part in self.parts)
         self.split = result.shard.count if result.shard else 0
         self.suites = {each for each in result.filters if each.startswith(("--suite ", "--variant "))}
+        self.python = result.python.rpartition(".")[0]
+
+    @cached_property
+    def options(self) -> str:
+        """The options for pytest that may change what a test does."""
+        return _without_reporting(self.result.pytest_options)
 
     @cached_property
     def traits(self) -> frozenset[str]:
         """What makes this work differ from other work of its session, in words."""
         result = self.result
-        traits = [result.target, "Python " + result.python.rpartition(".")[0], *result.filters]
+        traits = [result.target, f"Python {self.python}", *result.filters, self.options]
         traits += (f"{name} {result.versions.get(name)}" for name in result.pins)
         traits += (f"{name} {result.versions[name]}" for name in KEY_PACKAGES if name in result.versions)
-        traits.append(" ".join(_REPORTING_OPTIONS.sub("", shlex.join(result.pytest_options)).split()))
         if result.tier:
             traits.append(f"--tier {result.tier}")
         return frozenset(filter(None, traits))
@@ -75,23 +80,41 @@ class _Attempt:
             return True
         if self.result.status > Status.FAILED:
             return False
-        checked = defaultdict(list)
-        for test in self.result.tests:
-            if test.outcome.ran and test.outcome is not Outcome.COMPILED:
-                checked[test.suite, test.variant].append(test.id)
-        selectors = {suite: Selector(ids) for suite, ids in checked.items()}
-        return all(
-            (test.suite, test.variant) in selectors and selectors[test.suite, test.variant].touches(scope_of(test.id))
-            for test in earlier.result.tests
-            if test.outcome.fails
-        )
+        # A failure that is no test's, such as a teardown's or a floor's, may have come from any test that ran.
+        by_finding = any(finding.status is Status.FAILED for finding in earlier.result.findings)
+        suspects = (test for test in earlier.result.tests if test.outcome.fails or (by_finding and _was_checked(test)))
+        return all(self._checked[test.suite, test.variant].touches(scope_of(test.id)) for test in suspects)
+
+    @cached_property
+    def _checked(self) -> dict[tuple[str, str], Selector]:
+        """The tests that got a verdict, by suite and variant."""
+        ids = defaultdict(list)
+        for test in filter(_was_checked, self.result.tests):
+            ids[test.suite, test.variant].append(test.id)
+        return defaultdict(lambda: Selector(()), {suite: Selector(own) for suite, own in ids.items()})
 
     def _has_work_of(self, earlier: _Attempt) -> bool:
         if earlier._got_to_tests:
             return self.traits == earlier.traits
-        # It ended before it knew its packages or pytest's options, and perhaps before it knew its target.
-        same_request = (self.suites, self.result.tier) == (earlier.suites, earlier.result.tier)
-        return same_request and earlier.result.target in ("", self.result.target)
+        # It ended early, so only what it knew by then is compared. Wrong packages may be why it ended.
+        old, new = earlier.result, self.result
+        options = [word for word in old.pytest_options if word not in new.filters]  # it could not tell paths from these
+        return (
+            (earlier.suites, old.tier) == (self.suites, new.tier)
+            and set(old.filters) <= set(new.filters)
+            and _without_reporting(options) == self.options
+            and old.target in ("", new.target)
+            and earlier.python in ("", self.python)
+            and (old.status is Status.WRONG_ENVIRONMENT or not old.python or old.pins == new.pins)
+        )
+
+
+def _without_reporting(options: Sequence[str]) -> str:
+    return " ".join(_REPORTING_OPTIONS.sub("", shlex.join(options)).split())
+
+
+def _was_checked(test: TestResult) -> bool:
+    return test.outcome.fails or test.outcome in (Outcome.PASSED, Outcome.FLAKY)
 
 
 def resolve(results: Iterable[Result]) -> tuple[list[Result], list[LeftOut]]:
@@ -185,10 +208,11 @@ def _joined(jobs: Sequence[_Attempt], count: int, left_out: list[LeftOut]) -> It
 
 
 def _is_passed_shard_run_again(job: _Attempt, later: _Attempt) -> bool:
-    def place(result: Result) -> object:
-        return _index(result), result.target, result.python, result.filters, result.tier
+    def work(attempt: _Attempt) -> object:
+        result = attempt.result
+        return _index(result), result.target, attempt.python, result.pins, result.filters, result.tier, attempt.options
 
-    return not job.result.status and job.began < later.began and place(job.result) == place(later.result)
+    return not job.result.status and job.began < later.began and work(job) == work(later)
 
 
 def _layers(jobs: Sequence[_Attempt]) -> list[list[_Attempt]]:

@@ -47,6 +47,8 @@ def summarise(
     expectations: Sequence[Expectation],
     platforms: Sequence[str],
     source: Source,
+    *,
+    source_is_inferred: bool,
 ) -> Summary:
     """Judge the results. Each of them is counted or left out with a reason; `left_out` has those that already are."""
     expected = dict.fromkeys(session for expectation in expectations for session in expectation.sessions)
@@ -56,7 +58,7 @@ def summarise(
     for result in results:
         if why := _why_stale(result, source, expectations):
             left_out.append(LeftOut.of(result, why))
-            findings += _doubts(result, source)
+            findings += _doubts(result, source, source_is_inferred=source_is_inferred)
         else:
             current.append(result)
     runs, replaced = attempts.resolve(current)
@@ -98,11 +100,18 @@ def _why_stale(result: Result, source: Source, expectations: Sequence[Expectatio
     return ""
 
 
-def _doubts(stale: Result, source: Source) -> Iterator[Finding]:
-    """A result with no source cannot earn a pass, and its failure cannot be ruled out."""
-    if source.commit and not stale.source.commit and stale.has_failure:
-        message = f"{', '.join(stale.paths)} failed on an unknown source, which may be this one; run it where git works"
-        yield Finding("missing_result", "warning", stale.session, message)
+def _doubts(stale: Result, source: Source, *, source_is_inferred: bool) -> Iterator[Finding]:
+    """Yield a finding for a failure that is set aside, though it may be of this very source."""
+    if not stale.has_failure:
+        return
+    if not stale.source.commit:
+        advice = "run it where git works"
+    elif source_is_inferred and stale.source.commit == source.commit:  # a job has written a tracked file
+        advice = "only a checkout can tell"
+    else:
+        return
+    message = f"{', '.join(stale.paths)} failed on {stale.source}, which may be this one; {advice}"
+    yield Finding("missing_result", "warning", stale.session, message)
 
 
 def _judged_again(run: Result) -> Result:

@@ -35,7 +35,7 @@ def summarise(
         folders or [project.results], foreign, named=bool(folders), apart=baseline, reserved=project.sessions
     )
     checked_out = checkout.source(project.root)
-    summary = _judge(project, found, expectation, checked_out)
+    summary = _judge(project, folders, found, expectation, checked_out)
     if project.matrix:
         summary = gate.with_floors(summary, project.matrix)
     if baseline:
@@ -56,7 +56,9 @@ def summarise(
     return summary.status
 
 
-def _judge(project: Project, found: Artifacts, given: Expectation, checked_out: Source) -> Summary:
+def _judge(
+    project: Project, folders: Sequence[Path], found: Artifacts, given: Expectation, checked_out: Source
+) -> Summary:
     source = checked_out if checked_out.commit else gate.newest_source(found.results, found.plans.values())
     given = replace(given, sessions=_as_spelt(given.sessions, project, found))
     expected, unused_plans = expectations.with_plans(given, found.plans, source)
@@ -68,10 +70,12 @@ def _judge(project: Project, found: Artifacts, given: Expectation, checked_out: 
         else:
             left_out.append(copy)
     if project.matrix and not checked_out.commit:
-        results, outdated = edits.split_by_age(results, project.root, project.results)
+        results, outdated = edits.split_by_age(results, project.root, [project.results, *folders])
         left_out += outdated
 
-    summary = gate.summarise(results, left_out, expected, project.sessions, source)
+    summary = gate.summarise(
+        results, left_out, expected, project.sessions, source, source_is_inferred=not checked_out.commit
+    )
     if given.whole and given.sessions:  # the user has set the plans aside
         return summary.adding(*found.unreadable)
     warnings = (Finding("unused_plan", "warning", plan.path, f"is {plan.why}") for plan in unused_plans)

@@ -20,8 +20,10 @@ else:
 MAX_BYTES = 16 * 1024 * 1024
 _MOST_DIGITS = 100
 _LONG_NUMBER = re.compile(rf"(?<!\d)\d{{{_MOST_DIGITS + 1}}}")
+_LONG_INTEGER = re.compile(rf"= *(0[xob][\dA-Fa-f_]{{{_MOST_DIGITS + 1}}}|[+-]?[\d_]{{{_MOST_DIGITS + 1}}})")
 # tomllib's time and memory grow with the square of the number of parts in a dotted key.
 _MOST_KEY_PARTS = 50
+_MOST_DOTS = 500_000
 _KEY_PART = r"""\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*"""
 _LONG_KEY = re.compile(f"(?:{_KEY_PART}){{{_MOST_KEY_PARTS}}}")
 _MARKS = (
@@ -101,9 +103,13 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def parse_toml(text: str, name: str) -> dict[str, Any]:
+    if text.count(".") > _MOST_DOTS:
+        raise Refusal("bad_config", name, f"has over {_MOST_DOTS:,} dots, each of which may make a table")
     if found := _LONG_KEY.search(text):
         line = text.count("\n", 0, found.start()) + 1
         raise Refusal("bad_config", f"{name}:{line}", f"has a dotted key of over {_MOST_KEY_PARTS} parts")
+    if _LONG_INTEGER.search(text):
+        raise Refusal("bad_config", name, f"has a number of over {_MOST_DIGITS} digits")
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:

@@ -73,17 +73,17 @@ def _ensure(
     alone()
     (venv.path / _STAMP).unlink(missing_ok=True)
     installer = Installer(venv, wanted, log, programs)
-    if changed == ["native"]:
+    if changed == ["native"] and not any(step.command for step in wanted.steps):  # a command may have built it
         programs.say("native sources have changed")
         installer.rebuild_editables()
-        mentioned, doubts = stamp["variables"], _doubts(platform)
+        mentioned = stamp["variables"]
     else:
         why = f": {_PARTS[changed[0]]} changed" if changed else ""
         programs.say(f"building {from_here(venv.path)} on Python {wanted.base.version}{why}")
         installer.build()
-        mentioned, doubts = sorted(installer.mentioned_variables), []
+        mentioned = sorted(installer.mentioned_variables)
     (venv.path / _STAMP).write_text(json.dumps(_stamp(venv, wanted, mentioned)))
-    return doubts
+    return []
 
 
 def _doubts(platform: Platform) -> list[Finding]:
@@ -117,13 +117,11 @@ def _changed(venv: Venv, wanted: Recipe, stamp: dict[str, Any]) -> list[str]:
 
 def _stamp(venv: Venv, wanted: Recipe, mentioned: Sequence[str]) -> dict[str, object]:
     """`mentioned` has the names in its upstreams' build files that may be variables."""
-    installed = own_builds.installed_in(venv.site).values()
-    origins = (Path(build.origin) for build in installed if os.path.isabs(build.origin) and not build.editable)
     return {
         "format": FORMAT,
         "path": str(venv.path),
         "recipe": wanted.fingerprint(),
-        "origins": wanted.origins_fingerprint(origins),
+        "origins": wanted.origins_fingerprint(own_builds.installed_in(venv.site)),
         "variables": list(mentioned),
         "shell": wanted.shell_fingerprint(mentioned),
         "native": wanted.native_fingerprint(),

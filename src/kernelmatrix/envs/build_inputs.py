@@ -24,13 +24,22 @@ _NEVER_COUNT = re.compile(
     r"PATH|HOME|PWD|TMPDIR|USER|SHELL|TERM|LANG|CI|VIRTUAL_ENV|MAX_JOBS|NVCC_THREADS|CMAKE_BUILD_PARALLEL_LEVEL"
     r"|(GITHUB|CI|SLURM)_\w+|\w+_VISIBLE_DEVICES"
 )
-_BUILD_FILES = ("*.py", "*.sh", "*.toml", "setup.cfg", "CMakeLists.txt", "Makefile", "meson.build", "cmake/**/*.cmake")
+_BUILD_FILES = (
+    "setup.py",
+    "*build*.py",
+    "pyproject.toml",
+    "CMakeLists.txt",
+    "Makefile",
+    "meson.build",
+    "cmake/*.cmake",
+)
+_IMPORT = re.compile(r"^\s*(?:import +([\w.]+)|from +([\w.]+) +import +\(?\s*(\w+))", re.MULTILINE)
 _DEFAULT_REQUIREMENTS = ("setuptools",)
 
 
 @dataclass(frozen=True)
 class BuildFiles:
-    """What an upstream's build files say."""
+    """What a package's build files, and the helpers that they import, say."""
 
     requires: tuple[str, ...]
     variables: frozenset[str]  # every word in them that could name one
@@ -43,11 +52,13 @@ class BuildFiles:
             system = read_toml(source / "pyproject.toml").get("build-system", {})
         files = [file for pattern in _BUILD_FILES for file in source.glob(pattern)]
         files += (file for folder in system.get("backend-path", ()) for file in (source / folder).glob("*.py"))
-        text = "\n".join(file.read_text("utf-8", "replace") for file in files if file.is_file())
+        texts = {file: file.read_text("utf-8", "replace") for file in files if file.is_file()}
+        imports = [".".join(filter(None, names)) for text in texts.values() for names in _IMPORT.findall(text)]
+        helpers = [file.read_text("utf-8", "replace") for name in imports for file in _files_of(name, source)]
         return cls(
             requires=tuple(system.get("requires", _DEFAULT_REQUIREMENTS)),
-            variables=frozenset(re.findall(r"\b[A-Z][A-Z0-9_]+\b", text)),
-            imports=frozenset(re.findall(r"^\s*(?:import|from) +(\w+)", text, re.MULTILINE)),
+            variables=frozenset(re.findall(r"\b[A-Z][A-Z0-9_]+\b", "\n".join([*texts.values(), *helpers]))),
+            imports=frozenset(name.partition(".")[0] for name in imports),
         )
 
     def uses(self, distribution: str) -> bool:
@@ -55,6 +66,13 @@ class BuildFiles:
         declared = (needed.name for needed in map(requirement, self.requires) if needed)
         is_framework = any(name in distribution for name in FRAMEWORKS)
         return is_framework or any(canonicalize_name(name) == distribution for name in (*declared, *self.imports))
+
+
+def _files_of(name: str, source: Path) -> list[Path]:
+    """Return the source's own files that an import of this dotted name runs."""
+    parts = name.strip(".").split(".")
+    places = [source.joinpath(*parts[:end]) for end in range(1, len(parts) + 1)]
+    return [file for place in places for file in (place / "__init__.py", Path(f"{place}.py")) if file.is_file()]
 
 
 def variables(environ: Mapping[str, str], mentioned: Collection[str]) -> list[tuple[str, str]]:

@@ -20,7 +20,7 @@ from ..config import Step
 from ..model.findings import Refusal
 from ..model.text import clip, first_line, from_here, printable, without_secrets
 from ..worker import launch, logs
-from . import local_paths, own_builds, pins, recipe, upstreams
+from . import fresh_builds, local_paths, own_builds, pins, recipe, upstreams
 from .build_inputs import BuildFiles
 from .inventory import spellings
 from .own_builds import OwnBuilds
@@ -197,12 +197,14 @@ class Installer:
         self._say(f"running {_shown(step)}")
         constraints = " ".join(self._constraints())
         pinned = {"PIP_CONSTRAINT": constraints, "UV_CONSTRAINT": constraints} if constraints else {}
-        wheels = (*recipe.command_inputs(step, self._recipe.matrix), *self._recipe.linked_files())
-        # uv would take an older wheel of that name from its cache, if the command has it search a folder.
-        fresh = {"UV_NO_CACHE": "1"} if any(path.suffix == ".whl" for path in wheels) else {}
-        self._run(step.command, {**pinned, **fresh, **step.env})
+        self._run(step.command, {**pinned, **fresh_builds.command_variables(step, self._recipe), **step.env})
 
     def _install_project(self, step: Step) -> None:
+        root = os.path.realpath(self._recipe.matrix.root)
+        if any(build.origin == root for build in own_builds.installed_in(self._venv.site).values()):
+            # A command has installed it, perhaps with settings of its own.
+            self._install(replace(step, packages=("-r pyproject.toml",)))
+            return
         try:
             self._install(step)
         except _Failed as failure:
@@ -238,6 +240,10 @@ class Installer:
         return [(self._venv.path / f"{name}.txt").as_uri()]
 
     def _install(self, step: Step, *options: str, pinned: bool = True) -> None:
+        with fresh_builds.private_build_folder(step, self._recipe) as fresh:
+            self._install_packages(replace(step, env={**fresh, **step.env}), options, pinned=pinned)
+
+    def _install_packages(self, step: Step, options: Sequence[str], *, pinned: bool) -> None:
         root, python, platform = self._recipe.matrix.root, self._recipe.base.version, self._recipe.platform.name
         packages = [entry for package in step.packages for entry in local_paths.expand(package, root, python, platform)]
         self._say(f"installing {without_secrets(', '.join(packages))}")
@@ -250,7 +256,7 @@ class Installer:
         overrides += self._environ.get("UV_OVERRIDE", "").split()
         command += [*(f"--excludes={each}" for each in excludes), *(f"--overrides={each}" for each in overrides)]
         command += ["--no-deps"] * step.no_deps + ["--no-build-isolation"] * step.no_build_isolation
-        command += self._refreshing(step)
+        command += fresh_builds.uv_options(step, self._recipe)
         for package in packages:
             command += package.split(maxsplit=1) if package.startswith("-") else [package]
         command += self._unpinned_torch(command, step)
@@ -272,19 +278,6 @@ class Installer:
             # Only if it is still that wheel, and not what a command has put in its place.
             if pin.name in installed and installed[pin.name].origin == os.path.realpath(wheel):
                 upstreams.record_origin(self._venv.site, pin)
-
-    def _refreshing(self, step: Step) -> list[str]:
-        """Return the options that keep uv from taking an older build of a local package from its cache.
-
-        uv knows a file in a `find-links` folder only by its name. It builds a folder again if the command line
-        names it, but otherwise only if the packaging files have changed.
-        """
-        lines = (*pins.read_lines(step.requirement_files), *pins.lines_of(self._recipe.platform))
-        named = filter(None, (local_paths.parse(line.text) for line in lines))
-        if any((self._recipe.matrix.root / local.path).is_dir() for local in named):
-            return ["--refresh"]
-        linked = map(local_paths.name_and_version, self._recipe.linked_files())
-        return sorted({f"--refresh-package={name}" for name, version in linked if version})
 
     def _unpinned_torch(self, command: Sequence[str], step: Step) -> list[str]:
         """A requirement for the vendor's newest torch, if the user's sources would give another build."""

@@ -14,6 +14,7 @@ from urllib.parse import unquote
 
 from packaging.utils import InvalidSdistFilename, InvalidWheelFilename, parse_sdist_filename, parse_wheel_filename
 
+from ..config import Matrix
 from ..config.platforms import requirement
 from ..model.findings import Refusal
 from ..model.text import some
@@ -101,12 +102,17 @@ def _best_for(paths: Sequence[Path], python: str) -> Sequence[Path]:
     return [path for path in wheels if re.search(rf"-({tag}|py3|py2.py3|abi3)-", path.name)] or wheels or paths
 
 
-def files_under(folder: Path, results: Path) -> Iterator[Path]:
+def files_under(folder: Path, matrix: Matrix) -> Iterator[Path]:
     """Yield a source folder's files, without environments, results and what a build leaves."""
-    for parent, folders, names in os.walk(folder):
-        if "pyvenv.cfg" in names or Path(parent) == results:
+    seen = {os.path.realpath(matrix.results)}
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        real = os.path.realpath(parent)
+        # A link may lead to shared sources in the project, but also to a disk full of data.
+        is_far = os.path.islink(parent) and not Path(real).is_relative_to(matrix.root.resolve())
+        if "pyvenv.cfg" in names or real in seen or (is_far and Path(parent) != folder):
             folders.clear()
             continue
+        seen.add(real)
         # A package may have a subpackage called `build`.
         folders[:] = sorted(
             name for name in folders if not _BUILD_OUTPUT.fullmatch(name) or Path(parent, name, "__init__.py").exists()
@@ -114,9 +120,9 @@ def files_under(folder: Path, results: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in sorted(names))
 
 
-def contents(paths: Iterable[Path], results: Path) -> list[str]:
+def contents(paths: Iterable[Path], matrix: Matrix) -> list[str]:
     """Return a digest of each of these files, and of each file under these folders."""
-    return [content(file) for path in paths for file in (path, *files_under(path, results))]
+    return [content(file) for path in paths for file in (path, *files_under(path, matrix))]
 
 
 def content(path: Path) -> str:

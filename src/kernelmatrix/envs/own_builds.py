@@ -30,7 +30,9 @@ class Installed:
     folder: Path  # its dist-info
 
     def is_same_build(self, other: Installed) -> bool:
-        return self.origin == other.origin and (bool(self.origin) or self.version == other.version)
+        return (self.origin, self.editable) == (other.origin, other.editable) and (
+            bool(self.origin) or self.version == other.version
+        )
 
     def code(self) -> Iterator[tuple[str, str]]:
         """Yield the path and the recorded hash of each of its modules."""

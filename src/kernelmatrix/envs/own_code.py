@@ -1,56 +1,87 @@
-"""The project's own modules, and whether a copy that the tests imported is the checkout's code."""
+"""The project's own modules, and whether the tests imported this commit's build of them."""
 
 from __future__ import annotations
 
 import contextlib
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..config import Matrix, Platform
+from ..model.findings import Finding, Severity
 from ..model.text import from_here, some
-from . import pins
-from .inventory import Inventory
+from . import local_paths, pins
+from .inventory import Inventory, Package
 
-_SOURCE_FOLDERS = ("", "src", "python", "lib")
 NEVER_A_LIBRARY = {"test", "tests", "testing", "doc", "docs", "examples", "benchmarks", "scripts", "tools", "utils"}
+_SOURCE_FOLDERS = ("src", "python", "lib")
+_WRITTEN_BY_BUILDS = re.compile(r"(version|_+(version|build|about|config__|git)\w*)\.py")
 
 
-def modules(matrix: Matrix, platform: Platform, installed: Inventory) -> dict[str, Path | None]:
-    """Return each top-level module of the project, with the source that its tests should be running, if known."""
-    found: dict[str, Path | None] = {}
-    for package in installed.packages:
-        if package.url.startswith("file:") and not package.commit:  # from a path, or from a wheel on this machine
-            found |= dict.fromkeys(package.modules)
-    for folder in _SOURCE_FOLDERS:
-        found |= {marker.parent.name: marker.parent for marker in (matrix.root / folder).glob("*/__init__.py")}
-    found |= {file.stem: file for file in matrix.root.glob("src/*.py")}
-    # A platform that asks for a release by name means to test that, and not the checkout.
-    released = {pin.name.replace("-", "_") for pin in pins.constraints_of(platform) if pin.binds}
-    released |= {pin.name.replace("-", "_") for pin in pins.named_in(platform) if pin.exact or pin.git}
-    return {
-        name: None if name.lower() in released or name in matrix.upstreams else source
-        for name, source in sorted(found.items())
-        if name.isidentifier() and name not in NEVER_A_LIBRARY and name not in ("conftest", "__init__")
-    }
+@dataclass(frozen=True)
+class OwnModule:
+    """A top-level module of the project, or a package in one of its namespaces."""
+
+    name: str
+    source: Path | None  # what an installed copy must agree with, if that is to be checked
+    build: Package | None  # what installed it from a local path or wheel
 
 
-def why_not_this_build(source: Path | None, imported: Path, root: Path) -> str:
-    """Compare the Python files that the source and an installed copy both have. Return nothing if they agree."""
-    is_a_copy = "site-packages" in imported.parts or not imported.is_relative_to(root.resolve())
-    if source is None or not is_a_copy or source.resolve() == imported:
-        return ""
-    pairs = [(file, imported / file.relative_to(source)) for file in sorted(source.rglob("*.py"))]
-    different = [from_here(file) for file, copy in pairs or [(source, imported)] if _differ(file, copy)]
-    if not different:
-        return ""
-    return f"the tests imported {imported}, which is not this checkout's code: it differs in {some(different, 3)}"
+def modules(matrix: Matrix, platform: Platform, installed: Inventory, *, we_built_it: bool) -> dict[str, OwnModule]:
+    """Return the project's modules by name. `we_built_it` says that the environment follows its local folders."""
+    local = (package for package in installed.packages if package.url.startswith("file:") and not package.commit)
+    builds = {name: package for package in local for name in package.modules}
+    sources = dict(_sources(matrix.root))
+    # A platform whose steps name a pinned release means to test that, and not the checkout.
+    bound = {pin.name for pin in pins.declared_by(platform) if pin.exact or pin.git}
+    released = {pin.name.replace("-", "_") for pin in pins.named_in(platform) if pin.name in bound}
+    found = {}
+    for name in sorted({*builds, *sources}):
+        top, build = name.partition(".")[0], builds.get(name)
+        if not top.isidentifier() or top in (*NEVER_A_LIBRARY, *sys.stdlib_module_names, "conftest"):
+            continue
+        is_fresh = we_built_it and build is not None and Path(local_paths.path_of_url(build.url)).is_dir()
+        is_checked = not (is_fresh or name.lower().replace(".", "_") in released or top in matrix.upstreams)
+        found[name] = OwnModule(name, sources.get(name) if is_checked else None, build)
+    return found
 
 
-def _differ(file: Path, copy: Path) -> bool:
-    """A build may leave a file out, and may write its version into one."""
+def _sources(root: Path) -> Iterator[tuple[str, Path]]:
+    yield from ((marker.parent.name, marker.parent) for marker in root.glob("*/__init__.py"))
+    for folder in map(root.joinpath, _SOURCE_FOLDERS):
+        if (folder / "__init__.py").exists():  # a package itself, and not a folder of them
+            continue
+        yield from ((file.stem, file) for file in folder.glob("*.py"))
+        yield from ((marker.parent.name, marker.parent) for marker in folder.glob("*/__init__.py"))
+        for package in (marker.parent for marker in folder.glob("*/*/__init__.py")):
+            if not (package.parent / "__init__.py").exists():
+                yield f"{package.parent.name}.{package.name}", package
+
+
+def check(module: OwnModule, imported: Path, root: Path, severity: Severity) -> Iterator[Finding]:
+    """Yield a finding if the place that the tests imported a module from is not this commit's build of it."""
+    if "site-packages" not in imported.parts and imported.is_relative_to(root.resolve()):
+        if module.build and not module.build.editable:
+            built = local_paths.path_of_url(module.build.url)
+            message = f"the tests imported {from_here(imported)}, which hides what was installed from {built}"
+            yield Finding("hidden_build", "warning", module.name, message)
+    elif module.source and module.source.resolve() != imported and (files := _differences(module.source, imported)):
+        message = f"the tests imported {imported}, which is not this checkout's code: it differs in {some(files, 3)}"
+        yield Finding("wrong_build", severity, module.name, message)
+
+
+def _differences(source: Path, imported: Path) -> list[str]:
+    """Compare the Python files that both have. A build may leave a file out, and may write its version into one."""
 
     def code(path: Path) -> list[bytes]:
         return [line for line in path.read_bytes().splitlines() if line.strip() and b"__version__ =" not in line]
 
-    with contextlib.suppress(OSError):
-        return "version" not in file.name.lower() and code(file) != code(copy)
-    return False
+    pairs = [(file, imported / file.relative_to(source)) for file in sorted(source.rglob("*.py"))]
+    different = []
+    for file, copy in pairs or [(source, imported)]:
+        with contextlib.suppress(OSError):
+            if not _WRITTEN_BY_BUILDS.fullmatch(file.name) and code(file) != code(copy):
+                different.append(from_here(file))
+    return different

@@ -6,7 +6,7 @@ import hashlib
 import os
 import re
 import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,8 +18,10 @@ from ..config.files import read_toml
 from ..config.platforms import requirement
 from ..model import codec
 from . import build_inputs, local_paths, pins, pip_settings, twins
+from .build_inputs import BuildFiles
 from .inventory import Inventory
 from .local_paths import LocalPackage, content
+from .own_builds import Installed
 from .pip_settings import Sources
 
 # The versions that the worker side is tested with.
@@ -30,7 +32,10 @@ INTERPRETER_TOOLS = ("numpy", "ml_dtypes")
 _PYTORCH_INDEX = "https://download.pytorch.org/whl/"
 _BUILD_TAG = re.compile(r"cpu|xpu|cu\d+|rocm[\d.]+")
 _METADATA = ("pyproject.toml", "setup.py", "setup.cfg")
-_NATIVE = re.compile(r"\.(c|cc|cpp|cxx|cu|cuh|h|hpp|hip|pyx|pxd|rs|cmake)$|^(CMakeLists\.txt|meson\.build|Makefile)$")
+_NATIVE = re.compile(
+    r"\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|hxx|inc|inl|ipp|tpp|hip|[sS]|pyx|pxd|pxi|rs|td|cmake)(\.in)?$"
+    r"|^(CMakeLists\.txt|meson\.build|Makefile|Cargo\.(toml|lock))$"
+)
 
 
 @dataclass(frozen=True)
@@ -61,8 +66,8 @@ class Recipe:
             [content(path) for path in self.linked_files()],
         )
 
-    def linked_files(self) -> Iterator[Path]:
-        """Yield the files in each `find-links` folder inside the project. A new build there may keep its version."""
+    def linked_files(self, *, only_inside: bool = True) -> Iterator[Path]:
+        """Yield the files in each local `find-links` folder. A new build there may keep its version."""
         root = self.matrix.root
         environs = ({**os.environ, **self.platform.env, **self.sources.env}, *(step.env for step in self.steps))
         links = [link for environ in environs for link in environ.get("UV_FIND_LINKS", "").split(",")]
@@ -70,8 +75,16 @@ class Recipe:
         links += (line.portable.removeprefix("--find-links ") for line in pins.read_lines(files) if line.text[0] == "-")
         for link in dict.fromkeys(filter(None, links)):
             folder = Path(os.path.realpath(root / local_paths.path_of_url(link)))
-            if folder.is_relative_to(root.resolve()):
+            if folder.is_relative_to(root.resolve()) or not only_inside:
                 yield from sorted((*folder.glob("*.whl"), *folder.glob("*.tar.gz")))
+
+    def local_folders(self) -> list[Path]:
+        """Return the folders on this machine that it builds, the project's included."""
+        steps = (*self.steps, *filter(None, [self.project]))
+        patterns = (local.path for step in steps for local in local_packages(step))
+        return [
+            path for pattern in patterns for path in local_paths.matching(pattern, self.matrix.root) if path.is_dir()
+        ]
 
     def _standing_constraints(self) -> list[Path]:
         """Those in the user's own pip or uv settings."""
@@ -98,16 +111,30 @@ class Recipe:
 
     def shell_fingerprint(self, mentioned: Collection[str]) -> str:
         """Return a digest of the shell's variables that builds read, if this recipe builds anything."""
+        mentioned = {
+            *mentioned,
+            *(name for folder in self.local_folders() for name in BuildFiles.read(folder).variables),
+        }
         builds = mentioned or self.project or any(step.command or local_packages(step) for step in self.steps)
         shell = {name: value for name, value in os.environ.items() if name not in self.platform.env}
         return _digest(build_inputs.variables(shell, mentioned) if builds else ())
 
-    def origins_fingerprint(self, origins: Iterable[Path]) -> str:
+    def origins_fingerprint(self, installed: Mapping[str, Installed]) -> str:
         """Return a digest of the local files that packages came from in some other way than by `packages`."""
-        root = self.matrix.root
         local = (package for step in self.steps for package in local_packages(step))
-        named = {path.resolve() for package in local for path in local_paths.matching(package.path, root)}
-        return _digest(local_paths.contents((path for path in origins if path not in named), self.matrix.results))
+        named = {path.resolve() for package in local for path in local_paths.matching(package.path, self.matrix.root)}
+        origins = [
+            Path(build.origin) for build in installed.values() if os.path.isabs(build.origin) and not build.editable
+        ]
+        # A folder of wheels outside the project may hold gigabytes, so its files are not read.
+        versions = {(name, build.version) for name, build in installed.items()}
+        linked = (
+            path for path in self.linked_files(only_inside=False) if local_paths.name_and_version(path) in versions
+        )
+        return _digest(
+            local_paths.contents((path for path in origins if path not in named), self.matrix),
+            [(str(path), path.stat().st_size, path.stat().st_mtime) for path in linked if path.exists()],
+        )
 
 
 def editables(step: Step) -> list[str]:
@@ -202,7 +229,7 @@ def command_inputs(step: Step, matrix: Matrix) -> Iterator[Path]:
                 yield from sorted(path.glob("*.whl")) if path.is_dir() else [path]
     for pattern in step.inputs or ():
         for path in local_paths.matching(pattern, matrix.root):
-            yield from (path, *local_paths.files_under(path, matrix.results))
+            yield from (path, *local_paths.files_under(path, matrix))
 
 
 def _local_inputs(step: Step, matrix: Matrix) -> Iterator[Any]:
@@ -216,13 +243,11 @@ def _local_inputs(step: Step, matrix: Matrix) -> Iterator[Any]:
             yield list(_metadata((matrix.root / package[3:].strip()).parent))
     for local in local_packages(step):
         paths = local_paths.matching(local.path, matrix.root)
-        yield (
-            [list(_metadata(path)) for path in paths] if local.editable else local_paths.contents(paths, matrix.results)
-        )
+        yield ([list(_metadata(path)) for path in paths] if local.editable else local_paths.contents(paths, matrix))
 
 
 def _native_sources(folder: Path, matrix: Matrix) -> list[str]:
-    return [content(path) for path in local_paths.files_under(folder, matrix.results) if _NATIVE.search(path.name)]
+    return [content(path) for path in local_paths.files_under(folder, matrix) if _NATIVE.search(path.name)]
 
 
 def _digest(*parts: Any) -> str:

@@ -14,7 +14,7 @@ _TIME = re.compile(rf"{_DURATION}(?:/(?:it|iter|iteration|op|call))?")
 _PER_SECOND = r"(?:ps|[/_](?:s|sec|second))"
 _BANDWIDTH = re.compile(rf"([kmgtp]?)(i?)(b|bytes?|bits?){_PER_SECOND}")
 _THROUGHPUT = re.compile(rf"([kmgtp]?)flops?{_PER_SECOND}?|([gtp])op(?:s|s?{_PER_SECOND})")
-_PER_TIME = re.compile(rf"/(?:{_DURATION}|min|minute|h|hr|hour)(?:/|$)")
+_PER_TIME = re.compile(rf"/(?:{_DURATION}|min|minute|hour)(?:/|$)")
 _TIME_PER_THING = re.compile(rf"{_DURATION}/(\w+)")
 
 

@@ -56,7 +56,8 @@ def gitlab(plan: CiPlan, matrix: Matrix, nox: str, folder: str) -> str:
             "reports": {"junit": f"{results}/summary/junit.xml"},
         },
     }
-    return yaml.safe_dump(pipeline, sort_keys=False, width=math.inf)
+    # Every string is quoted, because GitLab's parser takes more plain ones for numbers than PyYAML does.
+    return yaml.safe_dump(pipeline, default_style='"', sort_keys=False, width=math.inf)
 
 
 def slurm(plan: CiPlan, matrix: Matrix, nox: str) -> str:

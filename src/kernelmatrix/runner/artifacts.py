@@ -6,6 +6,7 @@ import contextlib
 import itertools
 import json
 import os
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,7 +19,7 @@ from ..model.results import Result
 from ..model.text import printable, shown
 from . import foreign, journal, store
 
-_OUR_KEYS = {"session", "platform", "exit_status", "evidence", "source", "made", "jobs"}
+_OUR_KEYS = {"session", "exit_status", "evidence", "made", "jobs"}
 
 
 @dataclass
@@ -124,17 +125,29 @@ def _read_json(path: Path, found: Artifacts) -> None:
 
 def _is_another_tools(path: Path) -> bool:
     """Whether this is a sound JSON report with none of our marks. Anything else may be ours, damaged."""
-    if (path.parent / journal.NAME).exists():
+    if (path.parent / journal.NAME).exists() or not path.is_file():
         return False
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        if re.match(rb'\{\n "format": \d+,\n "(session|exit_status|made)"', file.read(100)):  # so it need not be parsed
+            return False
     try:
-        document = json.loads(store.read_bytes(path, store.MAX_BYTES))
+        document = _first_document(store.read_bytes(path, store.MAX_BYTES))
     except (Refusal, ValueError, RecursionError):
         return False
     if not document:
         return False
     if isinstance(document, dict):
-        return type(document.get("format")) is not int and len(_OUR_KEYS & document.keys()) < 2
+        has_format = type(document.get("format")) is int
+        return document.keys() != {"format"} and has_format + len(_OUR_KEYS & document.keys()) < 2
     return isinstance(document, list) and all(isinstance(entry, dict) for entry in document)
+
+
+def _first_document(data: bytes) -> object:
+    """Some tools write one JSON document to a line."""
+    try:
+        return json.loads(data)
+    except json.JSONDecodeError:
+        return json.loads(data.partition(b"\n")[0])
 
 
 def _read_junit(files: Mapping[Path, str], asked_for: Collection[Path], found: Artifacts) -> None:
@@ -171,10 +184,7 @@ def _names(name: str, path: Path) -> Iterator[str]:
 
 def _account_for_own_junit(files: Sequence[Path], found: Artifacts) -> None:
     """Our junit repeats the result beside it. With none there, it may be the only trace of a failure."""
-    homes = ("result.json", "summary.json")
-    at_home = {
-        path for path in files if path.name == "junit.xml" and any(map(os.path.exists, map(path.with_name, homes)))
-    }
+    at_home = {path for path in files if path.name == "junit.xml" and _has_our_json(path.parent)}
     for path in files:
         if path in at_home:
             continue
@@ -188,3 +198,8 @@ def _account_for_own_junit(files: Sequence[Path], found: Artifacts) -> None:
             if b"<failure " in data or b"<error " in data:
                 advice = "keep the session's whole folder, or count this file with --junit"
                 raise Refusal("unreadable_result", str(path), f"has failures, and no result.json beside it; {advice}")
+
+
+def _has_our_json(folder: Path) -> bool:
+    candidates = (folder / name for name in ("result.json", "summary.json"))
+    return any(path.is_file() and not _is_another_tools(path) for path in candidates)

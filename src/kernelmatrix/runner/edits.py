@@ -16,17 +16,24 @@ from . import checkout
 _CODE = (".py", ".sh", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".hip")
 
 
-def split_by_age(results: Sequence[Result], root: Path, results_folder: Path) -> tuple[list[Result], list[LeftOut]]:
-    """Return the results that may be current, and those that were here before some code was edited."""
-    files = {index: os.stat(result.paths[0]) for index, result in enumerate(results) if result.evidence != "foreign"}
+def split_by_age(results: Sequence[Result], root: Path, outputs: Sequence[Path]) -> tuple[list[Result], list[LeftOut]]:
+    """Return the results that may be current, and those that were here before some code was edited.
+
+    `outputs` are the folders of results. A failure always stays, because a file's time is too little to set it aside.
+    """
+    files = {}
+    for index, result in enumerate(results):
+        with contextlib.suppress(OSError):
+            if result.evidence != "foreign":
+                files[index] = os.stat(result.paths[0])
     # A run writes code too, such as a build's _version.py.
     runs = [(_timestamp(results[index].started), file.st_mtime) for index, file in files.items()]
-    edits = sorted(_code_files(root, results_folder), reverse=True) if files else []
+    edits = sorted(_code_files(root, outputs), reverse=True) if files else []
     last_edit = next((edit for edit in edits if not any(start <= edit[0] <= end for start, end in runs)), None)
     kept, outdated = [], []
     for index, result in enumerate(results):
         # By when the file arrived: a download may keep a time from before the checkout was made.
-        if last_edit and index in files and files[index].st_ctime < last_edit[0]:
+        if last_edit and index in files and files[index].st_ctime < last_edit[0] and not result.has_failure:
             outdated.append(LeftOut.of(result, f"stale: {shown(last_edit[1])} was edited after it ran"))
         else:
             kept.append(result)
@@ -40,10 +47,11 @@ def _timestamp(started: str) -> float:
         return 0.0
 
 
-def _code_files(root: Path, results_folder: Path) -> Iterator[tuple[float, Path]]:
+def _code_files(root: Path, outputs: Sequence[Path]) -> Iterator[tuple[float, Path]]:
+    folders = [folder.absolute() for folder in outputs if not root.is_relative_to(folder.absolute())]
     now = datetime.now().timestamp()
     for path in map(root.joinpath, checkout.own_files(root, _CODE)):
         with contextlib.suppress(OSError):
             # A time in the future is another clock's, and would leave every result stale.
-            if not path.is_relative_to(results_folder) and (edited := path.stat().st_mtime) <= now:
+            if not any(map(path.is_relative_to, folders)) and (edited := path.stat().st_mtime) <= now:
                 yield edited, path

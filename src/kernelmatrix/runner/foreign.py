@@ -60,7 +60,7 @@ class Case:
 class Report:
     digest: bytes
     cases: list[Case] = field(default_factory=list)
-    failures: int = 0  # that its suites own up to
+    unexplained: bool = False  # a suite owns up to a failure that none of its cases shows
     ours: bool = False
 
 
@@ -75,6 +75,8 @@ class _Reader:
         self.report = report
         self._open: list[str] = []
         self._suite = ""
+        self._suites: list[tuple[bool, int]] = []  # the open ones: whether it failed, and the troubled cases before it
+        self._troubled = 0
         self._case_depth = 0  # of the element that the open case is, or 0 between cases
         self._case: Mapping[str, str] = {}
         self._verdicts: list[tuple[Outcome, Mapping[str, str]]] = []
@@ -95,7 +97,9 @@ class _Reader:
             self._verdicts, self._detail, self._output = [], "", ""
         if tag in _ROOTS:
             self._suite = attributes.get("name", "")
-            self.report.failures += any(_number(attributes.get(key, "")) for key in ("failures", "errors"))
+            self._suites.append((_says_failed(attributes), self._troubled))
+        elif tag == "testcase" and self._case_depth <= len(self._open) and _says_failed(attributes):  # a nested one
+            self._verdicts.append((Outcome.FAILED, {"message": f"{attributes.get('name', 'a part')} failed"}))
         elif tag in _VERDICTS and self._case_depth:
             self._verdicts.append((_VERDICTS[tag], attributes))
         self._open.append(tag)
@@ -109,8 +113,12 @@ class _Reader:
     def end(self, _: str) -> None:
         if len(self._open) == self._case_depth:
             self._case_depth = 0
-            self.report.cases.append(self._finished_case())
-        self._open.pop()
+            case = self._finished_case()
+            self.report.cases.append(case)
+            self._troubled += case.outcome.fails or case.outcome in (Outcome.NOT_RUN, Outcome.FLAKY)
+        if self._open.pop() in _ROOTS:
+            failed, troubled_before = self._suites.pop()
+            self.report.unexplained |= failed and self._troubled == troubled_before
 
     def _finished_case(self) -> Case:
         outcome, reason = self._outcome()
@@ -138,6 +146,8 @@ class _Reader:
         stated = {_STATUSES.get(word.strip().lower()): word for word in map(self._attribute, ("status", "result"))}
         if Outcome.FAILED in stated:
             return Outcome.FAILED, f"its status is {stated[Outcome.FAILED]}"
+        if _says_failed(self._case):
+            return Outcome.FAILED, "its attributes say that it failed"
         if None in stated:
             return Outcome.NOT_RUN, f"its status, {clip(stated[None], 60)!r}, does not say that it passed"
         if Outcome.SKIPPED in stated:
@@ -170,6 +180,12 @@ class _Reader:
         ):
             return Outcome.NOT_RUN, reason
         return outcome, reason
+
+
+def _says_failed(attributes: Mapping[str, str]) -> bool:
+    counted = any(_number(attributes.get(key, "")) for key in ("failures", "errors"))
+    status = _STATUSES.get(attributes.get("status", "").lower())
+    return counted or status is Outcome.FAILED or attributes.get("success", "").lower() == "false"
 
 
 def _number(text: str) -> float:
@@ -238,9 +254,7 @@ def as_result(session: str, path: Path, report: Report) -> Result:
             TestResult(name, "junit", case.outcome, case.reason, "", case.duration, 1, case.detail, case.output)
         )
     findings = list(nothing_ran(session, tests, "it has no test"))
-    if report.failures and not any(
-        each.outcome.fails or each.outcome in (Outcome.NOT_RUN, Outcome.FLAKY) for each in tests
-    ):
+    if report.unexplained:
         findings.append(Finding("failed_run", "error", session, "counts a failure or an error that is no test's"))
     return Result(
         session=session,

@@ -69,6 +69,7 @@ class _Session:
             started=now(),
             source=checkout.source(matrix.root),
             command=tuple(map(printable, request.command)),
+            pytest_options=tuple(map(printable, request.all_pytest_args)),  # until pytest has sorted the paths out
             shard=request.shard,
             tier=request.tier,
             matrix_sessions=tuple(matrix.platforms),

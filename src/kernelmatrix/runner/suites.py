@@ -17,7 +17,7 @@ from ..hardware.detect import Hardware
 from ..hardware.leases import Pool
 from ..model.ci_plan import Durations
 from ..model.declared import why_excluded
-from ..model.events import Collected, Finished, Planned
+from ..model.events import Collected, Finished, Found, Planned
 from ..model.findings import Severity
 from ..model.ids import Selector, scope_of
 from ..model.plan import Plan
@@ -58,7 +58,7 @@ class Suites:
             self.shard = replace(self.shard, durations=self._durations.digest(platform.name))
         environ.expose_worker(cache)
         environ.clear_stale_locks(cache)
-        self._own_code = own_code.modules(matrix, platform, installed)
+        self._own_code = own_code.modules(matrix, platform, installed, we_built_it=bool(venv))
         frameworks = () if request.collect_only else verify.frameworks(platform, installed)
         self._plan = Plan(
             platform=replace(
@@ -183,8 +183,8 @@ class Suites:
         severity: Severity = "warning" if self._request.unpinned else "error"
         for module, paths in list(self._supervisor.ledger.imported.items()):
             for path in sorted(paths):
-                if why := own_code.why_not_this_build(self._own_code[module], Path(path), self._matrix.root):
-                    self._supervisor.find("wrong_build", severity, module, why)
+                findings = own_code.check(self._own_code[module], Path(path), self._matrix.root, severity)
+                self._supervisor.record(*map(Found, findings))
 
     def _show_summaries(self) -> None:
         configured = self._supervisor.ledger.configured

@@ -15,7 +15,7 @@ from ...model.targets import Target
 from ...model.text import some
 from ...model.units import RESOURCES
 
-_TIMING_FIXTURE = re.compile(rb"\bbench(mark)?\b")
+_TIMING_FIXTURE = re.compile(rb"""[(,]\s*bench(mark)?\s*[,:)]|["']bench(mark)?["']""")  # as a parameter, or by name
 
 
 @dataclass(frozen=True)
@@ -44,15 +44,17 @@ def _may_give(suite: Suite, floor: Floor) -> bool:
     if floor.metric in RESOURCES:  # any test may compile the kernel
         return True
     wanted = {floor.labels.names["op"], floor.of.names.get("op") if floor.of else None}
-    # An entry with no `op` of its own takes it from what the script prints, and so does a table.
-    return any(
-        metric.format != "pattern" or "op" not in metric.labels.names or metric.labels.names["op"] in wanted
-        for metric in suite.metrics
-    )
+    for metric in suite.metrics:
+        if metric.format != "pattern" or "(?P<op>" in metric.pattern:  # only its output can tell
+            return True
+        scripts = metric.scripts or suite.paths
+        if any(metric.labels.names.get("op", Path(script).stem) in wanted for script in scripts):
+            return True
+    return False
 
 
 def _mentions_timing(suite: Suite, root: Path) -> bool:
-    """Whether a file of the suite, or a conftest above one, has the name of a fixture that times things."""
+    """Whether a file of the suite, or a conftest above one, asks for a fixture that times things."""
     for path in map(root.joinpath, suite.paths):
         conftests = (folder / "conftest.py" for folder in path.parents if folder.is_relative_to(root))
         for file in (path, *path.rglob("*.py"), *conftests):

@@ -20,22 +20,49 @@ Row = Sequence[str]
 _RULE = re.compile(r":?-+:?")
 _BLANKS = ("", "-", "--", "---", "—", "n/a", "na", "none", "null", "skip", "skipped")
 _WITH_UNIT = re.compile(r"([\d.,]+(?:e[+-]?\d+)?) ?([^\d\s.,]\S*)")
-_FAILURE_WORDS = "oom|fail(ed|ure)?|out of memory|timed?[ _-]?out|crashed|aborted|killed"
-_FAILURE = re.compile(rf"\W*(ERR(OR)?|(?i:{_FAILURE_WORDS}))(\W.*)?")
+# What a script writes in place of a figure: in capitals anywhere in the cell, and otherwise at its end.
+_FAILURE = re.compile(
+    r"(?<![A-Za-z])(OOM|FAIL(ED|URE)?|ERR(OR)?|TIMEOUT)(?![A-Za-z])|[a-z](Error|Exception)\b|(?i:out of memory)"
+    r"|(?i:\b(oom|fail(ed|ure)?|timed?[ _-]?out|crashed|aborted|killed)\W*(\(.*\))?$)"
+)
 
 
 def markdown(metric: Metric, text: str) -> Iterator[Raw]:
-    for in_a_table, group in itertools.groupby(text.split("\n"), key=lambda line: "|" in line):
-        lines = list(group) if in_a_table else []
-        rules = [(index, width) for index, line in enumerate(lines) if index and (width := _rule_width(line))]
-        for (rule, width), (next_rule, _) in itertools.pairwise([*rules, (len(lines) + 1, 0)]):
+    for lines in _blocks(text):
+        for (rule, width), (next_rule, _) in itertools.pairwise([*_rules(lines), (len(lines) + 1, 0)]):
             # A logger may put its prefix before the header, or before every line.
-            start = -width if len(_cells(lines[rule])) > width else 0
-            header = _cells(lines[rule - 1])[0 if lines[rule - 1].lstrip().startswith("|") else -width :]
-            body = [_cells(line) for line in lines[rule + 1 : next_rule - 1]]
             full_width = len(_cells(lines[rule]))
+            start = -width if full_width > width else 0
+            header = _cells(lines[rule - 1])[0 if lines[rule - 1].lstrip().startswith("|") else -width :]
+            body = [_cells(line) for line in lines[rule + 1 : next_rule - 1] if not _rule_width(line)]
             rows = [row[start:] for row in body if len(row) == full_width or _is_data(row[start:])]
-            yield from _figures(metric, header, rows, "|")
+            yield from _figures(metric, header, [row for row in rows if row != header], "|")
+
+
+def _blocks(text: str) -> list[list[str]]:
+    """Return each run of lines that have bars. Rows that a warning has cut off rejoin their table."""
+    blocks: list[list[str]] = []
+    for has_bars, group in itertools.groupby(text.split("\n"), key=lambda line: "|" in line):
+        lines = list(group)
+        if not has_bars:
+            continue
+        if _rules(lines):
+            blocks.append(lines)
+        elif blocks and _is_data(_cells(lines[0])):  # or it is the header of some other listing
+            width = len(_cells(blocks[-1][-1]))
+            blocks[-1] += (line for line in lines if line.startswith("|") and len(_cells(line)) == width)
+    return blocks
+
+
+def _rules(lines: Sequence[str]) -> list[tuple[int, int]]:
+    """Return the place and the width of each rule that has a header above it. A table may also end in a rule."""
+    rules: list[tuple[int, int]] = []
+    for index, line in enumerate(lines):
+        if index and (width := _rule_width(line)):
+            closes = rules and width == rules[-1][1] and _is_data(_cells(lines[index - 1])[-width:])
+            if not closes:
+                rules.append((index, width))
+    return rules
 
 
 def _cells(line: str) -> list[str]:
@@ -53,27 +80,26 @@ def _rule_width(line: str) -> int:
 def separated(metric: Metric, text: str) -> Iterator[Raw]:
     """A table starts at each line that names a figure and holds no number."""
     tables: list[tuple[Row, list[Row], str]] = []
+    doubtful: list[Row] = []  # lines that fit the table, and are rows if a clear one follows
     for line in filter(str.strip, text.split("\n")):
         delimiter = max(";\t,", key=re.sub(r'"[^"]*"', "", line).count)
         header = _row(line, delimiter) if delimiter in line else []
         row = _row(line, tables[-1][2]) if tables else []
         if _is_header(metric, header) and not _is_data(row):
             tables.append((header, [], delimiter))
-        elif tables and _belongs(line, row, tables[-1][0], tables[-1][2]):
-            tables[-1][1].append(row)
+            doubtful.clear()
+        elif tables and (_is_data(row) or (metric.file and len(row) == len(tables[-1][0]))):
+            tables[-1][1].extend([*doubtful, row])
+            doubtful.clear()
+        elif tables and len(row) == len(tables[-1][0]) and f"{tables[-1][2]} " not in line:  # a sentence has spaces
+            doubtful.append(row)
     for table in tables:
         yield from _figures(metric, *table)
 
 
-def _belongs(line: str, row: Row, header: Row, delimiter: str) -> bool:
-    """Tell a row from something else that the script printed. A sentence has spaces after its commas."""
-    fits = len(row) == len(header) and f"{delimiter} " not in line and row != header
-    return fits or _is_data(row)
-
-
 def _is_data(row: Row) -> bool:
     """Whether a line has a measurement, or says that there is none."""
-    return _has_numbers(row) or any(map(_with_unit, row)) or any(map(_FAILURE.fullmatch, row[1:]))
+    return _has_numbers(row) or any(map(_with_unit, row)) or (len(row) > 1 and any(map(_FAILURE.search, row)))
 
 
 def _row(line: str, delimiter: str) -> list[str]:
@@ -106,7 +132,7 @@ def _column(metric: Metric, name: str, cells: Row = ()) -> Column | None:
         return None
     if column := headers.read(name, metric.unit):
         return column
-    filled = [cell for cell in cells if cell.lower() not in _BLANKS and not _FAILURE.fullmatch(cell)]
+    filled = [cell for cell in cells if cell.lower() not in _BLANKS and not _FAILURE.search(cell)]
     with_units = [cell for cell in filled if _with_unit(cell)]
     if with_units and (with_units == filled or headers.has_word(name, headers.PLAIN)):
         return Column.of("", headers.words_of(name))
@@ -123,10 +149,10 @@ def _figures(metric: Metric, header: Row, rows: Sequence[Row], delimiter: str) -
     cells = [[row[index] for row in rows] for index in range(len(header))]
     # Where a mean and a median are one figure's, the median is read.
     found = {i: column for i, name in enumerate(header) if (column := _column(metric, name, cells[i]))}
-    if found:
+    if found or any(headers.has_word(name, headers.PLAIN) for name in header):
         _refuse_failures(metric, header, rows)
     if rows and (unclear := [header[index] for index, column in found.items() if column.ambiguous]):
-        advice = 'give the entry a `unit`, such as "s" or "tokens/s", or list the column in `parameters`'
+        advice = 'give the entry a `unit` such as "s" or "tokens/s", list the column in `parameters`, or rename it'
         raise Unreadable(f"the column {unclear[0]!r} could be a time or a rate; {advice}")
     medians = {column for index, column in found.items() if "median" in header[index].lower()}
     columns = {i: column for i, column in found.items() if column not in medians or "median" in header[i].lower()}
@@ -150,8 +176,9 @@ def _figures(metric: Metric, header: Row, rows: Sequence[Row], delimiter: str) -
 
 def _refuse_failures(metric: Metric, header: Row, rows: Sequence[Row]) -> None:
     for row in rows:
-        for name, cell in list(zip(header, row, strict=True))[1:]:
-            if _FAILURE.fullmatch(cell) and name not in metric.parameters and name.lower() not in LABELS:
+        for name, cell in zip(header, row, strict=True):
+            failed = _FAILURE.search(cell) or cell.lower() == "error"
+            if failed and name not in metric.parameters and name.lower() not in LABELS:
                 raise Unreadable(f"a row has {clip(cell, 60)!r} in the column {name!r}: {clip(' | '.join(row), 200)}")
 
 
