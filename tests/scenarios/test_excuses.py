@@ -11,6 +11,7 @@ LEAK_CHECKS = {
     "xunit": "def teardown_module():\n %s",
     "finalizer": "def end():\n %s\n@pytest.fixture(autouse=True)\ndef f(request): request.session.addfinalizer(end)",
 }
+IN_A_THREAD = "[thread := __import__('threading').Thread(target=lambda: 1 / 0), thread.start(), thread.join()]"
 EXCUSES = {
     "retry": ("retries = 1", ""),
     "xfail": ("", "@pytest.mark.xfail(reason='r')"),
@@ -35,9 +36,9 @@ def test_a_shared_fixtures_teardown_is_not_the_last_tests(project, scope, excuse
     assert "AssertionError: leaked" in run.finding("teardown_failed")["message"]
 
 
-@pytest.mark.parametrize("fault", ["live and os.abort()", "live and print('LEAK')"])
-def test_a_retry_does_not_excuse_a_teardown_that_crashes_or_prints_a_failure(project, fault):
-    project.configure(SUITE + "retries = 1\nfail-patterns = 'LEAK'")
+@pytest.mark.parametrize("fault", ["live and os.abort()", "live and print('LEAK')", f"live and {IN_A_THREAD}"])
+def test_a_retry_does_not_excuse_a_teardown_that_fails_in_another_way(project, fault):
+    project.configure(SUITE + "retries = 1\nfail-patterns = 'LEAK'\nargs = '-Werror'")
     leaking(project, LEAK_CHECKS["module"] % fault)
     run = project.run("-n", "0")
     assert run.status == 1 and run.finding("teardown_failed")["subject"] == "tests/test_it.py::check"

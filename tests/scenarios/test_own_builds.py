@@ -123,6 +123,16 @@ def test_setuptools_builds_afresh_and_for_the_variables_that_it_reads(built_by_s
     assert "ImportError" in project.nox("-s", "cpu", KM_MODE="fast").test("tests/test_it.py")["reason"]
 
 
+def test_a_source_archive_is_built_afresh_for_another_target(built_by_setuptools):
+    project = built_by_setuptools
+    project.write("setup.py", SETUP.replace("KM_MODE", "GPU_ARCHS"))
+    assert project.start([project.python, "-m", "uv", "build", "--sdist", "--out-dir=built"]).status == 0
+    for target in ("gfx942", "gfx950"):
+        project.env["GPU_ARCHS"] = target
+        install(project, "packages = './built/*.tar.gz'")
+    assert project.notes == ["gfx942", "gfx950"]
+
+
 def test_the_project_is_not_installed_again_over_a_commands_build(built_by_setuptools):
     step = "command = 'uv pip install .', inputs = 'src', env = { KM_MODE = 'fast' }"
     assert install(built_by_setuptools, step, more="").status == 0 and built_by_setuptools.notes == ["fast"]

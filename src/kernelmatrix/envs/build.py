@@ -24,9 +24,9 @@ from .venv import Venv
 _STAMP = "kernelmatrix.json"
 _PARTS = {
     "recipe": "its recipe",
+    "installed": "its packages",
     "origins": "a file that it was installed from",
     "shell": "a variable that its builds read",
-    "installed": "its packages",
     "native": "native sources",
     "path": "its place",
 }

@@ -23,6 +23,9 @@ def uv_options(step: Step, recipe: Recipe) -> list[str]:
     """Return the options that have uv look at this step's local sources again."""
     if os.environ.get("UV_OFFLINE"):  # uv refuses both at once
         return []
+    named = (path for local in local_packages(step) for path in local_paths.matching(local.path, recipe.matrix.root))
+    if any(path.is_file() and path.suffix != ".whl" for path in (*named, *recipe.linked_files())):
+        return ["--no-cache"]  # --refresh keeps the wheel that was built from a source archive
     in_constraints = (local_paths.parse(line.text) for line in pins.lines_of(recipe.platform))
     for local in (*local_packages(step), *filter(None, in_constraints)):
         paths = local_paths.matching(local.path, recipe.matrix.root)

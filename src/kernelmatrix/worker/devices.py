@@ -41,7 +41,7 @@ class DeviceCheck:
         self._reported: set[_Sighting] = set()
         self._torch_started: _Sighting | None = None  # torch keeps the device that it has started on
         self._imposed: dict[str, str] = {}  # by framework: a setting that keeps it off the device, not the test's own
-        self._launches = attempt.launches.copy()
+        self._interpreting: dict[str, None] = {}  # the backends that have interpreted a kernel since the last look
         attempt.on_launch = self._note_launch
 
     def note_settings(self) -> None:
@@ -56,6 +56,7 @@ class DeviceCheck:
             self._imposed["jax"] = "jax_default_device is the CPU"
 
     def _note_launch(self, backend: str) -> None:
+        self._interpreting[backend] = None
         if backend == "triton" and not interpret.interpreting():
             self._imposed.setdefault(backend, "TRITON_INTERPRET was set when the kernel was imported")
 
@@ -63,7 +64,9 @@ class DeviceCheck:
         """Look again. Return why this test did not run on the session's device, or nothing if it did."""
         self.note_settings()
         self._torch_started = self._torch_started or _ask("torch", self._torch)
-        sightings = [self._torch_started, _ask("jax", self._jax), *self._interpreters(test_id)]
+        sightings = [self._torch_started, _ask("jax", self._jax)]
+        sightings += [self._interpreter(backend, test_id) for backend in self._interpreting]
+        self._interpreting.clear()
         self._imposed.clear()
         errors = [self._report(sighting) for sighting in sightings if sighting]
         return next(filter(None, errors), "")
@@ -161,13 +164,6 @@ class DeviceCheck:
     def _emulated(self, use: DeviceUse) -> _Sighting:
         broken = interpret.broken.get(use.framework)
         return _Sighting(use, f"{use.framework} did not emulate {self._target.name}: {broken}" if broken else "")
-
-    def _interpreters(self, test_id: str) -> list[_Sighting]:
-        """Return a sighting for each backend that has interpreted a kernel since the last look."""
-        if attempt.launches == self._launches:
-            return []
-        backends, self._launches = attempt.launches - self._launches, attempt.launches.copy()
-        return [self._interpreter(backend, test_id) for backend in backends]
 
     def _interpreter(self, backend: str, test_id: str) -> _Sighting:
         target, use = self._target, DeviceUse(backend, "interpreter")

@@ -46,7 +46,10 @@ class Emulated:
         if call.excinfo and isinstance(call.excinfo.value, Shortfall):
             traceback.clear_frames(call.excinfo.tb)  # they hold the largest tensors, and some plugins keep them
         report = yield
-        if shortfall := device_only.explain(call.excinfo and call.excinfo.value, self._platform):
+        shortfall = device_only.explain(call.excinfo and call.excinfo.value, self._platform)
+        if hasattr(report, "wasxfail"):  # a gap is not confirmed by a test whose kernels did not run
+            shortfall = shortfall or attempt.shortfall
+        if shortfall:
             self.first_shortfall = self.first_shortfall or Shortfall(str(shortfall), shortfall.outcome)
             item.stash[INSTEAD_OF_SKIPPED] = shortfall.outcome
             report.outcome, report.longrepr = "skipped", (str(item.path), 0, str(shortfall))

@@ -116,7 +116,8 @@ class Outcomes:
         if report.when == "teardown" and (fault := self._silent_fault()) and not attempt.troubled:
             report.outcome, report.longrepr = "failed", fault
         self._teardowns.poisoned = bool(attempt.poison)
-        if report.when == "teardown" and self._process.is_a_fork:  # of pytest-forked, so only it has seen the device
+        if report.when == "teardown" and self._process.is_a_fork:  # of pytest-forked, so only it has seen the test
+            self._retries.pass_on(item.nodeid, report)
             self._devices.after_test(item.nodeid)
             self._devices.after_last_test()
             self._own_imports.report()

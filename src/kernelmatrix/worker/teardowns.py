@@ -19,6 +19,8 @@ from . import health, private
 from .emulate import device_only
 from .process import DETAIL_LIMIT, Process
 
+_DEFERRED = (pytest.PytestUnhandledThreadExceptionWarning, pytest.PytestUnraisableExceptionWarning)
+
 
 class Teardowns:
     """Runs the teardown of each fixture and collector that is wider than one test."""
@@ -26,6 +28,7 @@ class Teardowns:
     def __init__(self, process: Process) -> None:
         self._process = process
         self._current = ""
+        self._just_ended = ""  # in the phase of a test that is going on
         self.poisoned = False  # a device error has been charged to a test, and everything after it fails
         private.around_shared_teardowns(self.run)
 
@@ -33,6 +36,12 @@ class Teardowns:
         """A plugin's own kind of collector may have a teardown too."""
         if type(collector).teardown is not pytest.Collector.teardown:
             vars(collector)["teardown"] = functools.partial(self.run, collector.nodeid, collector.teardown)
+
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
+        """pytest raises a thread's or a destructor's error at the end of the phase, if warnings are errors."""
+        if self._just_ended and call.when == "teardown" and call.excinfo and isinstance(call.excinfo.value, _DEFERRED):
+            self._report(self._just_ended, health.describe(call.excinfo.value))
+        self._just_ended = ""
 
     def run(self, name: str, tear_down: Callable[[], object]) -> None:
         __tracebackhide__ = True
@@ -57,6 +66,7 @@ class Teardowns:
                 self._report(name, f"the device failed after it: {fault}")
         finally:
             self._enter(outer)
+            self._just_ended = name
 
     def _enter(self, name: str) -> None:
         """Tell the host, in case the process dies here."""

@@ -62,6 +62,11 @@ def read(name: str, declared_unit: str) -> Column | None:
 
     `triton (ms)` is triton's time. `declared_unit` settles a name that could be a time or a rate.
     """
+    bracketed = re.search(r"(.*)[(\[] *(\w+) *[)\]] *$", name)
+    if bracketed:  # a unit there has the last word
+        unit, rest = bracketed[2], words_of(bracketed[1])
+        if _is_unit(unit) and not _may_be_a_rate(name, unit, rest):
+            return Column.of(unit, rest)
     for found in _QUOTIENT.finditer(name):
         if column := _quotient(name, found):
             return column
