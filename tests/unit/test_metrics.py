@@ -92,6 +92,7 @@ def test_tables_back_to_back_with_no_outer_bars(read):
         ("N,latency,tokens/s,MFU\n1,2 ms,300,41", {"gemm N=1: time": 2000, "gemm N=1: tokens/s": 300}),
         ("N,mean us,median us,min us,std us\n1,5,4,3,0", {"gemm N=1: time": 4, "gemm N=1: time_min": 3}),
         ("warm, took 12 ms\nN,us\n1,5\nall done, bye\nK,M,us\n2,3,6", {"gemm N=1: time": 5, "gemm K=2 M=3: time": 6}),
+        ("N,time_ms,ck\n-,ms,us\n1,2,3", {"gemm N=1: time": 2000, "gemm/ck N=1: time": 3}),
         ("N;us\n1;5,617\n2;9.5", {"gemm N=1: time": 5617, "gemm N=2: time": 9.5}),
         ("N;us\n1.024;5.617\n2;9,5", {"gemm N=1024: time": 5617, "gemm N=2: time": 9.5}),
     ],

@@ -81,7 +81,7 @@ def _ensure(
         why = f": {_PARTS[changed[0]]} changed" if changed else ""
         programs.say(f"building {from_here(venv.path)} on Python {wanted.base.version}{why}")
         installer.build()
-        mentioned = sorted(installer.mentioned_variables)
+        mentioned = sorted(installer.upstreams.mentioned_variables)
     (venv.path / _STAMP).write_text(json.dumps(_stamp(venv, wanted, mentioned)))
     return []
 

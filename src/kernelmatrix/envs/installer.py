@@ -8,8 +8,7 @@ import re
 import shlex
 import shutil
 import subprocess
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,16 +19,14 @@ from ..config import Step
 from ..model.findings import Refusal
 from ..model.text import clip, first_line, from_here, printable, without_secrets
 from ..worker import launch, logs
-from . import fresh_builds, local_paths, own_builds, pins, recipe, upstreams
-from .build_inputs import BuildFiles
+from . import fresh_builds, local_paths, own_builds, pins, recipe
 from .inventory import spellings
 from .own_builds import OwnBuilds
-from .pins import Pin
-from .programs import Programs, cache
+from .programs import Programs
 from .recipe import INTERPRETER_TOOLS, TEST_TOOLS, Recipe
-from .repository import Repository
 from .resolver import NO_SOLUTION
 from .twins import Extra
+from .upstream_builds import UpstreamBuilds
 from .venv import Venv
 
 _ROOT_ON_PATH = "kernelmatrix_project.pth"
@@ -51,10 +48,7 @@ class Installer:
         self._log = log
         self._programs = programs
         self._say = programs.say
-        self._upstreams = upstreams.by_commit(wanted.matrix, wanted.platform, wanted.base.markers)
-        self._checkouts = {name: pin for name, pin in self._upstreams.items() if name in wanted.matrix.checkouts}
-        self._wheels: list[tuple[Pin, Path, str]] = []  # each with its file, and the requirement for that
-        self.mentioned_variables: set[str] = set()  # in the build files of those upstreams
+        self.upstreams = UpstreamBuilds(venv, wanted, programs, self._run)
         self._source_args = wanted.sources.args
         self._environ = {**git.clean_environ(), **wanted.platform.env, **wanted.sources.env}
 
@@ -69,15 +63,14 @@ class Installer:
         if any(step.command for step in wanted.steps):
             # Or `pip` in a command would be the user's own, and install into their environment.
             self._install(Step(packages=("pip",), env={}))
-        for module, pin in self._checkouts.items():
-            self._put_on_path(module, pin)
+        self.upstreams.put_checkouts_on_path()
         own = OwnBuilds(self._venv.site, wanted.platform.name)
         own.after_step("")
         for index, step in enumerate(wanted.steps):
             if step.command:
                 self._run_command(index)
             else:
-                self._build_upstreams(index)
+                self.upstreams.build_for(index)
                 self._install(step)
             wheels = (*recipe.command_inputs(step, wanted.matrix), *wanted.linked_files())
             own.after_step(f"install[{index}] ({_shown(step)})", [path for path in wheels if path.suffix == ".whl"])
@@ -94,88 +87,6 @@ class Installer:
         self._install(Step(packages=tuple(tools), env={}))
         own.after_step("the install of pytest and its tools")
         own.check()
-
-    @contextlib.contextmanager
-    def _repository(self, pin: Pin) -> Iterator[Repository]:
-        assert pin.git
-        try:
-            yield Repository(pin.git.url, self._programs)
-        except Refusal as refusal:
-            raise Refusal("install_failed", self._recipe.platform.name, f"{pin.where}: {refusal}") from None
-
-    def _check_out(self, pin: Pin, folder: Path) -> Path:
-        assert pin.git
-        with self._repository(pin) as repository:
-            repository.check_out(pin.git.ref.lower(), folder)
-        return folder / pin.git.subdirectory
-
-    def _source(self, pin: Pin) -> Path:
-        """Return a checkout that is only for reading."""
-        assert pin.git
-        with self._repository(pin) as repository:
-            return repository.source(pin.git.ref.lower()) / pin.git.subdirectory
-
-    def _put_on_path(self, module: str, pin: Pin) -> None:
-        """A checkout of its own, because a library that compiles on first use writes there."""
-        self._say(f"checking out {pin.name} at {pin.short}")
-        root = upstreams.import_root(self._check_out(pin, self._venv.path / "upstreams" / module), module)
-        if root is None:
-            raise Refusal("install_failed", self._recipe.platform.name, f"{pin} has no package {module}")
-        upstreams.put_on_path(self._venv.site, root, pin)
-
-    def _build_upstreams(self, index: int) -> None:
-        """uv's cache would give one architecture's build to another, so these wheels have a cache of their own."""
-        named = {each.name: each for each in pins.named_by_step(self._recipe.platform, index)}
-        for module, pin in self._upstreams.items():
-            asked = named.get(pin.name)
-            if asked and module not in self._checkouts and pins.applies(asked, self._recipe.base.markers):
-                wheel = self._wheel(pin, self._recipe.steps[index])
-                requirement = f"{pin.name}[{','.join(asked.requirement.extras)}] @ {wheel.as_uri()}"
-                self._wheels.append((pin, wheel, requirement))
-
-    def _wheel(self, pin: Pin, step: Step) -> Path:
-        build_files = BuildFiles.read(self._source(pin))
-        self.mentioned_variables |= build_files.variables
-        versions = self._build_requirements(build_files, step)
-        home = cache("wheels", str(pin), self._recipe.build_conditions(step, build_files.variables, versions))
-        with self._programs.locked(home, pin.name):
-            if not any(home.glob("*.whl")):
-                self._say(f"building {pin.name} at {pin.short}")
-                with tempfile.TemporaryDirectory(dir=home) as scratch:
-                    command = [uv.find_uv_bin(), "build", "--wheel", "--python", self._venv.python, *self._source_args]
-                    command += [
-                        f"--out-dir={scratch}/built",
-                        "--no-create-gitignore",
-                    ]
-                    if step.no_build_isolation:
-                        command.append("--no-build-isolation")
-                    else:
-                        command += (
-                            f"--build-constraints={url}" for url in self._listed("build-requirements", versions)
-                        )
-                    self._run([*command, str(self._check_out(pin, Path(scratch, "source")))], step.env)
-                    for wheel in Path(scratch).glob("built/*.whl"):
-                        wheel.rename(home / wheel.name)
-        return next(home.glob("*.whl"))
-
-    def _build_requirements(self, build_files: BuildFiles, step: Step) -> list[str]:
-        """Return the packages that an upstream will be built with, each as `name==version`."""
-        if step.no_build_isolation:
-            inherited = self._recipe.base.in_force if self._recipe.platform.inherit else {}
-            present = {name: package.version for name, package in inherited.items()}
-            present |= {name: build.version for name, build in own_builds.installed_in(self._venv.site).items()}
-            return [f"{name}=={version}" for name, version in present.items() if build_files.uses(name)]
-        if not build_files.requires:
-            return []
-        wanted = self._venv.path / "build-requires.txt"
-        wanted.write_text("\n".join(build_files.requires), "utf-8")
-        # uv prefers the versions that are in its output file already.
-        solved = self._venv.path / "build-solved.txt"
-        exact = (pin for pin in pins.constraints_of(self._recipe.platform) if pin.exact)
-        solved.write_text("\n".join(f"{pin.name}=={pin.exact}" for pin in exact), "utf-8")
-        command = [uv.find_uv_bin(), "pip", "compile", "--python", self._venv.python, *self._source_args]
-        self._run([*command, "--no-header", "--no-annotate", f"--output-file={solved}", str(wanted)], step.env)
-        return re.findall(r"^[\w.-]+==\S+", solved.read_text("utf-8"), re.MULTILINE)
 
     def _install_extra(self, extra: Extra) -> None:
         """The first choice that can be had. Verification says what was, and what that costs."""
@@ -227,17 +138,14 @@ class Installer:
         derived = [*filter(None, [self._recipe.torch]), *self._recipe.kept]
         ours = [path.as_uri() for path in platform.constraints]
         # uv fetches and builds what a constraint names, even if that is overridden.
-        met = {pin.line for pin in (*self._checkouts.values(), *(pin for pin, _, _ in self._wheels))}
+        met = {pin.line for pin in self.upstreams.met}
         if platform.pin_texts or met:
             derived, ours = [*derived, *(line.portable for line in pins.lines_of(platform) if line not in met)], []
-        return [*self._environ.get("UV_CONSTRAINT", "").split(), *ours, *self._listed("derived-constraints", derived)]
-
-    def _listed(self, name: str, lines: Sequence[str]) -> list[str]:
-        """The URL of a file that holds these lines, if there are any."""
-        if not lines:
-            return []
-        (self._venv.path / f"{name}.txt").write_text("\n".join(lines), "utf-8")
-        return [(self._venv.path / f"{name}.txt").as_uri()]
+        return [
+            *self._environ.get("UV_CONSTRAINT", "").split(),
+            *ours,
+            *self._venv.listed("derived-constraints", derived),
+        ]
 
     def _install(self, step: Step, *options: str, pinned: bool = True) -> None:
         with fresh_builds.private_build_folder(step, self._recipe) as fresh:
@@ -250,9 +158,9 @@ class Installer:
         command = [uv.find_uv_bin(), "pip", "install", "--python", self._venv.python, *self._source_args, *options]
         command += [f"--constraints={each}" for each in self._constraints() if pinned]
         # uv does not see packages behind a .pth file, and would install others over them.
-        present = [*self._recipe.platform.inherit, *(pin.name for pin in self._checkouts.values())]
-        excludes = self._listed("excluded", [each for name in present for each in spellings(name)])
-        overrides = self._listed("built", [requirement for _, _, requirement in self._wheels])
+        present = [*self._recipe.platform.inherit, *(pin.name for pin in self.upstreams.checkouts.values())]
+        excludes = self._venv.listed("excluded", [each for name in present for each in spellings(name)])
+        overrides = self._venv.listed("built", [wheel.requirement for wheel in self.upstreams.wheels])
         overrides += self._environ.get("UV_OVERRIDE", "").split()
         command += [*(f"--excludes={each}" for each in excludes), *(f"--overrides={each}" for each in overrides)]
         command += ["--no-deps"] * step.no_deps + ["--no-build-isolation"] * step.no_build_isolation
@@ -273,11 +181,7 @@ class Installer:
             except _Failed as again:  # the first reason may be the true one
                 said = f"{failure.said}\n\nAnd with {without_secrets(index)}:\n{again.said}"
                 raise _Failed(again.finding.subject, first_line(again.finding.message), said) from None
-        installed = own_builds.installed_in(self._venv.site) if self._wheels else {}
-        for pin, wheel, _ in self._wheels:
-            # Only if it is still that wheel, and not what a command has put in its place.
-            if pin.name in installed and installed[pin.name].origin == os.path.realpath(wheel):
-                upstreams.record_origin(self._venv.site, pin)
+        self.upstreams.record_origins()
 
     def _unpinned_torch(self, command: Sequence[str], step: Step) -> list[str]:
         """A requirement for the vendor's newest torch, if the user's sources would give another build."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -27,6 +27,13 @@ class Venv:
     @property
     def cache(self) -> Path:
         return self.path / "cache"
+
+    def listed(self, name: str, lines: Sequence[str]) -> list[str]:
+        """Write these lines to a file in the environment, if there are any, and return its URL for uv."""
+        if not lines:
+            return []
+        (self.path / f"{name}.txt").write_text("\n".join(lines), "utf-8")
+        return [(self.path / f"{name}.txt").as_uri()]
 
     def activated(self, environ: Mapping[str, str]) -> dict[str, str]:
         path = os.pathsep.join([str(self.path / "bin"), *os.get_exec_path(environ)])

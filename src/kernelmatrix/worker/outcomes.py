@@ -143,19 +143,23 @@ class Outcomes:
         self._attempt.reports.append(report)
         self._log_sections(report)  # pytest-forked adds its child's output only now
 
+    def _after_retry(self, last: Outcome) -> Outcome | None:
+        """Return the outcome of a test that failed and was run again, unless the last try's outcome stands."""
+        if last is Outcome.PASSED:
+            return Outcome.FLAKY
+        became_a_gap = last is Outcome.KNOWN_GAP and self._attempt.first_was_excused is False
+        return Outcome.FAILED if last is Outcome.SKIPPED or became_a_gap else None  # neither takes a failure back
+
     def _finish(self, item: pytest.Item, duration: float, left: list[str]) -> None:
         process, reports = self._process, self._attempt.reports
         outcome, reason, telling = fold(reports, item.stash.get(INSTEAD_OF_SKIPPED, Outcome.SKIPPED))
         if outcome is Outcome.PASSED and (line := process.failing_line(self._attempt.scanned)):
             outcome, reason = Outcome.FAILED, line
         detail = "\n\n".join(report.longreprtext for report in telling)
-        if hidden := self._retries.hidden_failure(item.nodeid, reports):
-            if outcome is Outcome.PASSED:
-                outcome, (reason, detail) = Outcome.FLAKY, hidden
-            elif outcome is Outcome.SKIPPED or (
-                outcome is Outcome.KNOWN_GAP and self._attempt.first_was_excused is False
-            ):
-                outcome, (reason, detail) = Outcome.FAILED, hidden  # neither takes a failure back
+        hidden = self._retries.hidden_failure(item.nodeid, reports)
+        if hidden and (after_retry := self._after_retry(outcome)):
+            outcome = after_retry
+            reason, detail = hidden
         self._own_imports.report()
         if (elsewhere := self._devices.after_test(item.nodeid)) and outcome in (Outcome.PASSED, Outcome.FLAKY):
             outcome, reason = Outcome.NOT_RUN, elsewhere

@@ -85,7 +85,9 @@ def separated(metric: Metric, text: str) -> Iterator[Raw]:
         delimiter = max(";\t,", key=re.sub(r'"[^"]*"', "", line).count)
         header = _row(line, delimiter) if delimiter in line else []
         row = _row(line, tables[-1][2]) if tables else []
-        if _is_header(metric, header) and not _is_data(row):
+        if tables and not tables[-1][1] and _is_row_of_units(row, tables[-1][0]):
+            tables[-1] = (list(map(_with_unit_below, tables[-1][0], row)), [], tables[-1][2])
+        elif _is_header(metric, header) and not _is_data(row):
             tables.append((header, [], delimiter))
             doubtful.clear()
         elif tables and (_is_data(row) or (metric.file and len(row) == len(tables[-1][0]))):
@@ -95,6 +97,18 @@ def separated(metric: Metric, text: str) -> Iterator[Raw]:
             doubtful.append(row)
     for table in tables:
         yield from _figures(metric, *table)
+
+
+def _is_row_of_units(row: Row, header: Row) -> bool:
+    filled = [cell.strip("()[]") for cell in row if cell.lower() not in _BLANKS]
+    return len(row) == len(header) and bool(filled) and all(map(units.direction, filled))
+
+
+def _with_unit_below(name: str, unit: str) -> str:
+    """Return a column's name with its unit, for a table that has those in a second row."""
+    if unit.lower() in _BLANKS or headers.read(name, ""):
+        return name
+    return f"{name} ({unit.strip('()[]')})"
 
 
 def _is_data(row: Row) -> bool:
