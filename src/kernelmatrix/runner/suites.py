@@ -102,7 +102,7 @@ class Suites:
         ledger.floors = floors.in_force(self._matrix, platform.session, target, self._request.tier)
         untracked = checkout.untracked(self._matrix.root)
         if platform.target.kind != "cpu" and not self._plan.frameworks:
-            message = "none of torch, Triton and JAX is installed, so nothing has proved that the device computes"
+            message = "has none of torch, Triton and JAX among its `frameworks`, so nothing has proved the device"
             self._supervisor.find("device_unproven", "warning", platform.session, message)
         if self.shard:
             store.write_json(Path(self._plan.durations), self._durations.of(platform.session))
