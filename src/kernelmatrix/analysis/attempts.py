@@ -193,7 +193,7 @@ def _joined(jobs: Sequence[_Attempt], count: int, left_out: list[LeftOut]) -> It
     for job in jobs:
         by_traits[job.traits].append(job)
     whole = [group for group in by_traits.values() if len({_index(job.result) for job in group}) == count]
-    in_whole = [job for group in whole for job in group]
+    in_whole = dict.fromkeys(job for group in whole for job in group)
     rest = []
     for job in (job for job in jobs if job not in in_whole):
         # Running a shard again is how shards come to agree, after an unpinned package has moved between them.

@@ -23,20 +23,21 @@ def uv_options(step: Step, recipe: Recipe) -> list[str]:
     """Return the options that have uv look at this step's local sources again."""
     if os.environ.get("UV_OFFLINE"):  # uv refuses both at once
         return []
-    named = (path for local in local_packages(step) for path in local_paths.matching(local.path, recipe.matrix.root))
-    if any(path.is_file() and path.suffix != ".whl" for path in (*named, *recipe.linked_files())):
+    root, packages, inside = recipe.matrix.root, local_packages(step), list(recipe.linked_files())
+    named = (path for local in packages for path in local.matches(root))
+    if any(path.is_file() and path.suffix != ".whl" for path in (*named, *inside)):
         return ["--no-cache"]  # --refresh keeps the wheel that was built from a source archive
     in_constraints = (local_paths.parse(line.text) for line in pins.lines_of(recipe.platform))
-    for local in (*local_packages(step), *filter(None, in_constraints)):
-        paths = local_paths.matching(local.path, recipe.matrix.root)
+    for local in (*packages, *filter(None, in_constraints)):
+        paths = local.matches(root)
         is_plain_editable = local.editable and not step.requirement_files and not any(map(_names_paths, paths))
         if any(path.suffix != ".whl" for path in paths) and not is_plain_editable:
             return ["--refresh"]
-    if "-r pyproject.toml" in step.packages and _names_paths(recipe.matrix.root):
+    if "-r pyproject.toml" in step.packages and _names_paths(root):
         return ["--refresh"]
     # A vendor's framework takes long to unpack again, and is not this commit's build.
     outside = (path for path in recipe.linked_files(only_inside=False) if not path.name.startswith(FRAMEWORKS))
-    linked = map(local_paths.name_and_version, (*recipe.linked_files(), *outside))
+    linked = map(local_paths.name_and_version, (*inside, *outside))
     return sorted({f"--refresh-package={name}" for name, version in linked if version})
 
 
@@ -57,8 +58,8 @@ def command_variables(step: Step, recipe: Recipe) -> dict[str, str]:
 @contextlib.contextmanager
 def private_build_folder(step: Step, recipe: Recipe) -> Iterator[dict[str, str]]:
     """Yield variables that have setuptools build in a new folder inside each source. A shared one would mix them."""
-    patterns = (local.path for local in local_packages(step) if not local.editable)
-    sources = [path for pattern in patterns for path in local_paths.matching(pattern, recipe.matrix.root)]
+    built = (local for local in local_packages(step) if not local.editable)
+    sources = [path for local in built for path in local.matches(recipe.matrix.root)]
     if not any(map(Path.is_dir, sources)) or "DIST_EXTRA_CONFIG" in os.environ:
         yield {}
         return

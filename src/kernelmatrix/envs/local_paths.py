@@ -37,6 +37,10 @@ class LocalPackage:
     def editable(self) -> bool:
         return self.before.startswith("-e")
 
+    def matches(self, root: Path) -> list[Path]:
+        """Return the files and folders that it names now."""
+        return matching(self.path, root)
+
 
 def parse(package: str) -> LocalPackage | None:
     """Return the path that an entry names, or None for an option or for what comes from an index or a server."""
@@ -69,7 +73,7 @@ def expand(package: str, root: Path, python: str, where: str) -> list[str]:
     if local is None or not re.search(r"[*?]", local.path) or os.path.exists(root / local.path):
         return [package]
     by_name = defaultdict(list)
-    for path in matching(local.path, root):
+    for path in local.matches(root):
         by_name[name_and_version(path)[0]].append(path)
     if not by_name:
         raise Refusal("install_failed", where, f"{local.path} matches nothing; build it first, or correct the path")

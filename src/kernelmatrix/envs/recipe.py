@@ -78,13 +78,14 @@ class Recipe:
             if folder.is_relative_to(root.resolve()) or not only_inside:
                 yield from sorted((*folder.glob("*.whl"), *folder.glob("*.tar.gz")))
 
+    def _local_packages(self) -> list[LocalPackage]:
+        """Those of every step, and the project itself."""
+        steps = (*self.steps, self.project) if self.project else self.steps
+        return [local for step in steps for local in local_packages(step)]
+
     def local_folders(self) -> list[Path]:
         """Return the folders on this machine that it builds, the project's included."""
-        steps = (*self.steps, *filter(None, [self.project]))
-        patterns = (local.path for step in steps for local in local_packages(step))
-        return [
-            path for pattern in patterns for path in local_paths.matching(pattern, self.matrix.root) if path.is_dir()
-        ]
+        return [path for local in self._local_packages() for path in local.matches(self.matrix.root) if path.is_dir()]
 
     def _standing_constraints(self) -> list[Path]:
         """Those in the user's own pip or uv settings."""
@@ -93,9 +94,8 @@ class Recipe:
 
     def native_fingerprint(self) -> str:
         """An editable install follows Python files by itself, but not compiled ones."""
-        steps = (*self.steps, *([self.project] if self.project else []))
-        patterns = [local.path for step in steps for local in local_packages(step) if local.editable]
-        folders = [folder for pattern in patterns for folder in local_paths.matching(pattern, self.matrix.root)]
+        editable = (local for local in self._local_packages() if local.editable)
+        folders = [folder for local in editable for folder in local.matches(self.matrix.root)]
         return _digest([_native_sources(folder, self.matrix) for folder in folders])
 
     def build_conditions(self, step: Step, mentioned: Collection[str], build_requirements: Sequence[str]) -> str:
@@ -122,7 +122,7 @@ class Recipe:
     def origins_fingerprint(self, installed: Mapping[str, Installed]) -> str:
         """Return a digest of the local files that packages came from in some other way than by `packages`."""
         local = (package for step in self.steps for package in local_packages(step))
-        named = {path.resolve() for package in local for path in local_paths.matching(package.path, self.matrix.root)}
+        named = {path.resolve() for package in local for path in package.matches(self.matrix.root)}
         origins = [
             Path(build.origin) for build in installed.values() if os.path.isabs(build.origin) and not build.editable
         ]
@@ -242,7 +242,7 @@ def _local_inputs(step: Step, matrix: Matrix) -> Iterator[Any]:
         if package.startswith("-r ") and package.endswith(".toml"):
             yield list(_metadata((matrix.root / package[3:].strip()).parent))
     for local in local_packages(step):
-        paths = local_paths.matching(local.path, matrix.root)
+        paths = local.matches(matrix.root)
         yield ([list(_metadata(path)) for path in paths] if local.editable else local_paths.contents(paths, matrix))
 
 

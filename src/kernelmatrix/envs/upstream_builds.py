@@ -106,28 +106,18 @@ class UpstreamBuilds:
             if not any(home.glob("*.whl")):
                 self._programs.say(f"building {pin.name} at {pin.short}")
                 with tempfile.TemporaryDirectory(dir=home) as scratch:
-                    command = [
-                        uv.find_uv_bin(),
-                        "build",
-                        "--wheel",
-                        "--python",
-                        self._venv.python,
-                        *self._recipe.sources.args,
-                    ]
-                    command += [
-                        f"--out-dir={scratch}/built",
-                        "--no-create-gitignore",
-                    ]
-                    if step.no_build_isolation:
-                        command.append("--no-build-isolation")
-                    else:
-                        command += (
-                            f"--build-constraints={url}" for url in self._venv.listed("build-requirements", versions)
-                        )
+                    command = self._build_command(step, versions, Path(scratch, "built"))
                     self._run([*command, str(self._check_out(pin, Path(scratch, "source")))], step.env)
                     for wheel in Path(scratch).glob("built/*.whl"):
                         wheel.rename(home / wheel.name)
         return next(home.glob("*.whl"))
+
+    def _build_command(self, step: Step, versions: Sequence[str], output: Path) -> list[str]:
+        command = [uv.find_uv_bin(), "build", "--wheel", "--python", self._venv.python, *self._recipe.sources.args]
+        command += [f"--out-dir={output}", "--no-create-gitignore"]
+        if step.no_build_isolation:
+            return [*command, "--no-build-isolation"]
+        return [*command, *(f"--build-constraints={url}" for url in self._venv.listed("build-requirements", versions))]
 
     def _build_requirements(self, build_files: BuildFiles, step: Step) -> list[str]:
         """Return the packages that an upstream will be built with, each as `name==version`."""

@@ -6,6 +6,7 @@ import csv
 import itertools
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 from ...config.matrix import Metric
 from ...model import units
@@ -77,26 +78,33 @@ def _rule_width(line: str) -> int:
     return width if width == len(cells) or (width > 1 and "---" in max(cells[-width:], key=len)) else 0
 
 
+@dataclass
+class _Table:
+    header: Row
+    delimiter: str
+    rows: list[Row] = field(default_factory=list)
+    doubtful: list[Row] = field(default_factory=list)  # lines that fit it, and are rows if a clear one follows
+
+
 def separated(metric: Metric, text: str) -> Iterator[Raw]:
     """A table starts at each line that names a figure and holds no number."""
-    tables: list[tuple[Row, list[Row], str]] = []
-    doubtful: list[Row] = []  # lines that fit the table, and are rows if a clear one follows
+    tables: list[_Table] = []
     for line in filter(str.strip, text.split("\n")):
         delimiter = max(";\t,", key=re.sub(r'"[^"]*"', "", line).count)
         header = _row(line, delimiter) if delimiter in line else []
-        row = _row(line, tables[-1][2]) if tables else []
-        if tables and not tables[-1][1] and _is_row_of_units(row, tables[-1][0]):
-            tables[-1] = (list(map(_with_unit_below, tables[-1][0], row)), [], tables[-1][2])
+        table = tables[-1] if tables else None
+        row = _row(line, table.delimiter) if table else []
+        if table and not table.rows and _is_row_of_units(row, table.header):
+            table.header = list(map(_with_unit_below, table.header, row))
         elif _is_header(metric, header) and not _is_data(row):
-            tables.append((header, [], delimiter))
-            doubtful.clear()
-        elif tables and (_is_data(row) or (metric.file and len(row) == len(tables[-1][0]))):
-            tables[-1][1].extend([*doubtful, row])
-            doubtful.clear()
-        elif tables and len(row) == len(tables[-1][0]) and f"{tables[-1][2]} " not in line:  # a sentence has spaces
-            doubtful.append(row)
+            tables.append(_Table(header, delimiter))
+        elif table and (_is_data(row) or (metric.file and len(row) == len(table.header))):
+            table.rows += [*table.doubtful, row]
+            table.doubtful.clear()
+        elif table and len(row) == len(table.header) and f"{table.delimiter} " not in line:  # a sentence has spaces
+            table.doubtful.append(row)
     for table in tables:
-        yield from _figures(metric, *table)
+        yield from _figures(metric, table.header, table.rows, table.delimiter)
 
 
 def _is_row_of_units(row: Row, header: Row) -> bool:
@@ -133,9 +141,8 @@ def _with_unit(cell: str) -> tuple[str, str] | None:
 
 
 def _is_header(metric: Metric, row: Row) -> bool:
-    prose = any(
-        number(word) is not None for cell in row for word in headers.words_of(cell)[-2:-1]
-    )  # as in "took 12 ms"
+    # Prose has a number before its last word, as in "took 12 ms".
+    prose = any(number(word) is not None for cell in row for word in headers.words_of(cell)[-2:-1])
     named = all(name in row for name in metric.parameters) and any(_column(metric, name) for name in row)
     return named and not prose and not _has_numbers(row)
 
