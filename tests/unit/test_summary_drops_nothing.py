@@ -250,3 +250,10 @@ def test_the_page_grows_with_the_number_of_outcomes(artifacts):
         artifacts.summary()
         sizes.append((artifacts.root.parent / "results/summary/index.html").stat().st_size)
     assert sizes[1] < 10 * sizes[0]
+
+
+def test_joined_shards_name_every_place_that_a_module_was_imported_from(artifacts):
+    artifacts.add(result(1, shard=Shard(1, 2), imported={"lib": ("/a/lib",), "other": ("src/other",)}))
+    artifacts.add(result(2, shard=Shard(2, 2), imported={"lib": ("/b/lib",), "other": ("src/other",)}))
+    (session,) = artifacts.summary()["sessions"]
+    assert session["imported"] == {"lib": ["/a/lib", "/b/lib"], "other": ["src/other"]}

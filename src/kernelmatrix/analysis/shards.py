@@ -41,7 +41,7 @@ def join(parts: Sequence[Result], count: int) -> Result:
         first,
         shard=Shard(0, count),
         used=None if first.used is None else merge_uses(use for part in parts for use in part.used or ()),
-        imported={module: paths for part in parts for module, paths in part.imported.items()},
+        imported=_imported(parts),
         paths=tuple(path for part in parts for path in part.paths),
         exit_status=Status.worst([*(each.exit_status for each in parts), status_of(tests, findings)]),
         finished=len(parts) == count and all(each.finished for each in parts),
@@ -75,6 +75,15 @@ def _tests(parts: Sequence[Result]) -> Iterable[TestResult]:
 
 def _weight(outcome: Outcome) -> tuple[bool, bool]:
     return outcome.fails, outcome is Outcome.NOT_RUN
+
+
+def _imported(parts: Sequence[Result]) -> dict[str, tuple[str, ...]]:
+    """Return every place that a shard imported each of the project's modules from."""
+    places: dict[str, set[str]] = defaultdict(set)
+    for part in parts:
+        for module, paths in part.imported.items():
+            places[module].update(paths)
+    return {module: tuple(sorted(paths)) for module, paths in places.items()}
 
 
 def _figures(parts: Sequence[Result]) -> Iterator[Benchmark]:
