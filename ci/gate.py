@@ -15,10 +15,10 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from kernelmatrix.analysis.benchmarks.compare import compare
+from kernelmatrix.compare.compare_runs import compare
 from kernelmatrix.config.matrix import Comparing
 from kernelmatrix.model.results import Benchmark, Result
-from kernelmatrix.runner import store
+from kernelmatrix.results import store
 
 BENCHMARKS, SLOWED, ROUNDS, SAMPLES = 200, 10, 5, 10
 

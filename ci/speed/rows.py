@@ -11,7 +11,8 @@ import uv
 from projects import FRAMEWORKS, KERNELMATRIX, NOX, run
 
 from kernelmatrix.model.results import Outcome, Result, TestResult, status_of
-from kernelmatrix.runner import checkout, store
+from kernelmatrix.results import store
+from kernelmatrix.system import checkout
 
 _BY_HAND = [*NOX, "-f", "by_hand.py", "--"]
 _QUICK = """

@@ -61,8 +61,8 @@ def register() -> None:
 
 def _add_platform(matrix: Matrix, platform: Platform) -> None:
     def run_platform(session: nox.Session) -> None:
-        from .cli import running
-        from .cli.output import Output
+        from .output.command_output import Output
+        from .runner import run_session
 
         output = Output()
         with _as_nox_result(session), output.exiting():
@@ -70,10 +70,10 @@ def _add_platform(matrix: Matrix, platform: Platform) -> None:
                 load(matrix.root)  # which refuses what the audit goes on with
             request = _request(session, platform)
             if _options(session).install_only:
-                findings = running.install(matrix, request, output)
+                findings = run_session.install(matrix, request, output)
                 status = Status.worst(finding.status for finding in findings)
             else:
-                result = running.run(matrix, request, output)
+                result = run_session.run(matrix, request, output)
                 status, findings = result.exit_status, result.findings
             if any(finding.kind == "interrupted" for finding in findings):
                 raise _Interrupted
@@ -99,8 +99,8 @@ def _add_summary(matrix: Matrix) -> None:
     @nox.session(python=False, venv_backend="none", allow_parallel=False)
     def summary(session: nox.Session) -> None:
         """Merge the results, judge them, and write the reports."""
-        from .analysis.expectations import Expectation
         from .cli.report_commands import summary as command
+        from .summary.expectations import Expectation
 
         if _options(session).install_only:
             return
@@ -148,9 +148,9 @@ def _as_nox_result(session: nox.Session) -> Iterator[None]:
 
 def _request(session: nox.Session, platform: Platform) -> Request:
     """Our own options are picked out of the arguments, up to a second `--`. The rest are pytest's."""
-    from .cli.running import names
-    from .runner import sharding
     from .runner.request import Request, take_option
+    from .runner.run_session import names
+    from .shards import shard_option
 
     args, suites = take_option(session.posargs, "--suite")
     args, variants = take_option(args, "--variant")
@@ -177,7 +177,7 @@ def _request(session: nox.Session, platform: Platform) -> Request:
         variants=names(variants),
         tier=tiers[-1] if tiers else "",
         unpinned=unpinned,
-        shard=sharding.parse(shards[-1], os.environ) if shards else None,
+        shard=shard_option.parse(shards[-1], os.environ) if shards else None,
         follow_parent=session.parallel,  # SIGTERM to `nox -j` does not reach its children
     ).with_pytest_args(args)
 

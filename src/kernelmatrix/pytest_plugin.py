@@ -26,9 +26,10 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     from .config import find_root
     from .model.findings import Refusal
     from .model.targets import Effort
-    from .worker import fixtures, interpret
-    from .worker.emulated import Emulated
-    from .worker.markers import Markers
+    from .worker.emulate import interpret
+    from .worker.plugin import fixtures
+    from .worker.plugin.emulation_outcomes import Emulated
+    from .worker.plugin.markers import Markers
 
     try:
         if find_root(early_config.rootpath) is None:

@@ -73,7 +73,7 @@ def test_compiling_and_warming_up_are_left_out_of_the_samples(project):
     """On a clock of the test's own, so that nothing here depends on this machine's speed."""
     project.tests("""
         import itertools, random
-        from _kernelmatrix.worker import timers
+        from _kernelmatrix.worker.timing import timers
 
         @pytest.fixture
         def taking(monkeypatch):

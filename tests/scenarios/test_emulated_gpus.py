@@ -284,7 +284,7 @@ def test_a_triton_that_fails_the_self_check_runs_no_test(real_project):
     real_project.write(
         "changed/sitecustomize.py",
         """
-        from _kernelmatrix.worker.importing import when_imported
+        from _kernelmatrix.worker.processes.import_hooks import when_imported
         when_imported("triton.compiler.compiler", lambda m: setattr(m.CompiledKernel, "run", lambda *_: None))
         """,
     )

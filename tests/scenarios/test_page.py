@@ -6,9 +6,10 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from kernelmatrix.compare import history_store
 from kernelmatrix.model.findings import Finding
 from kernelmatrix.model.results import Benchmark, Device, Outcome, Relaxation, Result, Source, TestResult, status_of
-from kernelmatrix.runner import history, store
+from kernelmatrix.results import store
 
 HOSTILE = "</script><img src=x onerror=\"document.title='owned'\"><!--'"
 
@@ -107,7 +108,7 @@ def test_everyones_text_stays_text(project, show):
 def test_figures_come_with_their_baseline_history_and_limits(project, show):
     old = save(project, "gpu", {"t": ("passed",)}, "main", benchmarks=(figure("softmax", 10),), started="2026-01-01")
     for day in range(1, 4):
-        history.add(project.root / "benchmark-history", dataclasses.replace(old, started=f"2025-12-0{day}"))
+        history_store.add(project.root / "benchmark-history", dataclasses.replace(old, started=f"2025-12-0{day}"))
     figures = (figure("softmax", 20), figure("gemm", 32 * 1024, "shared_memory", "compiler"))
     save(project, "gpu", {"t": ("passed",)}, benchmarks=figures, target="gfx942", versions={"triton": "3.6.0"})
     save(project, "cpu", {"t": ("passed",)}, versions={"triton": "3.7.1"}, pins={"triton": "==3.7.1"})

@@ -2,9 +2,9 @@ import itertools
 
 import pytest
 
-from kernelmatrix.analysis import changes
 from kernelmatrix.model.findings import Finding
 from kernelmatrix.model.results import Outcome, Result, TestResult
+from kernelmatrix.results import changes
 
 
 def run(outcomes, findings=()):

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 import gate
-from kernelmatrix.analysis.benchmarks import noise, steps
-from kernelmatrix.analysis.benchmarks.compare import compare
+from kernelmatrix.compare import changepoints, noise
+from kernelmatrix.compare.compare_runs import compare
 from kernelmatrix.config.matrix import Comparing
 from kernelmatrix.model.results import Outcome, Source, TestResult
 
@@ -114,7 +114,7 @@ def test_a_short_simulation_is_quiet_and_still_sees_ten_percent(machine):
 def stepped_at(levels, seed=0):
     rng = random.Random(seed)
     history = runs(*(level * rng.lognormvariate(0, 0.02) for level in levels))
-    found = steps.find([replace(run, source=Source(str(n))) for n, run in enumerate(history)], 0.05)
+    found = changepoints.find([replace(run, source=Source(str(n))) for n, run in enumerate(history)], 0.05)
     return [(int(step.first_after.source.commit), step.worse, step.confirmed) for step in found]
 
 
@@ -130,7 +130,7 @@ def test_steps_are_found_at_their_commits_and_noise_is_not(seed):
 def history_of(**lines):
     rounds = enumerate(zip(*lines.values(), strict=True))
     history = [gate.as_run(n, map(gate.figure, lines, ([each] for each in values))) for n, values in rounds]
-    return steps.find([replace(run, source=Source(str(n))) for n, run in enumerate(history)], 0.05)
+    return changepoints.find([replace(run, source=Source(str(n))) for n, run in enumerate(history)], 0.05)
 
 
 def test_where_the_runs_do_not_point_to_one_commit_none_is_blamed():

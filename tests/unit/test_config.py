@@ -4,8 +4,9 @@ import random
 import pytest
 
 from harness import CPU, REPOSITORY, SUITE, table
-from kernelmatrix.config import files, load
+from kernelmatrix.config import load
 from kernelmatrix.model.findings import Refusal, Status
+from kernelmatrix.system import text_files
 from machines import write
 
 SCRIPTS = "[suites.a]\nscripts = 'tests/kernels/*.py'\n"
@@ -110,7 +111,7 @@ def test_a_file_reads_the_same_however_it_was_saved(resolve, tmp_path, encoding,
         (b"[tool.kernelmatrix", "is not valid TOML"),
         (b"a = " + b"[" * 5000, "is not valid TOML"),
         (b"[tool.kernel-matrix]", r"is \[tool.kernel-matrix\] a misspelling"),
-        (b"#" * (files.MAX_BYTES + 1), "over the limit of 16 MiB"),
+        (b"#" * (text_files.MAX_BYTES + 1), "over the limit of 16 MiB"),
     ],
     ids=["latin-1", "syntax", "nesting", "table", "size"],
 )

@@ -6,10 +6,10 @@ import re
 import pytest
 
 from harness import CPU, REPOSITORY
+from kernelmatrix import schemas
 from kernelmatrix.cli import main
 from kernelmatrix.model.targets import BUILT_IN, KIB, MIB
-from kernelmatrix.report import schemas
-from kernelmatrix.runner import store
+from kernelmatrix.system import json_files
 from machines import write
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
@@ -49,7 +49,7 @@ def test_links_lead_somewhere(page):
 @pytest.mark.parametrize("name", schemas.TYPES)
 def test_the_published_schemas_are_those_of_the_types(name):
     published = json.loads((REPOSITORY / f"docs/schemas/{name}.json").read_text())
-    assert published == json.loads(store.encode(schemas.of(name))), f"run `kernelmatrix schema {name}`"
+    assert published == json.loads(json_files.encode(schemas.of(name))), f"run `kernelmatrix schema {name}`"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

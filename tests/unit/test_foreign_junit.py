@@ -1,7 +1,7 @@
 import pytest
 
 from kernelmatrix.model.findings import Refusal
-from kernelmatrix.runner import artifacts, foreign
+from kernelmatrix.results import artifacts, junit_reader
 from machines import write
 
 GTEST = """<?xml version="1.0" encoding="UTF-8"?>
@@ -111,10 +111,10 @@ def test_files_are_told_apart_by_path_and_a_copy_counts_once(tmp_path):
 )
 def test_a_bad_file_is_refused_by_name(tmp_path, text, said):
     with pytest.raises(Refusal, match=f"bad.xml: .*{said}"):
-        foreign.read(write(tmp_path / "bad.xml", text), asked_for=True)
+        junit_reader.read(write(tmp_path / "bad.xml", text), asked_for=True)
 
 
 def test_a_file_past_the_limit_is_not_read(tmp_path):
     with (tmp_path / "big.xml").open("wb") as file:
-        file.truncate(foreign.MAX_BYTES + 1)
+        file.truncate(junit_reader.MAX_BYTES + 1)
     assert "over the limit" in artifacts.gather([tmp_path], named=True).unreadable[0].message

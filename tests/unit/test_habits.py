@@ -2,14 +2,14 @@ import ast
 
 import pytest
 
-from kernelmatrix.analysis.audit import habits
-from kernelmatrix.analysis.audit.source import defines_tests
+from kernelmatrix.audit import lint
+from kernelmatrix.audit.parsed_file import defines_tests
 
 CAPABILITY = "torch.cuda.get_device_capability()"
 
 
 def found(source, path="tests/test_it.py"):
-    return [(each.kind, each.subject) for each in habits.findings(path, ast.parse(source), is_test=True)]
+    return [(each.kind, each.subject) for each in lint.findings(path, ast.parse(source), is_test=True)]
 
 
 @pytest.mark.parametrize(

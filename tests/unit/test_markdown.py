@@ -3,7 +3,7 @@ import re
 
 from markdown_it import MarkdownIt
 
-from kernelmatrix.report import markdown
+from kernelmatrix.output import markdown
 
 PIECES = [*"`|\\*_[]()<>&!#~ \n", "``", "<b>", "](x)", "&amp;", "@you", "#12", "http://x", "a", "a_b", "\x1b"]
 

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from harness import CPU
-from kernelmatrix.analysis.benchmarks import reading
+from kernelmatrix.benchmarks import reading
 from kernelmatrix.model import units
 from kernelmatrix.model.findings import Refusal
 from machines import write

@@ -1,11 +1,11 @@
 import pytest
 
 from harness import SUITE
-from kernelmatrix.envs import pins, pip_settings
-from kernelmatrix.envs.pins import checks, edits
-from kernelmatrix.envs.programs import Programs
+from kernelmatrix.envs import pin_files, pip_settings
 from kernelmatrix.model.findings import Refusal
 from kernelmatrix.model.text import without_secrets
+from kernelmatrix.pins import edits, pin_checks
+from kernelmatrix.system.programs import Programs
 from machines import write
 
 CONSTRAINTS = """\
@@ -29,7 +29,7 @@ def test_constraints_are_read_as_pip_reads_them(tmp_path, monkeypatch, encoding,
     monkeypatch.setenv("TOKEN", "secret")
     write(tmp_path / "nested/more.txt", "jax>=0.10\n--constraint=../pins.txt")
     (tmp_path / "pins.txt").write_bytes(CONSTRAINTS.replace("\n", newline).encode(encoding))
-    parsed = pins.parse(pins.read_lines([tmp_path / "pins.txt"]))
+    parsed = pin_files.parse(pin_files.read_lines([tmp_path / "pins.txt"]))
     assert [(pin.name, str(pin), pin.exact, pin.where) for pin in parsed] == [
         ("jax", ">=0.10", None, "nested/more.txt:1"),
         ("torch", "==2.13.0+cpu", "2.13.0+cpu", "pins.txt:5"),
@@ -37,7 +37,7 @@ def test_constraints_are_read_as_pip_reads_them(tmp_path, monkeypatch, encoding,
         ("amd-aiter", "git+https://example.invalid/aiter.git@fc2e5d5#subdirectory=x", None, "pins.txt:9"),
         ("old-style", "git+https://example.invalid/old.git@v1", None, "pins.txt:10"),
     ]
-    assert not pins.applies(parsed[1], {"sys_platform": "darwin"})
+    assert not pin_files.applies(parsed[1], {"sys_platform": "darwin"})
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_constraints_are_read_as_pip_reads_them(tmp_path, monkeypatch, encoding,
 )
 def test_a_bad_line_is_named(tmp_path, line, said):
     with pytest.raises(Refusal, match=rf"pins\.txt:2: .*{said}"):
-        pins.parse(pins.read_lines([write(tmp_path / "pins.txt", f"\n{line}")]))
+        pin_files.parse(pin_files.read_lines([write(tmp_path / "pins.txt", f"\n{line}")]))
 
 
 def test_pips_settings_stack_as_in_pip(tmp_path):
@@ -91,7 +91,7 @@ def check(resolve, tmp_path, monkeypatch):
         write(tmp_path / "pins.txt", constraints)
         matrix = resolve(f'{SUITE}[platforms.p]\nconstraints = "pins.txt"\n{platform}')
         programs = Programs(print, lambda: None, offline=True)
-        return [(each.kind, each.subject) for each in checks.consistency(matrix, [matrix.platforms["p"]], programs)]
+        return [(each.kind, each.subject) for each in pin_checks.consistency(matrix, [matrix.platforms["p"]], programs)]
 
     return check
 
@@ -150,7 +150,7 @@ def test_coupling_can_be_waived_and_a_step_wants_a_pin(check):
 def test_an_edit_changes_only_the_version(tmp_path, monkeypatch, before, after):
     monkeypatch.setenv("TOKEN", "secret")
     path = write(tmp_path / "pins.txt", f"# first\n{before}\nlast==1").resolve()
-    edit = edits.Edit(pins.read_lines([path])[0], "2.0")
+    edit = edits.Edit(pin_files.read_lines([path])[0], "2.0")
     assert edits.apply([edit], {path: path.read_text()}) == {path: f"# first\n{after}\nlast==1"}
 
 

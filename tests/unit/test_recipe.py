@@ -5,9 +5,9 @@ import pytest
 
 from harness import CPU, REPOSITORY
 from kernelmatrix.config import load
-from kernelmatrix.config.files import read_toml
-from kernelmatrix.envs import local_paths, pins, recipe, resolver
+from kernelmatrix.envs import local_paths, pin_files, recipe, resolver
 from kernelmatrix.envs.inventory import Inventory
+from kernelmatrix.system.text_files import read_toml
 from machines import write
 
 BASE = Inventory("/python", "3.12.1", "/prefix", (), (), {}, "")
@@ -112,9 +112,9 @@ def test_a_glob_gives_the_file_of_each_distribution_that_fits_this_python(tmp_pa
 
 def test_this_repositorys_pins_are_exact():
     for platform in load(REPOSITORY).platforms.values():
-        pinned = pins.parse(pins.read_lines(platform.constraints))
+        pinned = pin_files.parse(pin_files.read_lines(platform.constraints))
         assert all(pin.exact or len(pin.requirement.url.rpartition("@")[2]) == 40 for pin in pinned)
-        assert {pin.name for pin in pinned} >= {*platform.inherit, *(pin.name for pin in pins.named_in(platform))}
+        assert {pin.name for pin in pinned} >= {*platform.inherit, *(pin.name for pin in pin_files.named_in(platform))}
 
 
 def test_this_repositorys_noxfile_asks_for_what_the_package_needs():

@@ -7,13 +7,15 @@ from pathlib import Path
 import pytest
 
 from harness import CPU, SUITE, table
-from kernelmatrix.analysis.benchmarks import reading
+from kernelmatrix.benchmarks import reading
 from kernelmatrix.config import load
-from kernelmatrix.config.files import read_text
-from kernelmatrix.envs import pins
+from kernelmatrix.envs import pin_files
 from kernelmatrix.model.findings import Refusal
 from kernelmatrix.model.results import Result
-from kernelmatrix.runner import foreign, sharding, store
+from kernelmatrix.results import junit_reader
+from kernelmatrix.shards import durations
+from kernelmatrix.system import json_files
+from kernelmatrix.system.text_files import read_text
 
 METRICS = """
 [suites.bench]
@@ -37,11 +39,11 @@ READERS = {
     "pyproject.toml": (table(f"# é\n{CPU}{SUITE}{METRICS}"), lambda path: load(path.parent)),
     "pins.txt": (
         "# é\nTorch==2.13.0 ; os_name == 'posix'\nsix==1.0 --hash=sha256:aa\nup @ git+https://host/up@v1\n",
-        lambda path: [(each.name, str(each)) for each in pins.parse(pins.read_lines([path]))],
+        lambda path: [(each.name, str(each)) for each in pin_files.parse(pin_files.read_lines([path]))],
     ),
     "junit.xml": (
         '<?xml version="1.0" encoding="utf-8"?>\n<testsuite>\n<testcase name="é" time="1"/>\n</testsuite>\n',
-        lambda path: foreign.read(path, asked_for=True).cases,
+        lambda path: junit_reader.read(path, asked_for=True).cases,
     ),
     "figures.csv": ("M,dtype,triton (ms),TFLOPS\n16,é,0.5,12\n32,f32,1.5,24\n", figures(0)),
     "figures.md": ("| M | triton (ms) |\n|---|---|\n| 16 | 0.5 |\n| 32 | 1.5 |\n", figures(1)),
@@ -49,9 +51,9 @@ READERS = {
     "google.json": (json.dumps(GOOGLE_BENCHMARK, indent=1), figures(3)),
     "result.json": (
         Path(__file__).with_name("format1").joinpath("result.json").read_text(),
-        lambda path: store.decode(path, Result),
+        lambda path: json_files.decode(path, Result),
     ),
-    "durations.json": ('{"format": 1,\n"sessions": {"cpu": {"é": 1}}}\n', sharding.durations),
+    "durations.json": ('{"format": 1,\n"sessions": {"cpu": {"é": 1}}}\n', durations.durations),
 }
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from kernelmatrix.model.findings import Refusal
 from kernelmatrix.model.results import Shard
-from kernelmatrix.model.shares import Share
-from kernelmatrix.runner import sharding
+from kernelmatrix.model.shard_split import Share
+from kernelmatrix.shards import shard_option
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -40,7 +40,7 @@ def slurm(**numbers):
     ],
 )
 def test_auto(environ, shard):
-    assert sharding.parse("auto", environ) == shard
+    assert shard_option.parse("auto", environ) == shard
 
 
 @pytest.mark.parametrize(
@@ -57,4 +57,4 @@ def test_auto(environ, shard):
 )
 def test_a_shard_that_cannot_be_is_refused(text, environ):
     with pytest.raises(Refusal, match="--shard"):
-        sharding.parse(text, environ)
+        shard_option.parse(text, environ)

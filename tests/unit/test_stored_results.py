@@ -3,7 +3,8 @@
 import json
 from pathlib import Path
 
-from kernelmatrix.runner import history, store
+from kernelmatrix.compare import history_store
+from kernelmatrix.results import store
 
 FORMAT_1 = Path(__file__).with_name("format1")
 
@@ -25,8 +26,8 @@ def test_format_1_survives_being_read_and_written_again(tmp_path):
 
 
 def test_format_1_of_the_history_is_read_whole_and_is_not_added_twice(tmp_path):
-    (run,), unreadable = history.read(FORMAT_1 / "history", tmp_path)
+    (run,), unreadable = history_store.read(FORMAT_1 / "history", tmp_path)
     (stored,) = FORMAT_1.glob("history/*/*")
-    path, _ = history.add(tmp_path, run)
+    path, _ = history_store.add(tmp_path, run)
     assert not unreadable and holds(json.loads(path.read_text()), json.loads(stored.read_text()))
-    assert history.add(tmp_path, store.read(FORMAT_1)) == (path, False) and path.name == stored.name
+    assert history_store.add(tmp_path, store.read(FORMAT_1)) == (path, False) and path.name == stored.name

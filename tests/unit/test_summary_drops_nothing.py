@@ -9,10 +9,11 @@ import pytest
 from click.testing import CliRunner
 
 from kernelmatrix.cli import main
-from kernelmatrix.model.ci_plan import CiPlan, Job
 from kernelmatrix.model.findings import Finding
 from kernelmatrix.model.results import Outcome, Result, Shard, Source, TestResult, status_of
-from kernelmatrix.runner import store
+from kernelmatrix.results import store
+from kernelmatrix.results.ci_plan import CiPlan, Job
+from kernelmatrix.system import json_files
 from machines import write
 
 NOW, OLD = Source("a" * 40), Source("b" * 40)
@@ -58,7 +59,7 @@ class Artifacts:
                 store.write(folder, thing)
             elif isinstance(thing, CiPlan):
                 path = folder / "ci-plan.json"
-                store.write_json(path, thing)
+                json_files.write_json(path, thing)
             else:
                 path = write(folder / thing[0], thing[1])
             self.paths.append(str(path.relative_to(self.root.parent)))

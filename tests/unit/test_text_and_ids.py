@@ -10,8 +10,8 @@ from kernelmatrix.model.findings import Finding, Status
 from kernelmatrix.model.ids import Selector, matches
 from kernelmatrix.model.results import Outcome, Result, TestResult
 from kernelmatrix.model.text import printable
-from kernelmatrix.report import junit
-from kernelmatrix.runner.journal import NAME, Journal
+from kernelmatrix.results import junit_writer
+from kernelmatrix.results.journal import NAME, Journal
 from kernelmatrix.runner.request import take_option
 
 
@@ -79,7 +79,7 @@ def test_any_text_survives_the_journal_and_junit(tmp_path):
         (event,) = journal.news()
         assert event.test.reason == printable(text) and json.loads(codec.dumps(event.test))["detail"] == printable(text)
         result = Result(session="s", platform="s", started="", tests=(event.test,))
-        case = ElementTree.fromstring(b"".join(junit.render([result]))).find(".//testcase")
+        case = ElementTree.fromstring(b"".join(junit_writer.render([result]))).find(".//testcase")
         assert case.get("name") == case.find("failure").text == printable(text)
 
 

@@ -5,7 +5,8 @@ import types
 import pytest
 
 from kernelmatrix.model.targets import BUILT_IN
-from kernelmatrix.worker import frameworks, timers
+from kernelmatrix.worker.device import frameworks
+from kernelmatrix.worker.timing import timers
 
 
 class Gpu:

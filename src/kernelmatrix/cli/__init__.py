@@ -70,10 +70,10 @@ def run(
       kernelmatrix run rocm_gfx950 --emulate
     """
     from ..config import load
-    from ..runner import sharding
+    from ..output.command_output import Output
+    from ..runner import run_session
     from ..runner.request import Request, parse_workers
-    from . import running
-    from .output import Output
+    from ..shards import shard_option
 
     output = Output(as_json=as_json)
     with output.exiting():
@@ -83,11 +83,11 @@ def run(
         request = Request(
             platform=chosen,
             command=("kernelmatrix", "run", chosen.native.name, *flags),
-            suites=running.names(suites),
-            variants=running.names(variants),
+            suites=run_session.names(suites),
+            variants=run_session.names(variants),
             tier=tier,
             workers=None if workers is None else parse_workers(workers),
             unpinned=unpinned,
-            shard=None if shard is None else sharding.parse(shard, os.environ),
-        ).with_pytest_args(running.from_root(pytest_args, matrix.root))
-        raise SystemExit(running.run(matrix, request, output).exit_status)
+            shard=None if shard is None else shard_option.parse(shard, os.environ),
+        ).with_pytest_args(run_session.from_root(pytest_args, matrix.root))
+        raise SystemExit(run_session.run(matrix, request, output).exit_status)

@@ -42,12 +42,13 @@ def compare(
       kernelmatrix compare main-results results
       kernelmatrix compare --against origin/main --platform cuda -- -k softmax
     """
+    from ..compare import run_compare
+    from ..compare.project import Project
     from ..config import load
     from ..hardware import detect
+    from ..output.command_output import Output
+    from ..runner import run_session
     from ..runner.request import Request
-    from . import benchmarking, running
-    from .output import Output
-    from .project import Project
 
     output = Output(as_json=as_json)
     with output.exiting():
@@ -57,7 +58,7 @@ def compare(
                 raise Refusal(
                     "bad_usage", "compare", "takes two folders, OLD and NEW; or else --against and its options"
                 )
-            raise SystemExit(benchmarking.compare_folders(project, Path(arguments[0]), Path(arguments[1]), output))
+            raise SystemExit(run_compare.compare_folders(project, Path(arguments[0]), Path(arguments[1]), output))
         matrix = load(Path.cwd())
         chosen = matrix.platform(platform) if platform else detect.best(matrix.platforms.values())
         if chosen is None:
@@ -65,13 +66,13 @@ def compare(
         request = Request(
             platform=chosen,
             command=("kernelmatrix", "run", chosen.name, *["--unpinned"] * unpinned),
-            python=running.interpreter(python or sys.executable),
-            suites=running.names(suites),
+            python=run_session.interpreter(python or sys.executable),
+            suites=run_session.names(suites),
             unpinned=unpinned,
             only_benchmarks=not chosen.emulates,  # there, every test gives resource figures
-        ).with_pytest_args(running.from_root(arguments, matrix.root))
+        ).with_pytest_args(run_session.from_root(arguments, matrix.root))
         rounds = rounds or (1 if chosen.emulates else 5)
-        raise SystemExit(benchmarking.compare_revisions(project, matrix, request, against, rounds, output))
+        raise SystemExit(run_compare.compare_revisions(project, matrix, request, against, rounds, output))
 
 
 @click.group(invoke_without_command=True)
@@ -85,14 +86,14 @@ def history(context: click.Context, *, history: Path | None, as_json: bool) -> N
     Example:
       kernelmatrix history --history gh-pages/benchmarks
     """
-    from . import benchmarking
-    from .output import Output
-    from .project import Project
+    from ..compare import run_history
+    from ..compare.project import Project
+    from ..output.command_output import Output
 
     if context.invoked_subcommand is None:
         output = Output(as_json=as_json)
         with output.exiting():
-            raise SystemExit(benchmarking.show_history(Project.here(history), output))
+            raise SystemExit(run_history.show_history(Project.here(history), output))
 
 
 @history.command()
@@ -107,14 +108,14 @@ def add(context: click.Context, *, folders: tuple[Path, ...], history: Path | No
     Example:
       kernelmatrix history add artifacts
     """
-    from . import benchmarking
-    from .output import Output
-    from .project import Project
+    from ..compare import run_history
+    from ..compare.project import Project
+    from ..output.command_output import Output
 
     outer = context.parent.params if context.parent else {}
     output = Output(as_json=as_json or outer["as_json"])
     with output.exiting():
-        raise SystemExit(benchmarking.add_to_history(Project.here(history or outer["history"]), folders, output))
+        raise SystemExit(run_history.add_to_history(Project.here(history or outer["history"]), folders, output))
 
 
 @click.command()
@@ -128,13 +129,14 @@ def impls(*, platform: str, ops: tuple[str, ...], as_json: bool) -> None:
     Example:
       kernelmatrix impls --platform tpu --op softmax,matmul
     """
+    from ..compare import run_impls
     from ..config import load
-    from . import benchmarking, running
-    from .output import Output
+    from ..output.command_output import Output
+    from ..runner import run_session
 
     output = Output(as_json=as_json)
     with output.exiting():
-        benchmarking.list_impls(load(Path.cwd()), platform, running.names(ops), output)
+        run_impls.list_impls(load(Path.cwd()), platform, run_session.names(ops), output)
 
 
 @click.command()
@@ -149,12 +151,12 @@ def export(*, folders: tuple[Path, ...], better: str) -> None:
     Example:
       kernelmatrix export --better higher > bigger-is-better.json
     """
-    from . import benchmarking
-    from .output import Output
-    from .project import Project
+    from ..compare import run_export
+    from ..compare.project import Project
+    from ..output.command_output import Output
 
     with Output().exiting():
-        raise SystemExit(benchmarking.export(Project.here(), folders, better))
+        raise SystemExit(run_export.export(Project.here(), folders, better))
 
 
 COMMANDS = [compare, history, impls, export]

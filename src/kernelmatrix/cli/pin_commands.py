@@ -27,16 +27,16 @@ def pins(*, update: bool, upgrade: bool, platforms: tuple[str, ...], offline: bo
       kernelmatrix pins --update --platform cuda
     """
     from ..config import load
-    from . import pinning
-    from .output import Output
+    from ..output.command_output import Output
+    from ..pins import run_pins
 
     output = Output(as_json=as_json)
     with output.exiting(), output.programs("pins", offline=offline) as programs:
         matrix = load(Path.cwd())
-        chosen = pinning.natives(matrix, platforms)
+        chosen = run_pins.natives(matrix, platforms)
         if update or upgrade:
-            raise SystemExit(pinning.update(matrix, chosen, programs, output, upgrade=upgrade))
-        raise SystemExit(pinning.check(matrix, chosen, programs, output))
+            raise SystemExit(run_pins.update(matrix, chosen, programs, output, upgrade=upgrade))
+        raise SystemExit(run_pins.check(matrix, chosen, programs, output))
 
 
 @click.command()
@@ -56,14 +56,15 @@ def drift(*, wishes: tuple[str, ...], platforms: tuple[str, ...], offline: bool,
       kernelmatrix drift aiter=../aiter
     """
     from ..config import load
-    from . import pinning
-    from .output import Output
+    from ..drift import run_drift
+    from ..output.command_output import Output
+    from ..pins import run_pins
 
     output = Output(as_json=as_json)
     with output.exiting(), output.programs("drift", offline=offline) as programs:
         matrix = load(Path.cwd())
-        refs = pinning.refs(matrix, wishes)
-        raise SystemExit(pinning.drift(matrix, pinning.natives(matrix, platforms), refs, programs, output))
+        refs = run_pins.refs(matrix, wishes)
+        raise SystemExit(run_drift.drift(matrix, run_pins.natives(matrix, platforms), refs, programs, output))
 
 
 class _WithPytestArgs(click.Command):
@@ -107,28 +108,30 @@ def bump(
       kernelmatrix bump triton=3.9.0 --platform cpu --write
       kernelmatrix bump --base origin/main
     """
+    from ..bump import run_bump
+    from ..compare.project import Project
     from ..config import load
-    from . import bumping, pinning, running
-    from .output import Output
-    from .project import Project
+    from ..output.command_output import Output
+    from ..pins import run_pins
+    from ..runner import run_session
 
     output = Output(as_json=as_json)
     with output.exiting(), output.programs("bump") as programs:
         matrix = load(Path.cwd())
-        refs = pinning.refs(matrix, wishes)
+        refs = run_pins.refs(matrix, wishes)
         if not all(refs.values()) or (not refs and base is None):
             raise Refusal("bad_usage", "bump", "takes NAME=REF, as in triton=3.9.0, or --base; pytest's go after --")
-        order = bumping.Order(
+        order = run_bump.Order(
             refs=refs,
             base=base,
-            platforms=tuple(map(matrix.platform, running.names(platforms))),
-            suites=running.names(suites),
+            platforms=tuple(map(matrix.platform, run_session.names(platforms))),
+            suites=run_session.names(suites),
             tier=tier,
-            pytest_args=tuple(running.from_root(pytest_args, matrix.root)),
+            pytest_args=tuple(run_session.from_root(pytest_args, matrix.root)),
             rounds=rounds,
             write=write,
         )
-        raise SystemExit(bumping.run(Project.here(fail=fail), matrix, order, programs, output))
+        raise SystemExit(run_bump.run(Project.here(fail=fail), matrix, order, programs, output))
 
 
 COMMANDS = (pins, drift, bump)

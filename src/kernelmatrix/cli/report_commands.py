@@ -45,20 +45,21 @@ def summary(
     Example:
       kernelmatrix summary artifacts --expect cpu,cuda
     """
-    from ..analysis.expectations import Expectation
-    from . import running, summarising
-    from .output import Output
-    from .project import Project
+    from ..compare.project import Project
+    from ..output.command_output import Output
+    from ..runner import run_session
+    from ..summary import run_summary
+    from ..summary.expectations import Expectation
 
     output = Output(as_json=as_json)
     with output.exiting():
-        sessions = running.names(expect)
+        sessions = run_session.names(expect)
         if expect and not sessions:  # most likely an unset variable in a CI file
             raise Refusal("bad_usage", "--expect", "names no session")
         # nox says what it expects when it has run platforms itself.
         expectation = click.get_current_context().obj or Expectation(sessions, whole=True, tier=tier)
         raise SystemExit(
-            summarising.summarise(Project.here(history, fail=fail), folders, junit, expectation, baseline, output)
+            run_summary.summarise(Project.here(history, fail=fail), folders, junit, expectation, baseline, output)
         )
 
 
@@ -95,12 +96,12 @@ def audit(
       kernelmatrix audit pull-request-results nightly-results
       kernelmatrix audit --junit artifacts/*.xml
     """
+    from ..audit import inspection, run_audit
     from ..config import find_root, load
     from ..config.matrix import AUDIT_BASELINE, AUDIT_WARNINGS, Auditing
-    from ..report.progress import Progress
-    from ..runner import audits
-    from . import auditing, running
-    from .output import Output
+    from ..output.command_output import Output
+    from ..output.progress import Progress
+    from ..runner import run_session
 
     output = Output(as_json=as_json)
     with output.exiting():
@@ -112,19 +113,19 @@ def audit(
             settings, baseline=baseline or settings.baseline, fail_on=AUDIT_WARNINGS if fail else settings.fail_on
         )
         if junit or matrix is None:
-            found = audits.of_junit(matrix.root if matrix else Path.cwd(), matrix, (*junit, *paths))
+            found = inspection.of_junit(matrix.root if matrix else Path.cwd(), matrix, (*junit, *paths))
         else:
             # nox offers its environments.
             usual, envs = click.get_current_context().obj or (sys.executable, None)
-            found = audits.of_matrix(
+            found = inspection.of_matrix(
                 matrix,
                 paths,
-                running.interpreter(python or usual),
+                run_session.interpreter(python or usual),
                 None if python else envs,
                 Progress(output.console, "audit", quiet=True),
             )
         raise SystemExit(
-            auditing.conclude(found, settings, matrix.results / "audit" if matrix else None, output, accept=accept)
+            run_audit.conclude(found, settings, matrix.results / "audit" if matrix else None, output, accept=accept)
         )
 
 
@@ -142,8 +143,8 @@ def schema(name: str) -> None:
     Example:
       kernelmatrix schema result > result.schema.json
     """
-    from ..report import schemas
-    from .output import Output
+    from .. import schemas
+    from ..output.command_output import Output
 
     Output(as_json=True).json(schemas.of(name))
 

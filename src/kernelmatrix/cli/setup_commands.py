@@ -25,13 +25,14 @@ def init(*, python: str | None, dry_run: bool, as_json: bool) -> None:
     Example:
       kernelmatrix init --python .venv/bin/python
     """
-    from . import adopting, running
-    from .output import Output
+    from ..init import run_init
+    from ..output.command_output import Output
+    from ..runner import run_session
 
     output = Output(as_json=as_json)
     with output.exiting():
         raise SystemExit(
-            adopting.init(Path.cwd(), running.interpreter(python or sys.executable), output, dry_run=dry_run)
+            run_init.init(Path.cwd(), run_session.interpreter(python or sys.executable), output, dry_run=dry_run)
         )
 
 
@@ -46,14 +47,16 @@ def doctor(*, python: str | None, as_json: bool) -> None:
       kernelmatrix doctor
     """
     from ..config import find_root, load
-    from . import running
-    from .doctor import examine
-    from .output import Output
+    from ..init.run_doctor import examine
+    from ..output.command_output import Output
+    from ..runner import run_session
 
     output = Output(as_json=as_json)
     with output.exiting():
         examine(
-            load(Path.cwd()) if find_root(Path.cwd()) else None, running.interpreter(python or sys.executable), output
+            load(Path.cwd()) if find_root(Path.cwd()) else None,
+            run_session.interpreter(python or sys.executable),
+            output,
         )
 
 
@@ -89,18 +92,19 @@ def matrix(
       kernelmatrix matrix --format gitlab --tier nightly > child.yml
       kernelmatrix matrix --format slurm > jobs.sh && bash jobs.sh
     """
-    from ..analysis.jobs import Fleet
+    from ..ci import run_matrix
+    from ..ci.jobs import Fleet
     from ..config import load
-    from . import planning, running
-    from .output import Output
+    from ..output.command_output import Output
+    from ..runner import run_session
 
     output = Output(as_json=as_json)
     with output.exiting():
         loaded = load(Path.cwd())
-        chosen = {each.name: each for each in map(loaded.platform, running.names(platforms))}
-        untrusted = not trust_forks and planning.from_a_fork(os.environ)
+        chosen = {each.name: each for each in map(loaded.platform, run_session.names(platforms))}
+        untrusted = not trust_forks and run_matrix.from_a_fork(os.environ)
         fleet = Fleet(engine=engine, platforms=list(chosen.values()), tier=tier, shards=shards, untrusted=untrusted)
-        planning.print_jobs(loaded, fleet, nox, output)
+        run_matrix.print_jobs(loaded, fleet, nox, output)
 
 
 @click.command()
@@ -113,13 +117,13 @@ def durations(*, folders: tuple[Path, ...], as_json: bool) -> None:
     Example:
       kernelmatrix durations artifacts && git add test-durations.json
     """
+    from ..ci import run_matrix
     from ..config import load
-    from . import planning
-    from .output import Output
+    from ..output.command_output import Output
 
     output = Output(as_json=as_json)
     with output.exiting():
-        raise SystemExit(planning.record_durations(load(Path.cwd()), folders, output))
+        raise SystemExit(run_matrix.record_durations(load(Path.cwd()), folders, output))
 
 
 COMMANDS = (init, doctor, matrix, durations)

@@ -12,8 +12,8 @@ from packaging.utils import canonicalize_name
 from ..model.findings import Finding, Refusal
 from ..model.needs import Vocabulary
 from ..model.text import nearest
+from ..system.text_files import read_toml
 from .benchmarks import read_comparing, read_floors, read_ops
-from .files import read_toml
 from .matrix import HISTORY, Matrix
 from .platforms import read_platforms, read_targets
 from .suites import read_auditing, read_gaps, read_suites, read_tolerances

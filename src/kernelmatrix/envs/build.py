@@ -15,9 +15,9 @@ from ..config import Matrix, Platform
 from ..model.findings import Finding, Refusal
 from ..model.results import FORMAT
 from ..model.text import from_here
+from ..system.programs import Programs
 from . import interpreter, own_builds, recipe
 from .installer import Installer
-from .programs import Programs
 from .recipe import Recipe
 from .venv import Venv
 

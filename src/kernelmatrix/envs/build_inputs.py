@@ -10,9 +10,9 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from ..config.files import read_toml
 from ..config.platforms import FRAMEWORKS, requirement
 from ..model.findings import Refusal
+from ..system.text_files import read_toml
 
 # Compilers and build tools read these for any project, or else projects name their switches so.
 _ALWAYS_COUNT = re.compile(

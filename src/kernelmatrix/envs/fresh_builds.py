@@ -15,7 +15,7 @@ from pathlib import Path
 
 from ..config import Step
 from ..config.platforms import FRAMEWORKS
-from . import local_paths, pins
+from . import local_paths, pin_files
 from .recipe import Recipe, command_inputs, local_packages
 
 
@@ -27,7 +27,7 @@ def uv_options(step: Step, recipe: Recipe) -> list[str]:
     named = (path for local in packages for path in local.matches(root))
     if any(path.is_file() and path.suffix != ".whl" for path in (*named, *inside)):
         return ["--no-cache"]  # --refresh keeps the wheel that was built from a source archive
-    in_constraints = (local_paths.parse(line.text) for line in pins.lines_of(recipe.platform))
+    in_constraints = (local_paths.parse(line.text) for line in pin_files.lines_of(recipe.platform))
     for local in (*packages, *filter(None, in_constraints)):
         paths = local.matches(root)
         is_plain_editable = local.editable and not step.requirement_files and not any(map(_names_paths, paths))

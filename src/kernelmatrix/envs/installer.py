@@ -14,18 +14,18 @@ from pathlib import Path
 
 import uv
 
-from .. import git
 from ..config import Step
 from ..model.findings import Refusal
 from ..model.text import clip, first_line, from_here, printable, without_secrets
-from ..worker import launch, logs
-from . import fresh_builds, local_paths, own_builds, pins, recipe
+from ..system import git
+from ..system.programs import Programs
+from ..worker.processes import command_lines, logs
+from . import fresh_builds, local_paths, own_builds, pin_files, recipe
+from .emulation_extras import Extra
 from .inventory import spellings
 from .own_builds import OwnBuilds
-from .programs import Programs
 from .recipe import INTERPRETER_TOOLS, TEST_TOOLS, Recipe
 from .resolver import NO_SOLUTION
-from .twins import Extra
 from .upstream_builds import UpstreamBuilds
 from .venv import Venv
 
@@ -140,7 +140,7 @@ class Installer:
         # uv fetches and builds what a constraint names, even if that is overridden.
         met = {pin.line for pin in self.upstreams.met}
         if platform.pin_texts or met:
-            derived, ours = [*derived, *(line.portable for line in pins.lines_of(platform) if line not in met)], []
+            derived, ours = [*derived, *(line.portable for line in pin_files.lines_of(platform) if line not in met)], []
         return [
             *self._environ.get("UV_CONSTRAINT", "").split(),
             *ours,
@@ -205,7 +205,7 @@ class Installer:
             log.write(printable(f"$ {without_secrets(shlex.join(command))}\n").encode())
             start = log.tell()
             process = subprocess.Popen(
-                launch.kept_quietly(command),
+                command_lines.kept_quietly(command),
                 cwd=self._recipe.matrix.root,
                 env=self._venv.activated({**self._environ, **env}),
                 stdin=subprocess.DEVNULL,

@@ -76,7 +76,7 @@ def spellings(name: str) -> tuple[str, ...]:
 def take(
     python: str, root: Path, environ: Mapping[str, str], modules: Iterable[str] = (), *, with_modules: bool = False
 ) -> Inventory:
-    script = Path(worker.__file__).with_name("inventory.py")
+    script = Path(worker.__file__).with_name("list_packages.py")
     command = [python, str(script), *sorted({*BACKEND_MODULES.values(), *modules}), *["--modules"] * with_modules]
     try:
         done = subprocess.run(

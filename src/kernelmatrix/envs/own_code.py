@@ -12,7 +12,7 @@ from pathlib import Path
 from ..config import Matrix, Platform
 from ..model.findings import Finding, Severity
 from ..model.text import from_here, some
-from . import local_paths, pins
+from . import local_paths, pin_files
 from .inventory import Inventory, Package
 
 NEVER_A_LIBRARY = {"test", "tests", "testing", "doc", "docs", "examples", "benchmarks", "scripts", "tools", "utils"}
@@ -35,8 +35,8 @@ def modules(matrix: Matrix, platform: Platform, installed: Inventory, *, we_buil
     builds = {name: package for package in local for name in package.modules}
     sources = dict(_sources(matrix.root))
     # A platform whose steps name a pinned release means to test that, and not the checkout.
-    bound = {pin.name for pin in pins.declared_by(platform) if pin.exact or pin.git}
-    released = {pin.name.replace("-", "_") for pin in pins.named_in(platform) if pin.name in bound}
+    bound = {pin.name for pin in pin_files.declared_by(platform) if pin.exact or pin.git}
+    released = {pin.name.replace("-", "_") for pin in pin_files.named_in(platform) if pin.name in bound}
     found = {}
     for name in sorted({*builds, *sources}):
         top, build = name.partition(".")[0], builds.get(name)

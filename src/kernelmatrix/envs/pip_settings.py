@@ -9,9 +9,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..config.files import read_text
 from ..model.findings import Refusal
 from ..model.text import first_line
+from ..system.text_files import read_text
 
 _ALIASES = {"default-timeout": "timeout", "pypi-url": "index-url"}
 

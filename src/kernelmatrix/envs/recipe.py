@@ -14,10 +14,10 @@ from typing import Any
 from packaging.utils import canonicalize_name
 
 from ..config import Matrix, Platform, Step
-from ..config.files import read_toml
 from ..config.platforms import requirement
 from ..model import codec
-from . import build_inputs, local_paths, pins, pip_settings, twins
+from ..system.text_files import read_toml
+from . import build_inputs, emulation_extras, local_paths, pin_files, pip_settings
 from .build_inputs import BuildFiles
 from .inventory import Inventory
 from .local_paths import LocalPackage, content
@@ -49,7 +49,7 @@ class Recipe:
     vendor_index: str
     kept: tuple[str, ...]  # constraints that keep a layer from breaking what it inherits
     sources: Sources
-    extras: tuple[twins.Extra, ...]
+    extras: tuple[emulation_extras.Extra, ...]
 
     def fingerprint(self) -> str:
         platform, root = self.platform, self.matrix.root
@@ -58,7 +58,10 @@ class Recipe:
             self.base.version,
             os.path.realpath(self.base.python),
             (self.base.sites, self.base.packages) if platform.inherit else (),
-            [line.text for line in (*pins.lines_of(platform), *pins.read_lines(self._standing_constraints()))],
+            [
+                line.text
+                for line in (*pin_files.lines_of(platform), *pin_files.read_lines(self._standing_constraints()))
+            ],
             (repr(self.steps), repr(self.project), self.torch, platform.inherit, platform.env, TEST_TOOLS),
             (self.extras, self.matrix.checkouts),
             [list(_local_inputs(step, self.matrix)) for step in self.steps],
@@ -72,7 +75,9 @@ class Recipe:
         environs = ({**os.environ, **self.platform.env, **self.sources.env}, *(step.env for step in self.steps))
         links = [link for environ in environs for link in environ.get("UV_FIND_LINKS", "").split(",")]
         files = (*self.platform.constraints, *(file for step in self.steps for file in step.requirement_files))
-        links += (line.portable.removeprefix("--find-links ") for line in pins.read_lines(files) if line.text[0] == "-")
+        links += (
+            line.portable.removeprefix("--find-links ") for line in pin_files.read_lines(files) if line.text[0] == "-"
+        )
         for link in dict.fromkeys(filter(None, links)):
             folder = Path(os.path.realpath(root / local_paths.path_of_url(link)))
             if folder.is_relative_to(root.resolve()) or not only_inside:
@@ -146,7 +151,7 @@ def prepare(matrix: Matrix, platform: Platform, base: Inventory) -> Recipe:
     environ = {**os.environ, **platform.env}
     sources = pip_settings.for_uv(pip_settings.read(environ, base.prefix), environ)
     project, kept = project_step(matrix.root, platform), tuple(_kept(platform, base))
-    extras = twins.extras(platform, base)
+    extras = emulation_extras.extras(platform, base)
     return Recipe(matrix, platform, base, platform.install, project, torch, vendor_index, kept, sources, extras)
 
 
@@ -157,7 +162,7 @@ def _kept(platform: Platform, base: Inventory) -> Iterator[str]:
         if not needed.url and (needed.marker is None or needed.marker.evaluate({**base.markers, "extra": ""})):
             yield f"{needed.name}{needed.specifier}"
     # torch is built against one major version of numpy, and does not say which.
-    chosen = any(pin.name == "numpy" for pin in pins.declared_by(platform))
+    chosen = any(pin.name == "numpy" for pin in pin_files.declared_by(platform))
     if inherited and not chosen and (numpy := base.in_force.get("numpy")):
         yield f"numpy=={numpy.version.partition('.')[0]}.*"
 
@@ -170,8 +175,8 @@ def build_tag(index: str) -> str:
 
 def torch_build(platform: Platform, markers: Mapping[str, str]) -> tuple[str, str]:
     """Only a local version, such as +cpu, tells a vendor's build from the default index's."""
-    named = pins.declared_by(platform)
-    own = (pin for pin in named if pin.name == "torch" and pins.applies(pin, markers))
+    named = pin_files.declared_by(platform)
+    own = (pin for pin in named if pin.name == "torch" and pin_files.applies(pin, markers))
     versions = [pin.exact for pin in own if "===" not in str(pin)]  # that asks for it as written
     version = next(filter(None, versions), None)
     if version is None or "torch" in platform.inherit or sys.platform == "darwin":
@@ -217,7 +222,7 @@ def _metadata(folder: Path) -> Iterator[Any]:
 
 def local_packages(step: Step) -> list[LocalPackage]:
     """Return the paths that a step installs from, also through its requirements files."""
-    listed = (line.text for line in pins.read_lines(step.requirement_files))
+    listed = (line.text for line in pin_files.read_lines(step.requirement_files))
     return list(filter(None, map(local_paths.parse, (*step.packages, *listed))))
 
 
@@ -237,7 +242,7 @@ def _local_inputs(step: Step, matrix: Matrix) -> Iterator[Any]:
     yield [content(path) for path in command_inputs(step, matrix)]
     if step.command and step.inputs is None:  # there is no telling what it compiles
         yield _native_sources(matrix.root, matrix)
-    yield [line.text for line in pins.read_lines(step.requirement_files)]
+    yield [line.text for line in pin_files.read_lines(step.requirement_files)]
     for package in step.packages:
         if package.startswith("-r ") and package.endswith(".toml"):
             yield list(_metadata((matrix.root / package[3:].strip()).parent))

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from .. import git
 from ..model.findings import Refusal
 from ..model.text import clip, first_line, nearest, without_secrets
-from .pins.files import is_commit
-from .programs import Done, Programs, cache
+from ..system import git
+from ..system.programs import Done, Programs, cache
+from .pin_files import is_commit
 
 _ANSWER_SECONDS = 45
 

@@ -12,12 +12,12 @@ from pathlib import Path
 import uv
 from packaging.utils import canonicalize_name
 
-from .. import git
 from ..config import Matrix, Platform
 from ..model.findings import Refusal
 from ..model.text import clip
-from . import interpreter, pins, pip_settings, recipe
-from .programs import Done, Programs
+from ..system import git
+from ..system.programs import Done, Programs
+from . import interpreter, pin_files, pip_settings, recipe
 
 NO_SOLUTION = "No solution found"
 # uv takes an index that refuses it, or that it may not ask, for one that is empty, and says so in a hint.
@@ -79,7 +79,7 @@ class Resolver:
         self._environ = {**environ, **sources.env}
         self._environ.pop("UV_CONSTRAINT", None)
         self._args = [*sources.args, *["--offline"] * programs.offline]
-        self._options = [line.portable for line in pins.lines_of(platform) if line.text.startswith("-")]
+        self._options = [line.portable for line in pin_files.lines_of(platform) if line.text.startswith("-")]
         where = sorted(each for each in self._environ.items() if re.fullmatch(r"UV_.*(INDEX|LINKS).*", each[0]))
         self.sources = (where, self._options)  # one name and version may be other files elsewhere
 

@@ -17,10 +17,10 @@ import uv
 
 from ..config import Step
 from ..model.findings import Refusal
-from . import own_builds, pins, upstreams
+from ..system.programs import Programs, cache
+from . import own_builds, pin_files, upstreams
 from .build_inputs import BuildFiles
-from .pins import Pin
-from .programs import Programs, cache
+from .pin_files import Pin
 from .recipe import Recipe
 from .repository import Repository
 from .venv import Venv
@@ -89,10 +89,10 @@ class UpstreamBuilds:
 
     def build_for(self, index: int) -> None:
         """Get a wheel for each upstream that this step names."""
-        named = {each.name: each for each in pins.named_by_step(self._recipe.platform, index)}
+        named = {each.name: each for each in pin_files.named_by_step(self._recipe.platform, index)}
         for module, pin in self._upstreams.items():
             asked = named.get(pin.name)
-            if asked and module not in self.checkouts and pins.applies(asked, self._recipe.base.markers):
+            if asked and module not in self.checkouts and pin_files.applies(asked, self._recipe.base.markers):
                 wheel = self._wheel(pin, self._recipe.steps[index])
                 requirement = f"{pin.name}[{','.join(asked.requirement.extras)}] @ {wheel.as_uri()}"
                 self.wheels.append(Wheel(pin, wheel, requirement))
@@ -132,7 +132,7 @@ class UpstreamBuilds:
         wanted.write_text("\n".join(build_files.requires), "utf-8")
         # uv prefers the versions that are in its output file already.
         solved = self._venv.path / "build-solved.txt"
-        exact = (pin for pin in pins.constraints_of(self._recipe.platform) if pin.exact)
+        exact = (pin for pin in pin_files.constraints_of(self._recipe.platform) if pin.exact)
         solved.write_text("\n".join(f"{pin.name}=={pin.exact}" for pin in exact), "utf-8")
         command = [uv.find_uv_bin(), "pip", "compile", "--python", self._venv.python, *self._recipe.sources.args]
         self._run([*command, "--no-header", "--no-annotate", f"--output-file={solved}", str(wanted)], step.env)

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from .. import git
 from ..config import Matrix, Platform
 from ..model.text import without_secrets
-from . import pins
+from ..system import git
+from . import pin_files
 from .inventory import Inventory, Package
-from .pins import Pin
+from .pin_files import Pin
 
 _NEVER_THE_PACKAGE = {"test", "tests", "docs", "examples", "build", "node_modules"}
 _MOST_DEPTH = 4
@@ -20,7 +20,7 @@ _MOST_DEPTH = 4
 
 def by_commit(matrix: Matrix, platform: Platform, markers: Mapping[str, str]) -> dict[str, Pin]:
     """By import name."""
-    holding = (pin for pin in pins.constraints_of(platform) if pins.applies(pin, markers))
+    holding = (pin for pin in pin_files.constraints_of(platform) if pin_files.applies(pin, markers))
     exact = {pin.name: pin for pin in holding if pin.git and pin.git.exact}
     return {module: exact[name] for module, name in matrix.upstreams.items() if name in exact}
 

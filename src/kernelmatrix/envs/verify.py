@@ -14,17 +14,17 @@ from ..config import Matrix, Platform
 from ..config.platforms import FRAMEWORKS
 from ..model.findings import Finding
 from ..model.text import without_secrets
-from . import interpreter, pins, twins
+from . import emulation_extras, interpreter, pin_files
 from .inventory import Inventory, Package, spellings
-from .pins import Pin
+from .pin_files import Pin
 from .recipe import TEST_TOOLS
 
 _TORCH_BUILDS = {"amd": "ROCm", "nvidia": "CUDA", "intel": "XPU"}
 
 
 def pins_in_force(platform: Platform, inventory: Inventory) -> list[Pin]:
-    own = [pin for pin in pins.declared_by(platform) if pins.applies(pin, inventory.markers)]
-    return twins.with_native_pins(platform, inventory, own)
+    own = [pin for pin in pin_files.declared_by(platform) if pin_files.applies(pin, inventory.markers)]
+    return emulation_extras.with_native_pins(platform, inventory, own)
 
 
 def upstreams_in_force(matrix: Matrix, platform: Platform, inventory: Inventory) -> tuple[str, ...]:
@@ -45,7 +45,7 @@ def frameworks(platform: Platform, inventory: Inventory) -> tuple[str, ...]:
         return tuple(name for name in usable if target.kind == "tpu" or (name != "jax" and "torch" in usable))
     if platform.frameworks != "auto":
         return tuple(name for name in FRAMEWORKS if name in platform.frameworks)
-    asked = {*platform.inherit, *(pin.name for pin in pins.named_in(platform))}
+    asked = {*platform.inherit, *(pin.name for pin in pin_files.named_in(platform))}
     pinned = {pin.name for pin in pins_in_force(platform, inventory)}
     for names in (asked, pinned, set() if target.kind == "cpu" else set(usable)):
         if chosen := [name for name in usable if not names.isdisjoint(spellings(name))]:
@@ -74,7 +74,11 @@ def verify(matrix: Matrix, platform: Platform, inventory: Inventory, *, layered:
     if unpinned:
         mismatches = [replace(finding, severity="warning") for finding in mismatches]
     needs_pytest = any(each.kind == "pytest" and platform.name in each.platforms for each in matrix.suites.values())
-    return [*mismatches, *(_test_tools(inventory) if needs_pytest else ()), *twins.differences(platform, inventory)]
+    return [
+        *mismatches,
+        *(_test_tools(inventory) if needs_pytest else ()),
+        *emulation_extras.differences(platform, inventory),
+    ]
 
 
 def _mismatch(name: str, message: str) -> Finding:
@@ -91,8 +95,8 @@ def _python(platform: Platform, inventory: Inventory) -> Iterator[Finding]:
 def _absent(matrix: Matrix, platform: Platform, inventory: Inventory, in_force: Sequence[Pin]) -> Iterator[Finding]:
     """A constraint binds only what is installed, so these are the packages that have to be."""
     wanted = dict.fromkeys(platform.inherit, f"{platform.name} inherits it")
-    for pin in pins.named_in(platform):
-        if pins.applies(pin, inventory.markers):
+    for pin in pin_files.named_in(platform):
+        if pin_files.applies(pin, inventory.markers):
             wanted[pin.name] = f"{pin.where} asks for it"
     upstreams = set(matrix.upstreams.values())
     wanted |= {pin.name: f"it is an upstream that {pin.where} pins" for pin in in_force if pin.name in upstreams}
@@ -148,7 +152,7 @@ def _builds(platform: Platform, inventory: Inventory, *, layered: bool) -> Itera
 
 def guarded_modules(matrix: Matrix, platform: Platform) -> dict[str, str]:
     """The import names that nothing may hide, each with its distribution."""
-    pinned = {pin.name.replace("-", "_"): pin.name for pin in pins.declared_by(platform)}
+    pinned = {pin.name.replace("-", "_"): pin.name for pin in pin_files.declared_by(platform)}
     return {**pinned, **{name: name for name in FRAMEWORKS}, **matrix.upstreams}
 
 

@@ -10,7 +10,7 @@ from .declared import Exclusion, Gap, Tolerance
 from .needs import Seat, Vocabulary
 from .ops import Op
 from .results import FORMAT
-from .shares import Share
+from .shard_split import Share
 from .targets import Effort, Target, twin_of
 
 

@@ -310,3 +310,6 @@ def status_of(tests: Iterable[TestResult], findings: Iterable[Finding]) -> Statu
         elif outcome is Outcome.NOT_RUN:
             statuses.append(Status.INCOMPLETE)
     return Status.worst(statuses)
+
+
+Counts = Mapping[Outcome, int]

@@ -12,7 +12,7 @@ from ..model.declared import Gap
 from ..model.events import Phase, Role, log_of
 from ..model.plan import Plan
 from ..model.results import Outcome
-from ..worker.logs import Log
+from ..worker.processes.logs import Log
 
 # Starting Python and pytest is not the user's code, so a short `timeout` does not apply to it.
 _STARTUP_SECONDS = 120.0

@@ -11,7 +11,7 @@ from ..hardware.leases import Pool
 from ..model.findings import Refusal
 from ..model.needs import Seat
 from ..model.plan import Lease, Plan
-from ..worker import launch
+from ..worker.processes import command_lines
 from .batch import Batch
 from .supervisor import Supervisor
 
@@ -62,7 +62,7 @@ class Devices:
         if not batch.suspect or not self._plan.frameworks or self._plan.platform.target.runs_on.kind == "cpu":
             return
         for lease in {lease.devices: lease for lease in batch.plan.leases}.values():
-            if self.pool.usable(lease) and not any(self._answers(lease) for _ in range(launch.PROBES)):
+            if self.pool.usable(lease) and not any(self._answers(lease) for _ in range(command_lines.PROBES)):
                 self._lose(lease.devices)
 
     def _answers(self, lease: Lease) -> bool:
@@ -72,7 +72,7 @@ class Devices:
 
     def _probe(self, lease: Lease, frameworks: Sequence[str], warm: str) -> Batch:
         plan = replace(self._plan, leases=(lease,), warm=warm)
-        return self._supervisor.start(plan, "probe", launch.module(plan, "probe", *frameworks), self._env)
+        return self._supervisor.start(plan, "probe", command_lines.module(plan, "device.probe", *frameworks), self._env)
 
     def _lose(self, ids: Iterable[str]) -> None:
         for device in self.pool.drop(ids):

@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from ..config import Suite
-from ..config.files import read_text, read_toml
 from ..model.findings import Refusal
+from ..system.text_files import read_text, read_toml
 
 _DEFAULTS = {
     "python_files": "test_*.py *_test.py",

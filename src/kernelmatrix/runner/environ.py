@@ -12,14 +12,14 @@ from .. import model, worker
 from ..hardware import masks
 from ..model import tpus
 from ..model.plan import Plan
-from ..worker.launch import PACKAGE
+from ..worker.processes.command_lines import PACKAGE
 
 SCRIPT_RUNNER = "run_script.py"
 # A run that a test starts is no part of that test's own pytest session.
 _OUTER_SESSION = ("PYTEST_XDIST_WORKER", "PYTEST_XDIST_TESTRUNUID", "PYTEST_CURRENT_TEST", "KERNELMATRIX_PROCESS")
 _SCRIPT_RUNNER_SOURCE = f"""\
 #!/usr/bin/env python3
-from {PACKAGE}.worker.script import main
+from {PACKAGE}.worker.scripts.script_runner import main
 
 if __name__ == "__main__":
     main()

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from ..model.plan import Lease, Plan
 from ..model.results import suite_label
-from ..worker import launch
+from ..worker.processes import command_lines
 from .batch import Batch
 from .supervisor import Supervisor
 
@@ -38,7 +38,7 @@ class Preload(contextlib.ExitStack):
         socket = self.enter_context(tempfile.TemporaryDirectory(prefix="kernelmatrix-")) + "/warm"
         plan = replace(self._plan, leases=(lease,))
         self._batch = batch = self._supervisor.start(
-            plan, "preload", launch.module(plan, "warm", socket, *self._modules), self._env
+            plan, "preload", command_lines.module(plan, "processes.warm_start", socket, *self._modules), self._env
         )
         while not any(process.phase == "idle" for process in batch.alive.values()):
             if self._supervisor.is_over(batch):

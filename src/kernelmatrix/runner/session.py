@@ -14,9 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .. import git
 from ..config import Matrix
-from ..envs import programs
 from ..hardware import detect
 from ..hardware.detect import Hardware
 from ..model.events import Opened
@@ -24,10 +22,11 @@ from ..model.findings import Finding, Refusal
 from ..model.results import FORMAT, Result, now, status_of
 from ..model.targets import BACKEND_MODULES, twin_of
 from ..model.text import printable
-from ..report.progress import Progress
-from . import checkout, store
-from .interrupts import Interrupted, Interrupts, Stopped
-from .ledger import Page
+from ..output.progress import Progress
+from ..results import store
+from ..results.result_builder import Page
+from ..system import checkout, git, programs
+from ..system.interrupts import Interrupted, Interrupts, Stopped
 from .request import Request
 from .supervisor import Supervisor
 
@@ -206,7 +205,7 @@ class _Session:
         )
 
     def _run_suites(self, hardware: Hardware, installed: Inventory) -> None:
-        from .suites import Suites
+        from .session_suites import Suites
 
         suites = Suites(
             self._matrix, self._request, hardware, installed, self._inherited(), self._supervisor, self._progress

@@ -17,12 +17,12 @@ from ..model.events import Role
 from ..model.findings import Finding, Severity
 from ..model.plan import Plan
 from ..model.results import TestResult, suite_label
-from ..worker import launch
-from . import blame, environ
+from ..results.journal import Journal
+from ..results.result_builder import Ledger
+from ..system.interrupts import Interrupts
+from ..worker.processes import command_lines
+from . import environ, process_exits
 from .batch import Batch, Process
-from .interrupts import Interrupts
-from .journal import Journal
-from .ledger import Ledger
 
 # Time for fixtures to tear down. `nox -j` kills us two seconds after it asks.
 _GRACE_SECONDS = 1.0
@@ -55,7 +55,7 @@ class Supervisor:
         Path(plan.path).write_text(codec.dumps(plan))
         quiet = None if plan.attached else subprocess.DEVNULL
         popen = subprocess.Popen(
-            launch.kept(plan, role, command),
+            command_lines.kept(plan, role, command),
             cwd=plan.root,
             env=env,
             stdin=quiet,
@@ -140,11 +140,11 @@ class Supervisor:
         if process.role == batch.role:
             batch.returncode = exited.returncode
             if process.role in ("probe", "preload") and batch.proof is None:
-                batch.proof = blame.death(process, exited.returncode)
+                batch.proof = process_exits.death(process, exited.returncode)
         if batch.dismissed or exited.dismissed:
             return
         self._journal.check_space()
-        consequences = list(blame.account_for(batch, process, exited.returncode))
+        consequences = list(process_exits.account_for(batch, process, exited.returncode))
         self._journal.append(*consequences)
         for event in consequences:
             batch.follow(event, process)

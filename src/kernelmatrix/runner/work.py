@@ -17,13 +17,13 @@ from ..model.ids import Selector, file_of, scope_of
 from ..model.needs import Seat
 from ..model.plan import Lease, Plan
 from ..model.results import Outcome, TestResult, suite_label
-from . import commands
+from ..system.interrupts import Stopped
+from . import batch_commands
 from .batch import Batch
 from .devices import Devices
-from .interrupts import Stopped
-from .metrics import Metrics
 from .preload import Preload
 from .request import Request
+from .script_metrics import Metrics
 from .supervisor import Supervisor
 
 
@@ -177,7 +177,7 @@ class SuiteRun:
         if self._suite.kind == "scripts":
             plan = replace(plan, paths=work.only or ())
             self._metrics.before_script()
-            command = commands.script(plan, self._suite.launcher, self._variant.args)
+            command = batch_commands.script(plan, self._suite.launcher, self._variant.args)
             return self._supervisor.start(plan, "script", command, self._env)
         # Only what bears on this batch, or the plans of isolated files would grow with the suite.
         wanted = Selector(work.only or ["."])
@@ -191,7 +191,9 @@ class SuiteRun:
             warm=self._preload.socket,
         )
         args = [*self._variant.args, *["--cov-append"] * self._configured.coverage, *self._request.pytest_args]
-        return self._supervisor.start(plan, "controller" if xdist else "pytest", commands.pytest(plan, args), self._env)
+        return self._supervisor.start(
+            plan, "controller" if xdist else "pytest", batch_commands.pytest(plan, args), self._env
+        )
 
     def _what_is_left(self, work: Work, batch: Batch) -> Iterator[Work]:
         """Work goes round again only after progress, so this always ends."""

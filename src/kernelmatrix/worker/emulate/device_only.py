@@ -8,8 +8,8 @@ from collections.abc import Collection
 
 from ...model.events import SKIP_STATUS
 from ...model.plan import PlatformPlan
-from ..health import causes, describe
-from .attempt import REFUSED, Shortfall, attempt
+from ..device.health import causes, describe
+from .emulation_state import REFUSED, Shortfall, attempt
 
 _RAISES_MODULES = {"_pytest.raises", "_pytest.python_api"}  # where `pytest.raises` is, by release
 # pytest.importorskip keeps only the text.

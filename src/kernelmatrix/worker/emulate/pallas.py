@@ -19,8 +19,8 @@ import numpy as np
 from ...model.targets import Target
 from ...model.text import first_line
 from ...model.tpus import TPUS, without_a_chip
-from ..health import describe
-from .attempt import REFUSED, Shortfall, attempt
+from ..device.health import describe
+from .emulation_state import REFUSED, Shortfall, attempt
 
 # What the interpreter spends on one operand in one step of the grid, on any other access, and on each byte.
 _BLOCK_SECONDS = 4e-3

@@ -11,9 +11,9 @@ import torch
 from torch.utils import checkpoint
 from torch.utils._device import DeviceContext, _device_constructors
 
-from . import places
+from . import placement
 from .calls import followed
-from .places import DEVICE, HOST, tensors_in
+from .placement import DEVICE, HOST, tensors_in
 
 
 def close() -> None:
@@ -27,7 +27,7 @@ def close() -> None:
         (torch, "from_dlpack", _where_its_inputs_are),
     ):
         _wrap(owner, name, ours)
-    torch.serialization.register_package(0, places.saved_from, places.loaded_to)
+    torch.serialization.register_package(0, placement.saved_from, placement.loaded_to)
     # It compares a tensor's device as seen inside a call with the same as seen outside.
     checkpoint._allowed_determinism_checks_to_fns["default"] = lambda each: {"shape": each.shape, "dtype": each.dtype}
 
@@ -45,7 +45,7 @@ def _wrap(owner: object, name: str, ours: Any) -> None:
 
 def _backward(stock: Any, outputs: Any, gradients: Any, *args: Any, **kwargs: Any) -> Any:
     __tracebackhide__ = True
-    with followed(places.shared_by(tensors_in((outputs, *args)))):
+    with followed(placement.shared_by(tensors_in((outputs, *args)))):
         return stock(outputs, gradients, *args, **kwargs)
 
 
@@ -58,16 +58,16 @@ def _with_default_device(stock: Any, mode: Any, function: Any, types: Any, args:
     """`set_default_device` puts its mode below ours, where it adds a device after we have looked."""
     __tracebackhide__ = True
     adds = function in _device_constructors() and (kwargs or {}).get("device") is None
-    with followed(places.unseen.place) if adds else contextlib.nullcontext():
+    with followed(placement.unseen.place) if adds else contextlib.nullcontext():
         return stock(mode, function, types, args, kwargs)
 
 
 def _wrapper_subclass(stock: Any, *args: Any, **kwargs: Any) -> Any:
     """Native code would abort on a device that it was not built for."""
-    place = places.named_by(kwargs.get("device"))
+    place = placement.named_by(kwargs.get("device"))
     with torch._C.DisableTorchFunction():
         tensor = stock(*args, **({**kwargs, "device": "cpu"} if place == DEVICE else kwargs))
-        places.settle(tensor, place)
+        placement.settle(tensor, place)
     return tensor
 
 
@@ -75,5 +75,5 @@ def _where_its_inputs_are(stock: Any, /, *args: Any, **kwargs: Any) -> Any:
     result = stock(*args, **kwargs)
     with torch._C.DisableTorchFunction():
         for each in tensors_in(result):
-            places.settle(each, places.shared_by(tensors_in((args, *kwargs.values()))))
+            placement.settle(each, placement.shared_by(tensors_in((args, *kwargs.values()))))
     return result

@@ -12,9 +12,9 @@ import torch
 from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 
 from ....model.text import first_line
-from ..attempt import attempt
-from . import costs, places, precision
-from .places import DEVICE, HOST, PINNED, place_of, tensors_in
+from ..emulation_state import attempt
+from . import costs, placement, precision
+from .placement import DEVICE, HOST, PINNED, place_of, tensors_in
 
 _CUDA = torch.device("cuda", 0)
 # What a tensor on the device answers.
@@ -49,12 +49,12 @@ def _following() -> bool:
 @contextlib.contextmanager
 def followed(place: str) -> Iterator[None]:
     """torch leaves a mode while it is inside a call. This enters it again, for the user's code in there."""
-    before, places.unseen.place = places.unseen.place, place
+    before, placement.unseen.place = placement.unseen.place, place
     try:
         with contextlib.nullcontext() if _following() else _Following():
             yield
     finally:
-        places.unseen.place = before
+        placement.unseen.place = before
 
 
 def follow() -> None:
@@ -72,7 +72,7 @@ def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if attempt.shortfall and _reads_values(name, args, inputs):
         attempt.stop_if_short()
     listed = name in ("tensor", "as_tensor") and args and isinstance(args[0], (tuple, list))
-    source = HOST if listed else places.shared_by(inputs)
+    source = HOST if listed else placement.shared_by(inputs)
     function, args, destination = _without_device(function, name, args, kwargs)
     place = destination or source
     if place != DEVICE:
@@ -88,7 +88,7 @@ def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         raise
     if place == DEVICE and name in ("as_tensor", "asarray") and not inputs:
         result = result.clone()  # it may share a numpy array's memory
-    new = [each for each in tensors_in(result) if places.settle(each, place)]
+    new = [each for each in tensors_in(result) if placement.settle(each, place)]
     if destination and isinstance(result, torch.Tensor) and (place_of(result) == DEVICE) != (place == DEVICE):
         new = [result := _copied(result, place)]  # to the CPU it was no move, and between devices it is a copy
     if destination and inputs and (origin := place_of(inputs[0])) != place and getattr(result, "grad_fn", None):
@@ -100,13 +100,13 @@ def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 
 def _copied(tensor: Any, place: str) -> Any:
     copy = tensor.clone()
-    places.settle(copy, place)
+    placement.settle(copy, place)
     return copy
 
 
 def _gradient_moves(place: str, gradients: Any, _: object) -> Any:
     """Back to where the tensor came from, which is then where the backward pass goes on."""
-    places.unseen.place = place
+    placement.unseen.place = place
     with torch._C.DisableTorchFunction():
         return tuple(each if each is None else _copied(each, place) for each in gradients)
 
@@ -159,18 +159,18 @@ def _without_device(
     if name in ("cuda", "cpu"):
         kwargs.pop("non_blocking", None)
         device = kwargs.pop("device", None) or next(filter(None, args[1:2]), name)
-        return torch.Tensor.cpu, args[:1], places.named_by(device)
+        return torch.Tensor.cpu, args[:1], placement.named_by(device)
     if name in ("to", "type_as") and len(args) > 1 and not isinstance(args[1], (torch.dtype, type(None))):
         if isinstance(args[1], torch.Tensor):
             return function, args, place_of(args[1])
-        place = places.named_by(args[1])
+        place = placement.named_by(args[1])
         return function, (args[0], "cpu", *args[2:]) if place == DEVICE else args, place
     if kwargs.get("pin_memory"):
         kwargs["pin_memory"] = False
         return function, args, PINNED
     if kwargs.get("device") is None:
         return function, args, None
-    place = places.named_by(kwargs["device"])
+    place = placement.named_by(kwargs["device"])
     if place == DEVICE:
         kwargs["device"] = torch.device("cpu")
     return function, args, place

@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-from ..attempt import attempt
-from . import places
+from ..emulation_state import attempt
+from . import placement
 
 _CALL_SECONDS = 20e-6
 _BYTE_SECONDS = 1e-9
@@ -60,7 +60,7 @@ def after(name: str, inputs: Sequence[Any], new: Sequence[Any]) -> None:
         size = max((each.numel() * each.element_size() for each in touched), default=0)
         attempt.spend(_CALL_SECONDS + size * _BYTE_SECONDS, f"torch's {name}")
     for tensor in new:
-        vars(places.owner(tensor)).setdefault("_kernelmatrix_bytes", _Held(tensor.numel() * tensor.element_size()))
+        vars(placement.owner(tensor)).setdefault("_kernelmatrix_bytes", _Held(tensor.numel() * tensor.element_size()))
         _make_room(0)
 
 

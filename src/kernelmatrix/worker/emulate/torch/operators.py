@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
-from . import calls, places
+from . import calls, placement
 
-_BACKENDS = {"CPU": places.HOST, "CUDA": places.DEVICE}
+_BACKENDS = {"CPU": placement.HOST, "CUDA": placement.DEVICE}
 _ANY_BACKEND = ("", "CompositeExplicitAutograd", "CompositeImplicitAutograd", "Autograd")
 _TORCHS_OWN = ("aten", "prims", "_inductor", "inductor", "quantized", "c10d_functional", "_c10d_functional", "symm_mem")
 
@@ -40,7 +40,7 @@ def follow_registrations() -> None:
 def _dispatch(by_place: dict[str, Callable[..., Any]], *args: Any, **kwargs: Any) -> Any:
     __tracebackhide__ = True
     with torch._C.DisableTorchFunction():
-        place = places.shared_by(places.tensors_in((args, *kwargs.values())))
+        place = placement.shared_by(placement.tensors_in((args, *kwargs.values())))
     if place not in by_place:
         raise RuntimeError(f"this operator has no kernel for the {place}")
     with calls.followed(place):

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from .places import tensors_in
+from .placement import tensors_in
 
 _HALVES = (torch.float16, torch.bfloat16)
 _CASTABLE = (*_HALVES, torch.float32)

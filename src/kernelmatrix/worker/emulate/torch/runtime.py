@@ -14,9 +14,9 @@ from typing import Any, NoReturn
 import torch
 
 from ....model.targets import Target
-from ..attempt import attempt
+from ..emulation_state import attempt
 from ..gpus import Gpu
-from . import places
+from . import placement
 
 _CUDA = torch.device("cuda", 0)
 _DO_NOTHING = """
@@ -115,7 +115,7 @@ def _generator_class(stock: Any) -> Any:
         get_offset = set_offset = _never("needs the device's own random generator")
 
         def __new__(cls, device: object = "cpu") -> Any:
-            return stock.__new__(cls) if places.named_by(device) == places.DEVICE else stock(device)
+            return stock.__new__(cls) if placement.named_by(device) == placement.DEVICE else stock(device)
 
     return Generator
 

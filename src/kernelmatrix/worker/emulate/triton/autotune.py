@@ -8,7 +8,7 @@ from typing import Any
 
 from triton.runtime import Autotuner
 
-from ..attempt import attempt
+from ..emulation_state import attempt
 
 
 class Tuning:

@@ -21,8 +21,8 @@ from triton.runtime import JITFunction, OutOfResources, _allocation
 
 from ....model.targets import Target
 from ....model.text import first_line
-from ...health import causes, describe
-from ..attempt import NEVER_TIMED, REFUSED, OutOfBounds, attempt
+from ...device.health import causes, describe
+from ..emulation_state import NEVER_TIMED, REFUSED, OutOfBounds, attempt
 from ..gpus import Gpu
 from . import launch, resources
 from .autotune import Tuning

@@ -16,7 +16,7 @@ import numpy as np
 import triton.language as tl
 from triton.runtime import interpreter, jit
 
-from ..attempt import OutOfBounds, attempt
+from ..emulation_state import OutOfBounds, attempt
 from . import rewrite
 from .autotune import Tuning
 from .errors import Uninterpretable, refuse

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..attempt import OutOfBounds
+from ..emulation_state import OutOfBounds
 from .floats import BFLOAT16, Array
 
 

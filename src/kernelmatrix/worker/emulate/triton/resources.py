@@ -12,7 +12,7 @@ import triton
 from ....model.events import Compiled
 from ....model.results import Benchmark, scalar
 from ....model.targets import Target
-from ..attempt import attempt
+from ..emulation_state import attempt
 
 _OPTIONS = ("num_warps", "num_stages")
 # Left out of a label while they have these values.

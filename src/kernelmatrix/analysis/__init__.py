@@ -1,1 +1,0 @@
-"""Results in, findings out. Pure functions over plain data."""

@@ -1,0 +1,1 @@
+"""Comparing benchmarks between runs, and finding the commits at which they changed."""

@@ -1,0 +1,1 @@
+"""Checking, locking and moving the pins in constraints files."""

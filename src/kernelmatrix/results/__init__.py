@@ -1,0 +1,1 @@
+"""Storing, finding, reading and merging the results of sessions."""

@@ -1,0 +1,39 @@
+"""JSON Schemas, generated from the types that the files are written from."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import msgspec
+
+from .audit import audit_file
+from .audit.accepted import Baseline
+from .bump import bump_file
+from .model.results import FORMAT
+from .results import result_files
+from .results.ci_plan import CiPlan
+from .shards.durations import Durations
+from .summary import summary_file
+
+TYPES = {
+    "result": result_files.ResultFile,
+    "bench": result_files.BenchFile,
+    "summary": summary_file.SummaryFile,
+    "summary-bench": summary_file.SummaryBenchFile,
+    "audit": audit_file.AuditFile,
+    "audit-baseline": Baseline,
+    "bump": bump_file.BumpFile,
+    "ci-plan": CiPlan,
+    "durations": Durations,
+}
+
+
+def of(name: str) -> dict[str, Any]:
+    definitions = msgspec.json.schema(TYPES[name])["$defs"]
+    for each in definitions.values():
+        if each.get("description") == "An enumeration.":  # only Python 3.10 says so
+            del each["description"]
+    top = definitions.pop(TYPES[name].__name__)
+    top["properties"]["format"] = {"const": FORMAT}
+    top["required"] = list(dict.fromkeys(["format", *top["required"]]))
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **top, "$defs": definitions}

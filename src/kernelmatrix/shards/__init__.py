@@ -1,0 +1,1 @@
+"""Splitting a session between CI jobs, and joining their results again."""

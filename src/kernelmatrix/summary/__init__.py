@@ -1,0 +1,1 @@
+"""Judging the results of many sessions as one, and reporting that verdict."""

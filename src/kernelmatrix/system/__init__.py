@@ -1,0 +1,1 @@
+"""The host's access to files, git, other programs and signals."""

@@ -1,0 +1,72 @@
+"""Writing and reading the JSON files that kernelmatrix stores."""
+
+from __future__ import annotations
+
+import json
+import os
+import stat
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from ..model.findings import Refusal
+from ..model.results import FORMAT
+
+T = TypeVar("T")
+MAX_BYTES = 1 << 30
+
+
+@dataclass(frozen=True)
+class _Versioned:
+    format: int
+
+
+def encode(value: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n"
+
+
+def write_json(path: Path, value: object) -> None:
+    write_file(path, [encode(value)])
+
+
+def write_file(path: Path, chunks: Iterable[bytes]) -> None:
+    """A reader sees the old file or the new one, never half of one."""
+    temporary = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with temporary.open("wb") as file:
+            file.writelines(chunks)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):  # a pipe or a device might never end
+            raise Refusal("unreadable_result", str(path), "is not a plain file")
+        if status.st_size > limit:
+            raise Refusal("unreadable_result", str(path), f"is over the limit of {limit >> 20:,} MiB")
+        return path.read_bytes()
+    except OSError as error:
+        raise Refusal("unreadable_result", str(path), f"cannot be read: {error.strerror}") from None
+
+
+def decode(path: Path, kind: type[T], fault: str = "unreadable_result") -> T:
+    def refuse(why: str) -> Refusal:
+        return Refusal(fault, str(path), why)
+
+    try:
+        data = read_bytes(path, MAX_BYTES)
+        if (encoding := json.detect_encoding(data)) != "utf-8":  # saved again by an editor
+            data = data.decode(encoding).encode()
+        if (version := msgspec.json.decode(data, type=_Versioned).format) != FORMAT:
+            raise refuse(f"has format {version}, and this kernelmatrix reads format {FORMAT}; upgrade it")
+        return msgspec.json.decode(data, type=kind)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise refuse(
+            f"is damaged, or is not a kernelmatrix {'result' if fault == 'unreadable_result' else 'file'}: {error}"
+        ) from None

@@ -1,0 +1,107 @@
+"""Running git and uv so that an interruption ends them, and sharing a cache with other runs."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import functools
+import hashlib
+import math
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..model.text import without_secrets
+from ..worker.processes import command_lines
+
+
+@dataclass(frozen=True)
+class Done:
+    ok: bool
+    out: str
+    complaint: str
+
+
+@dataclass(frozen=True)
+class Programs:
+    say: Callable[[str], None]
+    wait: Callable[[], None]  # one beat of a polling loop; it raises at an interruption
+    offline: bool = False
+
+    def run(self, command: Sequence[str], cwd: Path, env: Mapping[str, str], seconds: float = math.inf) -> Done:
+        deadline = time.monotonic() + seconds
+        with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as errors:
+            # With no terminal, nothing can wait for a password.
+            process = subprocess.Popen(
+                command_lines.kept_quietly(command),
+                cwd=cwd,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=errors,
+                start_new_session=True,
+            )
+            try:
+                while process.poll() is None:
+                    self.wait()
+                    if time.monotonic() > deadline:
+                        return Done(False, "", f"no answer in {seconds:g} s")
+            finally:
+                process.terminate()
+                process.wait()
+            out.seek(0)
+            errors.seek(0)
+            complaint = without_secrets(errors.read().decode(errors="replace")).strip()
+            return Done(process.returncode == 0, os.fsdecode(out.read()), complaint)
+
+    def locked(self, path: Path, what: str) -> contextlib.AbstractContextManager[None]:
+        """`path` is a file or a folder that only one run at a time may write."""
+        message = f"waiting for another run to finish with {what}"
+        return locked(path.with_name(f"{path.name}.lock"), lambda: self.say(message), self.wait)
+
+
+@contextlib.contextmanager
+def locked(path: Path, waiting: Callable[[], None], wait: Callable[[], None]) -> Iterator[None]:
+    import filelock
+
+    lock = filelock.FileLock(path, blocking=False)
+    told = False
+    while True:
+        try:
+            lock.acquire()
+            break
+        except filelock.Timeout:
+            if not told:
+                waiting()
+                told = True
+            wait()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def cache(kind: str, *identity: object) -> Path:
+    """A folder outside the project, which is safe to delete between runs."""
+    import platformdirs
+
+    name = hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
+    folder = platformdirs.user_cache_path("kernelmatrix") / kind / name
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:  # a container whose user has no home
+        folder = _temporary_cache() / kind / name
+        folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+@functools.cache
+def _temporary_cache() -> Path:
+    folder = tempfile.mkdtemp(prefix="kernelmatrix-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)

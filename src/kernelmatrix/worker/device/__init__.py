@@ -1,0 +1,1 @@
+"""Checking that the frameworks really use the device, and that it still works."""

@@ -1,0 +1,1 @@
+"""Timing benchmarks on the device, and checking their answers."""
