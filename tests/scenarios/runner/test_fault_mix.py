@@ -1,6 +1,6 @@
 """A seeded random mix of faults, in which every test must get exactly its planted outcome.
 
-The long form:  ci/nox -s tests -- tests/scenarios/test_fault_mix.py --fault-seeds=20 --fault-tests=1000
+The long form:  ci/nox -s tests -- tests/scenarios/runner/test_fault_mix.py --fault-seeds=20 --fault-tests=1000
 """
 
 import random

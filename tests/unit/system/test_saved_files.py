@@ -50,7 +50,7 @@ READERS = {
     "pytest.json": (json.dumps(PYTEST_BENCHMARK, indent=1), figures(2)),
     "google.json": (json.dumps(GOOGLE_BENCHMARK, indent=1), figures(3)),
     "result.json": (
-        Path(__file__).with_name("format1").joinpath("result.json").read_text(),
+        (Path(__file__).parents[1] / "format1/result.json").read_text(),
         lambda path: json_files.decode(path, Result),
     ),
     "durations.json": ('{"format": 1,\n"sessions": {"cpu": {"é": 1}}}\n', durations.durations),
