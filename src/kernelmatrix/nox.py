@@ -28,7 +28,7 @@ from .config import Matrix, Platform, load
 from .config.platforms import read_python
 from .config.table import Table
 from .hardware import detect
-from .model.findings import Refusal, Status
+from .model.findings import KernelmatrixError, Status
 from .model.results import now
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def register() -> None:
     words = re.split(r"[\s=,]", " ".join([*sys.argv, os.environ.get("NOXSESSION", "")]))
     try:
         matrix = load(Path.cwd(), for_audit="audit" in words)
-    except Refusal as refusal:
+    except KernelmatrixError as refusal:
         print(f"error[{refusal.finding.kind}] {refusal.finding.subject}: {refusal.finding.message}", file=sys.stderr)
         raise SystemExit(refusal.finding.status) from None
     if "--parallel-worker" not in sys.argv:
@@ -161,7 +161,7 @@ def _request(session: nox.Session, platform: Platform) -> Request:
     args = [*(arg for arg in args[:split] if arg != "--unpinned"), *args[split + 1 :]]
     forced = list(_options(session).force_pythons or ())
     if len(forced) > 1:  # they would share one folder of results
-        raise Refusal("bad_usage", "--force-python", "takes one version here; make a platform for each")
+        raise KernelmatrixError("bad_usage", "--force-python", "takes one version here; make a platform for each")
     if forced:
         python = read_python(Table("nox", {"python": forced}, "python"), Path.cwd())
         platform = replace(platform, python=python)

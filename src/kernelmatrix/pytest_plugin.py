@@ -24,7 +24,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     if not _mentions_us(early_config.rootpath):
         return
     from .config import find_root
-    from .model.findings import Refusal
+    from .model.findings import KernelmatrixError
     from .model.targets import Effort
     from .worker.emulate import interpret
     from .worker.plugin import fixtures
@@ -35,7 +35,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         if find_root(early_config.rootpath) is None:
             return
         platform = early_config.stash[_PLATFORM] = _this_platform(early_config.rootpath)
-    except Refusal as refusal:
+    except KernelmatrixError as refusal:
         raise pytest.UsageError(f"kernelmatrix: {refusal}") from None
     if "triton" in platform.target.interpreted and not platform.target.emulated:
         os.environ.setdefault("TRITON_INTERPRET", "1")

@@ -13,7 +13,7 @@ from pathlib import Path
 from ..config import Matrix, Platform
 from ..envs.venv import Venv
 from ..model import syntax
-from ..model.findings import Finding, Refusal
+from ..model.findings import Finding, KernelmatrixError
 from ..model.ids import Selector, file_of
 from ..model.results import Result, TestResult
 from ..model.targets import BUILT_IN
@@ -121,7 +121,7 @@ def _collect(
         if failure := next(
             (each for each in session.install(matrix, replace(request, venv=venv), progress) if each.status), None
         ):
-            raise Refusal(failure.kind, failure.subject, failure.message)
+            raise KernelmatrixError(failure.kind, failure.subject, failure.message)
         request = replace(request, venv=replace(venv, reuse="as_it_is"))
     for platform in sorted(matrix.platforms.values(), key=lambda each: (each is not host, not each.emulates)):
         doubts = [*reach.unreached(matrix, audit.files, collection, ran), *(collection.deselected - collection.tests)]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..config import Matrix, Platform, Suite
 from ..hardware import detect
-from ..model.findings import Finding, Refusal
+from ..model.findings import Finding, KernelmatrixError
 from ..model.ids import scope_of
 from ..model.needs import Need
 from ..model.results import Outcome
@@ -32,7 +32,7 @@ def collect(
         narrowed = replace(matrix, suites=own, results=Path(scratch), floors=(), gaps=(), upstreams={})
         result, pages = session.collect(narrowed, replace(request, platform=platform, collect_only=True), progress)
     if any(each.kind == "interrupted" for each in result.findings):
-        raise Refusal("interrupted", "audit", "was interrupted")
+        raise KernelmatrixError("interrupted", "audit", "was interrupted")
     into.suites.update(own)
     for page in pages:
         into.opened.update(page.opened)

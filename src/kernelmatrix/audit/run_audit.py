@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..config.matrix import Auditing
-from ..model.findings import Finding, Refusal, Status
+from ..model.findings import Finding, KernelmatrixError, Status
 from ..model.text import plural
 from ..output import github_actions, markdown
 from ..output.command_output import Output
@@ -29,7 +29,7 @@ def conclude(audit: Audit, settings: Auditing, folder: Path | None, output: Outp
     unchecked = () if audit.runs else executed.KINDS
     if accept:
         if hole := next((each for each in findings if each.status is Status.INCOMPLETE), None):
-            raise Refusal(hole.kind, hole.subject, f"{hole.message}; so the baseline is left as it was")
+            raise KernelmatrixError(hole.kind, hole.subject, f"{hole.message}; so the baseline is left as it was")
         baseline = baseline.renewed((each for each in findings if each.severity != "note"), unchecked)
         json_files.write_json(path, baseline)
     findings, accepted, paid = baseline.split(findings)

@@ -15,9 +15,9 @@ from ..drift import Survey
 from ..envs import pin_files
 from ..envs.inventory import spellings
 from ..hardware import detect
-from ..model.findings import Finding, Refusal, Status
+from ..model.findings import Finding, KernelmatrixError, Status
 from ..model.results import Result
-from ..model.targets import twin_of
+from ..model.targets import emulated_name
 from ..model.text import from_here, some
 from ..output.command_output import Output
 from ..output.progress import Progress
@@ -33,7 +33,7 @@ from . import bump_report as report
 
 
 @dataclass(frozen=True, kw_only=True)
-class Order:
+class BumpOptions:
     refs: Mapping[str, str]  # by distribution
     base: str | None
     platforms: tuple[Platform, ...]  # none means each whose pins move
@@ -44,13 +44,13 @@ class Order:
     write: bool
 
 
-def run(project: Project, matrix: Matrix, order: Order, programs: Programs, output: Output) -> Status:
+def run(project: Project, matrix: Matrix, order: BumpOptions, programs: Programs, output: Output) -> Status:
     folder = matrix.results / "bump"
     with programs.locked(folder, "its bump"):
         store.begin_rounds(folder)  # so that the last report cannot be taken for this one's
         try:
             judged, written = _judge(project, matrix, order, programs, output)
-        except Refusal as refusal:
+        except KernelmatrixError as refusal:
             json_files.write_file(folder / "bump.md", [report.refusal(refusal.finding).encode()])
             raise
         document = bump_file.bump(judged, written)
@@ -66,7 +66,7 @@ def run(project: Project, matrix: Matrix, order: Order, programs: Programs, outp
 
 
 def _judge(
-    project: Project, matrix: Matrix, order: Order, programs: Programs, output: Output
+    project: Project, matrix: Matrix, order: BumpOptions, programs: Programs, output: Output
 ) -> tuple[bump_verdict.Bump, list[str]]:
     originals = pin_files.texts_of(matrix.platforms.values())
     old = edits.seen_by(matrix, originals)
@@ -75,7 +75,7 @@ def _judge(
         old = edits.seen_by(matrix, _texts_at(matrix, order.base, findings))
     texts, locking = moves.make(matrix, _to_edit(matrix, order), order.refs, originals, programs)
     if failure := next((each for each in locking if each.status), None):
-        raise Refusal(failure.kind, failure.subject, failure.message)
+        raise KernelmatrixError(failure.kind, failure.subject, failure.message)
     new = edits.seen_by(matrix, texts)
     moved = list(moves.between(old, new))
     requests = list(_requests(matrix, order, moved, findings))
@@ -93,7 +93,7 @@ def _first_rounds(results: Sequence[Result]) -> list[Result]:
     return list({each.session: each for each in reversed(results)}.values())[::-1]
 
 
-def _to_edit(matrix: Matrix, order: Order) -> list[Platform]:
+def _to_edit(matrix: Matrix, order: BumpOptions) -> list[Platform]:
     """A package that only a named twin's cpu platform pins is moved there."""
     natives = run_pins.natives(matrix, [each.name for each in order.platforms])
     twins = [each for each in order.platforms if each.emulates]
@@ -121,7 +121,7 @@ def _texts_at(matrix: Matrix, base: str, findings: list[Finding]) -> edits.Texts
     return pin_files.texts_of(matrix.platforms.values(), read)
 
 
-def _requests(matrix: Matrix, order: Order, moved: Sequence[Move], findings: list[Finding]) -> Iterator[Request]:
+def _requests(matrix: Matrix, order: BumpOptions, moved: Sequence[Move], findings: list[Finding]) -> Iterator[Request]:
     """Each platform's own session where that can try the new pins, and else its emulation."""
     affected = [matrix.platforms[name] for name in dict.fromkeys(each.platform for each in moved)]
     files = {each.constraints for each in affected}
@@ -130,7 +130,7 @@ def _requests(matrix: Matrix, order: Order, moved: Sequence[Move], findings: lis
     for platform in (order.platforms or affected) if moved else ():
         own = {each.name for each in moved if each.platform == platform.name}
         inherited = sorted(own.intersection(each for name in platform.inherit for each in spellings(name)))
-        twin = matrix.platforms.get(twin_of(platform.name))
+        twin = matrix.platforms.get(emulated_name(platform.name))
         if detect.can_run(platform) and (platform.emulates or not inherited):
             sessions[platform.name] = platform
             continue
@@ -139,7 +139,9 @@ def _requests(matrix: Matrix, order: Order, moved: Sequence[Move], findings: lis
             sessions[twin.name] = twin
             findings.append(Finding("not_tested", "note", platform.name, f"is only emulated, because {why}"))
         elif order.platforms:
-            raise Refusal("no_device", platform.name, f"cannot try the new pins: {why}, and it has no emulation")
+            raise KernelmatrixError(
+                "no_device", platform.name, f"cannot try the new pins: {why}, and it has no emulation"
+            )
     tried = {*sessions, *(each.native.name for each in sessions.values())}
     for platform in affected:
         if platform.name not in tried:
@@ -173,7 +175,7 @@ def _drift(matrix: Matrix, moved: Sequence[Move], programs: Programs) -> Iterato
                 assert each.new
                 try:
                     yield from survey.broken_by(matrix.platforms[each.platform], each.new, each.old)
-                except Refusal as refusal:
+                except KernelmatrixError as refusal:
                     if refusal.finding.kind != "upstream_drift":
                         raise
                     yield refusal.finding

@@ -8,7 +8,7 @@ from dataclasses import replace
 from ..config import Matrix
 from ..envs import resolver
 from ..envs.venv import Venv
-from ..model.findings import Finding, Refusal, Status
+from ..model.findings import Finding, KernelmatrixError, Status
 from ..model.results import Result
 from ..output.progress import Progress
 from ..runner import session
@@ -45,9 +45,9 @@ def measure(
 def _go_on(side: str, findings: Sequence[Finding]) -> None:
     for each in findings:
         if each.kind == "interrupted":
-            raise Refusal(each.kind, "bump", f"{each.message}; no pin was changed")
+            raise KernelmatrixError(each.kind, "bump", f"{each.message}; no pin was changed")
         if each.status in (Status.WRONG_USAGE, Status.WRONG_ENVIRONMENT):
             unreachable = each.kind == "install_failed" and resolver.out_of_reach(each.message)
-            raise Refusal(
+            raise KernelmatrixError(
                 "unchecked" if unreachable else each.kind, each.subject, f"on the {side} pins: {each.message}"
             )

@@ -12,7 +12,7 @@ import shlex
 import yaml
 
 from ..config import Matrix
-from ..model.findings import Refusal
+from ..model.findings import KernelmatrixError
 from ..results.ci_plan import CiPlan
 
 _MOST_IN_A_GITHUB_MATRIX = 256
@@ -22,7 +22,7 @@ _GITLAB_IMAGE = "python:3.12"
 def github(plan: CiPlan) -> str:
     """One line, for a job's output."""
     if len(plan.jobs) > _MOST_IN_A_GITHUB_MATRIX:
-        raise Refusal(
+        raise KernelmatrixError(
             "bad_usage", "matrix", f"has {len(plan.jobs):,} jobs, and GitHub takes {_MOST_IN_A_GITHUB_MATRIX}"
         )
     return json.dumps({"include": list(map(dataclasses.asdict, plan.jobs))}) + "\n"

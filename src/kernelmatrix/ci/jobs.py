@@ -21,7 +21,7 @@ _DEVICE_OPTIONS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fleet:
+class CiOptions:
     engine: str
     platforms: Sequence[Platform]  # none means each that has somewhere to run
     tier: str
@@ -29,7 +29,7 @@ class Fleet:
     untrusted: bool  # the change comes from a fork
 
 
-def plan(matrix: Matrix, fleet: Fleet) -> tuple[list[Job], list[Finding]]:
+def plan(matrix: Matrix, fleet: CiOptions) -> tuple[list[Job], list[Finding]]:
     jobs, findings = list[Job](), list[Finding]()
     for platform in fleet.platforms or matrix.platforms.values():
         if why := _why_not(matrix, platform, fleet):
@@ -39,7 +39,7 @@ def plan(matrix: Matrix, fleet: Fleet) -> tuple[list[Job], list[Finding]]:
     return jobs, findings
 
 
-def _why_not(matrix: Matrix, platform: Platform, fleet: Fleet) -> str:
+def _why_not(matrix: Matrix, platform: Platform, fleet: CiOptions) -> str:
     if not any(platform.name in each.platforms and fleet.tier in ("", *each.tiers) for each in matrix.suites.values()):
         return f"has no suite{f' in the tier {fleet.tier}' if fleet.tier else ''}"
     if platform.targets[0].runs_on.kind == "cpu":
@@ -51,7 +51,7 @@ def _why_not(matrix: Matrix, platform: Platform, fleet: Fleet) -> str:
     return "" if platform.ci.runner else "has no `runner`"
 
 
-def _jobs(platform: Platform, fleet: Fleet) -> Iterator[Job]:
+def _jobs(platform: Platform, fleet: CiOptions) -> Iterator[Job]:
     ci, count = platform.ci, fleet.shards or platform.ci.shards
     runner = () if fleet.untrusted and not all(map(_HOSTED.fullmatch, ci.runner)) else ci.runner
     usual = _DEVICE_OPTIONS.get(platform.targets[0].runs_on.vendor, "") if ci.container else ""

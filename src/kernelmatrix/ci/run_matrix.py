@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..config import Matrix
-from ..model.findings import Finding, Refusal, Status
+from ..model.findings import Finding, KernelmatrixError, Status
 from ..model.results import now
 from ..model.text import from_here, plural, unknown
 from ..output import terminal
@@ -21,19 +21,21 @@ from ..results.ci_plan import CiPlan
 from ..shards import durations
 from ..system import checkout, git, json_files
 from . import engines, jobs
-from .jobs import Fleet
+from .jobs import CiOptions
 
 
-def print_jobs(matrix: Matrix, fleet: Fleet, nox: str, output: Output) -> None:
+def print_jobs(matrix: Matrix, fleet: CiOptions, nox: str, output: Output) -> None:
     tiers = {tier for suite in matrix.suites.values() for tier in suite.tiers}
     if fleet.tier and fleet.tier not in tiers:
-        raise Refusal("bad_usage", "--tier", unknown("tier", fleet.tier, tiers))
+        raise KernelmatrixError("bad_usage", "--tier", unknown("tier", fleet.tier, tiers))
     if fleet.untrusted and fleet.engine == "slurm":
-        raise Refusal("bad_usage", "matrix", "would send a fork's code to your cluster; --trust-forks allows that")
+        raise KernelmatrixError(
+            "bad_usage", "matrix", "would send a fork's code to your cluster; --trust-forks allows that"
+        )
     planned, findings = jobs.plan(matrix, fleet)
     terminal.show_findings(Console(stderr=True), findings)
     if not planned:
-        raise Refusal("nothing_selected", "matrix", "has no job to run")
+        raise KernelmatrixError("nothing_selected", "matrix", "has no job to run")
     plan = CiPlan(made=now(), source=checkout.source(matrix.root), tier=fleet.tier, jobs=tuple(planned))
     if fleet.engine == "gitlab":
         folder = git.text(matrix.root, "rev-parse", "--show-prefix")

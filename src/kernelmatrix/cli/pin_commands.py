@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from ..model.findings import Refusal
+from ..model.findings import KernelmatrixError
 from . import options
 
 _OFFLINE = click.option("--offline", is_flag=True, help="Ask no source over the network.")
@@ -120,8 +120,10 @@ def bump(
         matrix = load(Path.cwd())
         refs = run_pins.refs(matrix, wishes)
         if not all(refs.values()) or (not refs and base is None):
-            raise Refusal("bad_usage", "bump", "takes NAME=REF, as in triton=3.9.0, or --base; pytest's go after --")
-        order = run_bump.Order(
+            raise KernelmatrixError(
+                "bad_usage", "bump", "takes NAME=REF, as in triton=3.9.0, or --base; pytest's go after --"
+            )
+        order = run_bump.BumpOptions(
             refs=refs,
             base=base,
             platforms=tuple(map(matrix.platform, run_session.names(platforms))),

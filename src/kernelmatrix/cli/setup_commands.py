@@ -93,7 +93,7 @@ def matrix(
       kernelmatrix matrix --format slurm > jobs.sh && bash jobs.sh
     """
     from ..ci import run_matrix
-    from ..ci.jobs import Fleet
+    from ..ci.jobs import CiOptions
     from ..config import load
     from ..output.command_output import Output
     from ..runner import run_session
@@ -103,7 +103,7 @@ def matrix(
         loaded = load(Path.cwd())
         chosen = {each.name: each for each in map(loaded.platform, run_session.names(platforms))}
         untrusted = not trust_forks and run_matrix.from_a_fork(os.environ)
-        fleet = Fleet(engine=engine, platforms=list(chosen.values()), tier=tier, shards=shards, untrusted=untrusted)
+        fleet = CiOptions(engine=engine, platforms=list(chosen.values()), tier=tier, shards=shards, untrusted=untrusted)
         run_matrix.print_jobs(loaded, fleet, nox, output)
 
 

@@ -9,7 +9,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from ..model.findings import Finding, Refusal
+from ..model.findings import Finding, KernelmatrixError
 from ..model.results import Result
 from ..system import checkout, json_files
 
@@ -25,7 +25,7 @@ def add(folder: Path, result: Result) -> tuple[Path, bool]:
     digest = hashlib.sha256(repr((result.started, [each.value for each in figures])).encode()).hexdigest()
     name = f"{result.started[:19].replace(':', '')}-{(result.source.commit or 'none')[:10]}-{digest[:8]}"
     path = folder / _safe(result.session) / f"{_safe(name)}{_SUFFIX}"
-    with contextlib.suppress(Refusal):  # a damaged one is written again
+    with contextlib.suppress(KernelmatrixError):  # a damaged one is written again
         json_files.decode(path, Result)
         return path, False
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -44,7 +44,7 @@ def read(folder: Path, root: Path) -> tuple[list[Result], list[Finding]]:
     for path in sorted(folder.glob(f"*/*{_SUFFIX}")):
         try:
             runs.append(json_files.decode(path, Result))
-        except Refusal as refusal:
+        except KernelmatrixError as refusal:
             unreadable.append(replace(refusal.finding, severity="warning"))
     runs.sort(key=lambda run: run.started)
     order = checkout.ancestors_first(root, {run.source.commit or "" for run in runs})

@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..config import Matrix, Suite, load
-from ..model.findings import Refusal, Status
+from ..model.findings import KernelmatrixError, Status
 from ..model.results import Result
 from ..model.text import first_line
 from ..output.progress import Progress
@@ -70,7 +70,7 @@ def _checked_out(root: Path, revision: str) -> Iterator[tuple[Path, Path]]:
 def _clone(source: Path, commit: str, folder: Path) -> None:
     cloned = git.output(source, "clone", "--quiet", "--shared", "--no-checkout", ".", str(folder))
     if cloned is None or git.output(folder, "checkout", "--quiet", "--detach", commit) is None:
-        raise Refusal("bad_usage", "--against", f"git cannot check out {commit[:10]} of {source}")
+        raise KernelmatrixError("bad_usage", "--against", f"git cannot check out {commit[:10]} of {source}")
     for entry in git.entries(folder, "ls-tree", "-rz", "HEAD"):
         description, _, path = entry.partition("\t")
         if description.startswith("160000") and (source / path / ".git").exists():  # a submodule
@@ -80,7 +80,7 @@ def _clone(source: Path, commit: str, folder: Path) -> None:
 def _moved(matrix: Matrix, root: Path) -> Matrix:
     """The matrix at another root, with the files that were there. Today's floors are not for yesterday's code."""
     then: Mapping[str, Suite] = {}
-    with contextlib.suppress(Refusal):  # it may have had no configuration
+    with contextlib.suppress(KernelmatrixError):  # it may have had no configuration
         then = load(root).suites
     paths = {}
     for name, suite in matrix.suites.items():
@@ -103,7 +103,9 @@ def _importing_from(root: Path, live: Path, request: Request) -> Request:
         with tempfile.TemporaryDirectory() as empty:
             said = subprocess.run(command, cwd=empty, env=environ, capture_output=True, text=True, check=True).stdout
     except (OSError, subprocess.CalledProcessError) as error:
-        raise Refusal("no_python", request.python, first_line(getattr(error, "stderr", None) or str(error))) from None
+        raise KernelmatrixError(
+            "no_python", request.python, first_line(getattr(error, "stderr", None) or str(error))
+        ) from None
     path, installed = json.loads(said.strip().rpartition("\n")[2])
     inside = [Path(each).relative_to(live) for each in path if Path(each).is_relative_to(live)]
     folders = [root / each for each in (*inside, *(each.parent for each in outermost if each.name in installed))]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..config import Matrix
-from ..model.findings import Finding, Refusal
+from ..model.findings import Finding, KernelmatrixError
 from ..model.results import FORMAT
 from ..model.text import nearest, unknown
 from ..output import terminal
@@ -16,7 +16,7 @@ from ..output.console import Console
 def list_impls(matrix: Matrix, platform_name: str, names: Sequence[str], output: Output) -> None:
     platform = matrix.platform(platform_name)
     if stranger := next((name for name in names if name not in matrix.ops), None):
-        raise Refusal("bad_usage", "--op", unknown("operator", stranger, matrix.ops))
+        raise KernelmatrixError("bad_usage", "--op", unknown("operator", stranger, matrix.ops))
     lines, findings = {}, []
     for name in sorted(set(names or matrix.ops)):
         op = matrix.ops[name].on(platform.native.name, platform.targets[0])

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from ..model.declared import Declaration, Exclusion, Gap, Tolerance
-from ..model.findings import Finding, Refusal
+from ..model.findings import Finding, KernelmatrixError
 from ..model.needs import Need, Vocabulary
 from ..model.ops import Op
 from ..model.results import Outcome, Scalar
-from ..model.targets import Effort, Target, twin_of
+from ..model.targets import Effort, Target, emulated_name
 from ..model.text import unknown
 from ..model.units import RESOURCES
 
@@ -199,16 +199,16 @@ class Matrix:
     def platform(self, name: str, *, emulated: bool = False) -> Platform:
         by_folded = {known.lower(): platform for known, platform in self.platforms.items()}
         if name.lower() not in by_folded:
-            raise Refusal("bad_usage", name, unknown("platform", name, self.platforms))
+            raise KernelmatrixError("bad_usage", name, unknown("platform", name, self.platforms))
         found = by_folded[name.lower()]
         if not emulated or found.emulates:
             return found
         if found.targets[0].kind == "cpu":
-            raise Refusal("bad_usage", "--emulate", f"{found.name} is a CPU, so there is nothing to emulate")
-        twin = self.platforms.get(twin_of(found.name))
+            raise KernelmatrixError("bad_usage", "--emulate", f"{found.name} is a CPU, so there is nothing to emulate")
+        twin = self.platforms.get(emulated_name(found.name))
         if twin is None or twin.emulates is None:
             advice = f'set `emulate` in [tool.kernelmatrix.platforms.{found.name}] to a cpu platform, such as "cpu"'
-            raise Refusal("bad_usage", "--emulate", f"{found.name} has no emulated session; {advice}")
+            raise KernelmatrixError("bad_usage", "--emulate", f"{found.name} has no emulated session; {advice}")
         return twin
 
     def floors_on(self, platform: str, target: Target) -> list[Floor]:

@@ -14,7 +14,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from ..model.results import MOST_SHARDS
-from ..model.targets import BUILT_IN, EMULATED, LIMITS, Target, spelling_key, twin_of
+from ..model.targets import BUILT_IN, EMULATED, LIMITS, Target, emulated_name, spelling_key
 from ..model.tpus import TPUS
 from ..system.text_files import refuse_long_numbers
 from .matrix import Placement, Platform, Step
@@ -95,7 +95,7 @@ def read_platforms(config: Table, root: Path, targets: Mapping[str, Target]) -> 
 def _twin(native: Platform, table: Table, platforms: Mapping[str, Platform]) -> Platform:
     table.require("emulate")
     (base, *others) = (platforms[each] for each in table.choices("emulate", "platform", platforms))
-    target, name = native.targets[0], twin_of(native.name)
+    target, name = native.targets[0], emulated_name(native.name)
     if others or base.targets[0].kind != "cpu":
         table.fail("emulate", "should name one platform whose target is cpu: its steps and pins make the environment")
     if not re.fullmatch(_EMULABLE.get(target.vendor, "(?!)"), target.arch):

@@ -9,9 +9,9 @@ from types import MappingProxyType
 
 from ..model.declared import GAP_OUTCOMES, Exclusion, Gap, Tolerance, dtype_name
 from ..model.findings import Finding
-from ..model.needs import Need, Seat, Vocabulary
+from ..model.needs import DeviceRequest, Need, Vocabulary
 from ..model.results import Outcome
-from ..model.targets import Effort, twin_of
+from ..model.targets import Effort, emulated_name
 from .benchmarks import read_metrics
 from .matrix import AUDIT_BASELINE, AUDIT_WARNINGS, Auditing, Suite, Variant
 from .paths import expand, normalise
@@ -43,16 +43,16 @@ def _suite(name: str, table: Table, root: Path, vocabulary: Vocabulary, dangling
             table.fail(other, f"has no meaning in a suite with `{key}`")
     if "platforms" in table and not table.texts("platforms"):
         table.fail("platforms", "is empty, so the suite would run nowhere; leave the key out for all")
-    seat = Seat(table.integer("devices", 1, least=1), table.flag("exclusive"))
+    seat = DeviceRequest(table.integer("devices", 1, least=1), table.flag("exclusive"))
     named = table.choices("platforms", "platform", vocabulary.platforms, vocabulary.platforms)
     forbidden = {"forbid-skips": Outcome.SKIPPED, "forbid-flaky": Outcome.FLAKY}
     return Suite(
         name=name,
         kind="scripts" if scripts else "pytest",
         paths=paths,
-        platforms=tuple(each for each in vocabulary.platforms if each in (*named, *map(twin_of, named))),
+        platforms=tuple(each for each in vocabulary.platforms if each in (*named, *map(emulated_name, named))),
         tiers=table.texts("tiers"),
-        need=Need(table.choices("requires", "requirement", vocabulary.needs), Seat().joined(seat)),
+        need=Need(table.choices("requires", "requirement", vocabulary.needs), DeviceRequest().joined(seat)),
         exclusions=tuple(_exclusions(table, vocabulary.places)),
         variants=tuple(_variants(table)),
         launcher=table.words("launcher"),

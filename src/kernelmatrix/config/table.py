@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, NoReturn, TypeVar
 
-from ..model.findings import Refusal
+from ..model.findings import KernelmatrixError
 from ..model.results import Scalar
 from ..model.targets import spelling_key
 from ..model.text import clip, unknown
@@ -42,7 +42,7 @@ class Table:
         return key in self._data
 
     def fail(self, key: str, message: str) -> NoReturn:
-        raise Refusal("bad_config", f"{self.where}.{key}" if key else self.where, message)
+        raise KernelmatrixError("bad_config", f"{self.where}.{key}" if key else self.where, message)
 
     def require(self, *keys: str) -> None:
         for key in keys:

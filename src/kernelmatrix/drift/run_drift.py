@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..config import Matrix, Platform
 from ..envs.pin_files import Pin
-from ..model.findings import Finding, Refusal, Status
+from ..model.findings import Finding, KernelmatrixError, Status
 from ..model.text import plural
 from ..output.command_output import Output
 from ..pins import moves
@@ -31,7 +31,7 @@ def drift(
         ref = wanted.get(name, "")
         folder = Path(ref).expanduser() if ref.startswith((".", "/", "~")) else None
         if folder and not folder.is_dir():
-            raise Refusal("unknown_ref", ref, "is not a folder")
+            raise KernelmatrixError("unknown_ref", ref, "is not a folder")
         held: dict[str, tuple[Platform, Pin | None]] = {
             str(pin): (each, pin) for each in platforms for pin in moves.holding(each, name)[:1]
         }
@@ -43,11 +43,13 @@ def drift(
             try:
                 version = folder or (pin and (moves.moved(pin, ref, programs) if ref else pin))
                 if version is None:
-                    raise Refusal("unchecked", module, f"no platform pins {name}, so there is no source to read")
+                    raise KernelmatrixError(
+                        "unchecked", module, f"no platform pins {name}, so there is no source to read"
+                    )
                 if ref and isinstance(version, Pin) and not version.git:
                     moves.release(matrix, platform, version, programs)
                 findings += survey.at(platform, version, pin if ref else None)
-            except Refusal as refusal:
+            except KernelmatrixError as refusal:
                 findings.append(refusal.finding)
                 continue
             at = str(version) if isinstance(version, Path) else version.short

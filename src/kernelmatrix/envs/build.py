@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..config import Matrix, Platform
-from ..model.findings import Finding, Refusal
+from ..model.findings import Finding, KernelmatrixError
 from ..model.results import FORMAT
 from ..model.text import from_here
 from ..system.programs import Programs
@@ -102,7 +102,7 @@ def _doubts_as_it_is(venv: Venv, matrix: Matrix, platform: Platform, stamp: dict
     try:
         wanted = recipe.prepare(matrix, platform, interpreter.choose(platform, matrix.root))
         changed = _changed(venv, wanted, stamp)
-    except Refusal:  # it could not even be built now
+    except KernelmatrixError:  # it could not even be built now
         changed = ["recipe"]
     if not changed:
         return _doubts(platform)

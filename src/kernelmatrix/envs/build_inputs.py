@@ -11,7 +11,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from ..config.platforms import FRAMEWORKS, requirement
-from ..model.findings import Refusal
+from ..model.findings import KernelmatrixError
 from ..system.text_files import read_toml
 
 # Compilers and build tools read these for any project, or else projects name their switches so.
@@ -48,7 +48,7 @@ class BuildFiles:
     @classmethod
     def read(cls, source: Path) -> BuildFiles:
         system = {}
-        with contextlib.suppress(Refusal):  # it has no such file, or the build will say what is wrong with it
+        with contextlib.suppress(KernelmatrixError):  # it has no such file, or the build will say what is wrong with it
             system = read_toml(source / "pyproject.toml").get("build-system", {})
         files = [file for pattern in _BUILD_FILES for file in source.glob(pattern)]
         files += (file for folder in system.get("backend-path", ()) for file in (source / folder).glob("*.py"))

@@ -16,7 +16,7 @@ import uv
 from packaging.specifiers import SpecifierSet
 
 from ..config import Platform
-from ..model.findings import Refusal
+from ..model.findings import KernelmatrixError
 from ..model.text import some
 from . import inventory
 from .inventory import Inventory
@@ -63,7 +63,7 @@ def choose(platform: Platform, root: Path) -> Inventory:
             if python not in seen:
                 try:
                     seen[python] = inventory.take(python, root, environ)
-                except Refusal as refusal:  # pyenv has a shim for every version, chosen or not
+                except KernelmatrixError as refusal:  # pyenv has a shim for every version, chosen or not
                     seen[python] = None
                     problems += [] if is_range(spec) else [str(refusal)]
             found = seen[python]
@@ -74,7 +74,7 @@ def choose(platform: Platform, root: Path) -> Inventory:
         problems.append(f"{found.python} is {found.version}" + (f" without {' or '.join(lacks)}" if lacks else ""))
     wanted = " or ".join(platform.python) or OLDEST
     having = f" that has {' and '.join(platform.inherit)} to inherit" if platform.inherit else ""
-    raise Refusal(
+    raise KernelmatrixError(
         "no_python", platform.name, f"found no Python {wanted}{having}" + (f": {some(problems)}" if problems else "")
     )
 

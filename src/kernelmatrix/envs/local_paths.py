@@ -16,7 +16,7 @@ from packaging.utils import InvalidSdistFilename, InvalidWheelFilename, parse_sd
 
 from ..config import Matrix
 from ..config.platforms import requirement
-from ..model.findings import Refusal
+from ..model.findings import KernelmatrixError
 from ..model.text import some
 
 _ENTRY = re.compile(
@@ -76,15 +76,17 @@ def expand(package: str, root: Path, python: str, where: str) -> list[str]:
     for path in local.matches(root):
         by_name[name_and_version(path)[0]].append(path)
     if not by_name:
-        raise Refusal("install_failed", where, f"{local.path} matches nothing; build it first, or correct the path")
+        raise KernelmatrixError(
+            "install_failed", where, f"{local.path} matches nothing; build it first, or correct the path"
+        )
     entries = []
     for name, paths in by_name.items():
         if len(versions := sorted({name_and_version(path)[1] for path in paths})) > 1:
             message = f"{local.path} matches several versions of {name} ({some(versions)}); remove the old ones"
-            raise Refusal("install_failed", where, message)
+            raise KernelmatrixError("install_failed", where, message)
         if len(fitting := _best_for(paths, python)) > 1:
             message = f"{local.path} matches several files of {name}: {some(path.name for path in fitting)}"
-            raise Refusal("install_failed", where, f"{message}; make it narrower")
+            raise KernelmatrixError("install_failed", where, f"{message}; make it narrower")
         spelt = fitting[0].as_uri() if "@" in local.before else os.path.join(".", os.path.relpath(fitting[0], root))
         entries.append(f"{local.before}{spelt}{local.after}")
     return entries

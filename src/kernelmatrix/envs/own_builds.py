@@ -12,7 +12,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from ..model.findings import Refusal
+from ..model.findings import KernelmatrixError
 from ..model.text import from_here, without_secrets
 from . import local_paths
 from .own_code import NEVER_A_LIBRARY
@@ -119,4 +119,4 @@ class OwnBuilds:
                 advice = "set `install-project = false` to test that build"
             else:
                 advice = "install it last, or give the later step `no-deps = true`"
-            raise Refusal("wrong_build", self._platform, f"{message}; {advice}")
+            raise KernelmatrixError("wrong_build", self._platform, f"{message}; {advice}")

@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 
 from ..config import Platform
 from ..config.platforms import requirement
-from ..model.findings import Refusal
+from ..model.findings import KernelmatrixError
 from ..model.text import clip, first_line, from_here, without_secrets
 from ..system.text_files import read_text, refuse_long_numbers
 
@@ -121,11 +121,11 @@ def read_lines(paths: Iterable[Path], read: Callable[[Path], str] = read_text) -
         try:
             if "://" not in name and depth < _MOST_NESTING:
                 return read(line.path.parent / name)
-        except Refusal:
+        except KernelmatrixError:
             if os.path.isfile(line.path.parent / name):
                 raise
         rule = f"includes must be local files, at most {_MOST_NESTING} deep"
-        raise Refusal("bad_config", line.where, f"cannot include {without_secrets(name)!r}: {rule}")
+        raise KernelmatrixError("bad_config", line.where, f"cannot include {without_secrets(name)!r}: {rule}")
 
     return [line for path in paths for line in lines(path, read(path), 0)]
 
@@ -165,7 +165,9 @@ def pin_of(text: str, where: str, line: Line | None = None) -> Pin:
             parsed.marker.evaluate()
     except (ValueError, KeyError, RecursionError) as error:
         shown = clip(without_secrets(text), 200)
-        raise Refusal("bad_config", where, f"{shown!r} is not a constraint: {first_line(str(error))}") from None
+        raise KernelmatrixError(
+            "bad_config", where, f"{shown!r} is not a constraint: {first_line(str(error))}"
+        ) from None
     return Pin(canonicalize_name(parsed.name), parsed, where, line)
 
 

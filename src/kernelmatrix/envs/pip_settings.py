@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..model.findings import Refusal
+from ..model.findings import KernelmatrixError
 from ..model.text import first_line
 from ..system.text_files import read_text
 
@@ -32,7 +32,9 @@ def read(environ: Mapping[str, str], prefix: str) -> dict[str, str]:
         try:
             parser.read_string(read_text(path))
         except configparser.Error as error:
-            raise Refusal("bad_config", str(path), f"pip's configuration is broken: {first_line(str(error))}") from None
+            raise KernelmatrixError(
+                "bad_config", str(path), f"pip's configuration is broken: {first_line(str(error))}"
+            ) from None
         for name, values in sections.items():
             values.update({_key(key): value for key, value in parser[name].items()} if name in parser else {})
     from_environ = {_key(name[4:]): value for name, value in environ.items() if name.startswith("PIP_")}

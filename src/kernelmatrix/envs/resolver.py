@@ -13,7 +13,7 @@ import uv
 from packaging.utils import canonicalize_name
 
 from ..config import Matrix, Platform
-from ..model.findings import Refusal
+from ..model.findings import KernelmatrixError
 from ..model.text import clip
 from ..system import git
 from ..system.programs import Done, Programs
@@ -129,9 +129,13 @@ class Resolver:
                 del reasons[:-1]
                 break
         if self._programs.offline:  # what uv has cached may be only a part
-            raise Refusal("unchecked", self._platform.name, "its package sources were not asked, because of --offline")
+            raise KernelmatrixError(
+                "unchecked", self._platform.name, "its package sources were not asked, because of --offline"
+            )
         if out_of_reach(done.complaint):
-            raise Refusal("unchecked", self._platform.name, f"its package sources are out of reach: {reasons[-1]}")
+            raise KernelmatrixError(
+                "unchecked", self._platform.name, f"its package sources are out of reach: {reasons[-1]}"
+            )
         raise Unsolvable(reasons[0])
 
     def _vendor_index(self, python: str, complaint: str) -> str:

@@ -16,7 +16,7 @@ from pathlib import Path
 import uv
 
 from ..config import Step
-from ..model.findings import Refusal
+from ..model.findings import KernelmatrixError
 from ..system.programs import Programs, cache
 from . import own_builds, pin_files, upstreams
 from .build_inputs import BuildFiles
@@ -60,8 +60,8 @@ class UpstreamBuilds:
         assert pin.git
         try:
             yield Repository(pin.git.url, self._programs)
-        except Refusal as refusal:
-            raise Refusal("install_failed", self._recipe.platform.name, f"{pin.where}: {refusal}") from None
+        except KernelmatrixError as refusal:
+            raise KernelmatrixError("install_failed", self._recipe.platform.name, f"{pin.where}: {refusal}") from None
 
     def _check_out(self, pin: Pin, folder: Path) -> Path:
         assert pin.git
@@ -84,7 +84,7 @@ class UpstreamBuilds:
         self._programs.say(f"checking out {pin.name} at {pin.short}")
         root = upstreams.import_root(self._check_out(pin, self._venv.path / "upstreams" / module), module)
         if root is None:
-            raise Refusal("install_failed", self._recipe.platform.name, f"{pin} has no package {module}")
+            raise KernelmatrixError("install_failed", self._recipe.platform.name, f"{pin} has no package {module}")
         upstreams.put_on_path(self._venv.site, root, pin)
 
     def build_for(self, index: int) -> None:

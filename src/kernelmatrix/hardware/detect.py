@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..config import Platform
-from ..model.findings import Refusal
+from ..model.findings import KernelmatrixError
 from ..model.results import Device
 from ..model.targets import BUILT_IN, Target, spelling_key
 from ..model.text import first_line
@@ -42,13 +42,13 @@ def match(platform: Platform) -> Hardware:
     if hardware := _available(platform):
         return hardware
     if platform.emulates:
-        raise Refusal("no_device", platform.name, "needs Triton's compiler, which runs only on Linux")
+        raise KernelmatrixError("no_device", platform.name, "needs Triton's compiler, which runs only on Linux")
     vendor = platform.targets[0].vendor
     seen = _visible(platform.targets[0], _environ(platform))
     found = describe(seen.devices) or f"no {_VENDORS.get(vendor, vendor + ' device')}"
     # nvidia-smi can take seconds, so it is not asked about another vendor's platform for long.
     others = [device for other in _VENDORS if other != vendor for device in _scan(other, 0.5).devices]
-    raise Refusal(
+    raise KernelmatrixError(
         "no_device",
         platform.name,
         f"needs {' or '.join(target.name for target in platform.targets)}, but found {found}"

@@ -14,8 +14,8 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from ..config.matrix import Count
-from ..model.findings import Refusal
-from ..model.needs import Seat
+from ..model.findings import KernelmatrixError
+from ..model.needs import DeviceRequest
 from ..model.plan import Lease
 from ..model.results import Device
 from . import masks
@@ -43,7 +43,7 @@ class Pool:
         return {device.id for device in self.devices}.issuperset(lease.devices)
 
     @contextlib.contextmanager
-    def lease(self, seat: Seat, workers: Count, wait: Callable[[], None]) -> Iterator[list[Lease]]:
+    def lease(self, seat: DeviceRequest, workers: Count, wait: Callable[[], None]) -> Iterator[list[Lease]]:
         """A lease for each worker that fits. Calls `wait` until there is room for one."""
         groups = len(self.devices) // seat.devices
         if not groups:
@@ -56,7 +56,7 @@ class Pool:
             leases = [Lease(tuple(each.id for each in group), masks.confine(self._target, group)) for group in held]
             yield (leases * sharing)[:wanted]
 
-    def _size(self, seat: Seat, workers: Count, groups: int) -> tuple[int, int]:
+    def _size(self, seat: DeviceRequest, workers: Count, groups: int) -> tuple[int, int]:
         """How many workers to start, and how many of them may share a device."""
         if seat.exclusive or self._target.kind == "tpu":
             sharing = 1
@@ -99,7 +99,7 @@ def _try_lock(device: Device) -> int | None:
         descriptor = _open_shared(folder / re.sub(r"[^\w.-]", "_", device.serial))
     except OSError as error:
         advice = "set KERNELMATRIX_LEASE_DIR to a folder that every run on this machine can write"
-        raise Refusal("cannot_write", str(folder), f"{error.strerror}; {advice}") from None
+        raise KernelmatrixError("cannot_write", str(folder), f"{error.strerror}; {advice}") from None
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

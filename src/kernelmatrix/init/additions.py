@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..model.findings import Finding, Refusal
+from ..model.findings import Finding, KernelmatrixError
 from ..model.text import without_secrets
 from ..system.text_files import append_text, parse_toml, read_text
 from .draft import Draft
@@ -35,8 +35,8 @@ def of_draft(root: Path, draft: Draft) -> Iterator[Addition]:
     before = _text(root / "pyproject.toml")
     try:
         parse_toml(f"{before}\n{draft.toml}", "pyproject.toml")
-    except Refusal:
-        raise Refusal(
+    except KernelmatrixError:
+        raise KernelmatrixError(
             "bad_config", "pyproject.toml", "writes `tool` as an inline table, to which nothing can be added"
         ) from None
     for name, lines in draft.constraints.items():

@@ -18,9 +18,9 @@ from ..envs import interpreter, inventory, upstreams, verify
 from ..envs.recipe import TEST_TOOLS
 from ..hardware import detect, masks
 from ..hardware.found import describe
-from ..model.findings import Finding, Refusal
+from ..model.findings import Finding, KernelmatrixError
 from ..model.results import FORMAT
-from ..model.targets import KEY_PACKAGES, twin_of
+from ..model.targets import KEY_PACKAGES, emulated_name
 from ..model.text import some
 from ..output import terminal
 from ..output.command_output import Output
@@ -91,8 +91,8 @@ def examine(matrix: Matrix | None, python: str, output: Output) -> None:
 def _verdict(matrix: Matrix, platform: Platform, python: str) -> Verdict:
     try:
         detect.match(platform)
-    except Refusal as refusal:
-        twin = matrix.platforms.get(twin_of(platform.name))
+    except KernelmatrixError as refusal:
+        twin = matrix.platforms.get(emulated_name(platform.name))
         why = f"it {refusal.finding.message}" + (
             f"; {twin.name} stands in for it" if twin and detect.can_run(twin) else ""
         )
@@ -109,6 +109,6 @@ def _verdict(matrix: Matrix, platform: Platform, python: str) -> Verdict:
     here = why or "; ".join(f"{some(names)}: {message}" for message, names in subjects.items())
     try:
         interpreter.choose(platform, matrix.root)
-    except Refusal as refusal:
+    except KernelmatrixError as refusal:
         why = why or refusal.finding.message
     return Verdict(platform.name, not why, why, not here, here)

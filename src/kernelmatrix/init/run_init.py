@@ -8,7 +8,7 @@ from pathlib import Path
 from ..config import find_root, load
 from ..envs import inventory
 from ..hardware import detect
-from ..model.findings import Finding, Refusal, Status
+from ..model.findings import Finding, KernelmatrixError, Status
 from ..model.text import from_here, plural, some
 from ..output.command_output import Output
 from . import additions as files
@@ -25,7 +25,7 @@ def init(root: Path, python: str, output: Output, *, dry_run: bool) -> Status:
     else:
         found = repository_survey.look(root)
         if not found.tests and not found.scripts:
-            raise Refusal(
+            raise KernelmatrixError(
                 "bad_usage", "init", f"finds no test_*.py or *_test.py under {root}; run it in the repository's root"
             )
         output.console.say(

@@ -10,7 +10,7 @@ from .findings import Finding
 from .ids import matches
 from .needs import hardware_names
 from .results import Outcome, TestResult
-from .targets import EMULATED, Target, twin_of
+from .targets import EMULATED, Target, emulated_name
 
 GAP_OUTCOMES = tuple(outcome.value for outcome in Outcome if outcome.fails)
 _DTYPES = {"bf16": "bfloat16", "fp16": "float16", "half": "float16", "fp32": "float32", "fp64": "float64"}
@@ -24,7 +24,7 @@ class Declaration:
 
     def holds_on(self, platform: str, target: Target) -> bool:
         """What is declared for a platform holds for its emulation too."""
-        names = {platform, *hardware_names(target), *((EMULATED, twin_of(platform)) if target.emulated else ())}
+        names = {platform, *hardware_names(target), *((EMULATED, emulated_name(platform)) if target.emulated else ())}
         return not self.platforms or not names.isdisjoint(self.platforms)
 
     def covers(self, test_id: str) -> bool:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from .declared import Gap
 from .findings import Finding
-from .needs import Seat
+from .needs import DeviceRequest
 from .results import Benchmark, DeviceUse, Outcome, Relaxation, TestResult
 
 Role = Literal["pytest", "controller", "worker", "script", "probe", "preload"]
@@ -46,7 +46,7 @@ class Planned(Event):
 @dataclass(frozen=True)
 class Deferred:
     id: str
-    seat: Seat
+    seat: DeviceRequest
 
 
 @dataclass(frozen=True)

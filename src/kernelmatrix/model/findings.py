@@ -97,7 +97,7 @@ def not_timed(subject: str, backend: str) -> Finding:
     return Finding("not_timed", "warning", subject, f"ran {backend} in an interpreter, so its figures are left out")
 
 
-class Refusal(Exception):
+class KernelmatrixError(Exception):
     """The command cannot go on. The finding says why, and gives the exit status."""
 
     def __init__(self, kind: str, subject: str, message: str) -> None:

@@ -43,18 +43,18 @@ def hardware_names(target: Target) -> set[str]:
 
 
 @dataclass(frozen=True)
-class Seat:
+class DeviceRequest:
     """How much hardware one process needs."""
 
     devices: int = 1
     exclusive: bool = False  # no other process uses its devices
     serial: bool = False  # nothing else in the run is running at all
 
-    def joined(self, other: Seat) -> Seat:
+    def joined(self, other: DeviceRequest) -> DeviceRequest:
         """The least that satisfies both."""
         devices = max(self.devices, other.devices)
         serial = self.serial or other.serial
-        return Seat(devices, self.exclusive or other.exclusive or serial or devices > 1, serial)
+        return DeviceRequest(devices, self.exclusive or other.exclusive or serial or devices > 1, serial)
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Need:
     """Every feature and backend in `names` must be there, and any one of its hardware names."""
 
     names: tuple[str, ...] = ()
-    seat: Seat = Seat()
+    seat: DeviceRequest = DeviceRequest()
 
     def unmet(
         self, target: Target, devices: int, vocabulary: Vocabulary, installed: Callable[[str], bool]

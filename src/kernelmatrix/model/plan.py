@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from .declared import Exclusion, Gap, Tolerance
-from .needs import Seat, Vocabulary
+from .needs import DeviceRequest, Vocabulary
 from .ops import Op
 from .results import FORMAT
 from .shard_split import Share
-from .targets import Effort, Target, twin_of
+from .targets import Effort, Target, emulated_name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +30,7 @@ class PlatformPlan:
 
     @property
     def session(self) -> str:
-        return twin_of(self.name) if self.target.emulated else self.name
+        return emulated_name(self.name) if self.target.emulated else self.name
 
     def gaps_for(self, test_id: str) -> list[Gap]:
         return [gap for gap in self.gaps if gap.covers(test_id)]
@@ -80,7 +80,7 @@ class Plan:
     effort: Effort = Effort()
 
     leases: tuple[Lease, ...] = ()  # one for each worker
-    seat: Seat = Seat()  # what each lease gives
+    seat: DeviceRequest = DeviceRequest()  # what each lease gives
     xdist: bool = False
     jax_platforms: str | None = None  # as the tests should find that variable
     warm: str = ""  # the socket of the process that has done the imports

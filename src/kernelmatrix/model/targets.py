@@ -61,7 +61,7 @@ class Effort:
     all_configurations: bool = False  # of an autotuned kernel
 
 
-def twin_of(platform: str) -> str:
+def emulated_name(platform: str) -> str:
     """The session that emulates a platform."""
     return f"{platform}_{EMULATED}"
 

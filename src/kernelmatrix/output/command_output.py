@@ -6,7 +6,7 @@ import contextlib
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 
-from ..model.findings import Finding, Refusal, Status
+from ..model.findings import Finding, KernelmatrixError, Status
 from ..model.results import FORMAT
 from ..system import json_files
 from ..system.interrupts import Interrupted, Interrupts
@@ -48,17 +48,17 @@ class Output:
             with interrupts.caught():
                 try:
                     yield Programs(Progress(self.console, command).say, interrupts.wait, offline)
-                except Refusal:
+                except KernelmatrixError:
                     interrupts.check()  # the signal may have reached them first
                     raise
         except Interrupted as cause:
-            raise Refusal("interrupted", command, f"was interrupted by {cause}; no pin was changed") from None
+            raise KernelmatrixError("interrupted", command, f"was interrupted by {cause}; no pin was changed") from None
 
     @contextlib.contextmanager
     def exiting(self) -> Iterator[None]:
         try:
             yield
-        except Refusal as refusal:
+        except KernelmatrixError as refusal:
             self._exit(refusal.finding)
         except OSError as error:
             self._exit(Finding("cannot_write", "error", str(error.filename or "results"), error.strerror or str(error)))

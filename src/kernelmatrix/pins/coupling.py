@@ -8,7 +8,7 @@ from ..config import Platform
 from ..envs.inventory import TRITONS
 from ..envs.pin_files import Pin
 from ..envs.resolver import Resolver, Unsolvable
-from ..model.findings import Finding, Refusal
+from ..model.findings import Finding, KernelmatrixError
 
 # From the metadata of each release's wheel. Later releases are asked of the index.
 _TRITON_OF_TORCH = """
@@ -34,8 +34,8 @@ def check(platform: Platform, exact: Mapping[str, Pin], resolver: Resolver) -> I
         release, version = (each.partition("+")[0] for each in (leader.exact, pin.exact))
         try:
             fitting = _known(follower, release, version) or _asked(follower, release, version, resolver)
-        except (Refusal, Unsolvable) as error:
-            why = error.finding.message if isinstance(error, Refusal) else error
+        except (KernelmatrixError, Unsolvable) as error:
+            why = error.finding.message if isinstance(error, KernelmatrixError) else error
             message = f"whether {name} {pin.exact} goes with {leader.name} {leader.exact} is unchecked: {why}"
             yield Finding("unchecked", "error", pin.where, message)
             continue

@@ -10,7 +10,7 @@ from types import MappingProxyType
 
 from ..config import Matrix, Platform
 from ..envs.pin_files import GIT_URL, Line
-from ..model.findings import Refusal
+from ..model.findings import KernelmatrixError
 from ..system.text_files import read_text, rewrite_text
 
 Texts = Mapping[Path, str]  # by resolved path
@@ -50,7 +50,9 @@ def _edited(text: str, edit: Edit) -> str:
         return f"{body[: git.end('url')]}@{edit.to}{git['fragment'] or ''}{body[git.end() :]}{rest}"
     parts = _VERSIONS.fullmatch(body)
     if parts is None or "@" in parts[2]:
-        raise Refusal("bad_usage", edit.line.where, "is pinned in a way that only you can change; then use --base")
+        raise KernelmatrixError(
+            "bad_usage", edit.line.where, "is pinned in a way that only you can change; then use --base"
+        )
     name, versions, marker = parts.groups()
     spaced = re.fullmatch(r"(\s*\(?\s*===?\s*)[^\s,)]+(\s*\)?\s*)", versions)
     versions = f"{spaced[1]}{edit.to}{spaced[2]}" if spaced else f"=={edit.to}{' ' * versions.endswith(' ')}"
@@ -71,7 +73,7 @@ def save(texts: Texts, originals: Texts) -> list[Path]:
     changed = [path for path, text in texts.items() if text != originals[path]]
     for path in changed:
         if read_text(path) != originals[path]:
-            raise Refusal("cannot_write", str(path), "has changed since it was read, so no pin was written")
+            raise KernelmatrixError("cannot_write", str(path), "has changed since it was read, so no pin was written")
     for path in changed:
         rewrite_text(path, texts[path])
     return changed

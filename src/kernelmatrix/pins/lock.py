@@ -32,7 +32,7 @@ from ..envs.pin_files import (
 from ..envs.recipe import INTERPRETER_TOOLS, TEST_TOOLS
 from ..envs.repository import Repository
 from ..envs.resolver import Release, Resolver, Unsolvable
-from ..model.findings import Finding, Refusal
+from ..model.findings import Finding, KernelmatrixError
 from ..system.programs import Programs
 from . import dependencies, edits
 from .edits import Texts
@@ -101,7 +101,7 @@ def update(
             continue
         try:
             texts = {**texts, path: _locked(matrix, sharing, path, texts, programs, findings, upgrade=upgrade)}
-        except Refusal as refusal:
+        except KernelmatrixError as refusal:
             findings.append(refusal.finding)
     return texts, findings
 
@@ -141,7 +141,7 @@ def _for_all_readers(matrix: Matrix, path: Path, preferred: list[str], programs:
     readers = [each for each in natives if path in texts_of([each])]
     versions = defaultdict(list)
     for platform in readers if len(readers) > 1 else ():
-        with contextlib.suppress(Refusal, InvalidVersion):  # which its own locking reports
+        with contextlib.suppress(KernelmatrixError, InvalidVersion):  # which its own locking reports
             solved = _solve(matrix, platform, _wanted(matrix, platform, programs), preferred, programs)
             own = [(pin.name, pin.exact) for pin in constraints_of(platform) if pin.exact]
             for name, version in (*own, *((name, each.version) for name, each in solved.items())):
@@ -169,7 +169,7 @@ def _solve(
                 requirements, *options, *hashes, constraints=constraints, without=without, preferred=preferred
             )
         except Unsolvable as error:
-            raise Refusal("pin_conflict", platform.name, f"cannot be locked: {error}") from None
+            raise KernelmatrixError("pin_conflict", platform.name, f"cannot be locked: {error}") from None
 
     solved = solve(wanted.full)
     if "triton" in (*solved, *platform.inherit) and "triton" in platform.targets[0].interpreted:
@@ -224,7 +224,7 @@ def _needs_of(pin: Pin, extras: Iterable[str], programs: Programs, findings: lis
     repository = Repository(pin.git.url, programs)
     try:
         source = repository.source(repository.resolve(pin.git.ref))
-    except Refusal as refusal:
+    except KernelmatrixError as refusal:
         message = f"the dependencies of {pin.name} are not locked: {refusal.sentence}"
         findings.append(Finding(refusal.finding.kind, "error", pin.where, message))
         return []

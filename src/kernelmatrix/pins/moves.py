@@ -16,7 +16,7 @@ from ..envs.inventory import spellings
 from ..envs.pin_files import Pin, applies, constraints_of, declared_by, named_in, pin_of
 from ..envs.repository import Repository
 from ..envs.resolver import Release, Resolver, Unsolvable
-from ..model.findings import Finding, Refusal
+from ..model.findings import Finding, KernelmatrixError
 from ..model.text import unknown
 from ..system.programs import Programs
 from ..system.text_files import refuse_long_numbers
@@ -48,11 +48,11 @@ def holding(platform: Platform, name: str) -> list[Pin]:
     return [pin for pin in own if usual is None or pin.short.partition("+")[0] == usual.short.partition("+")[0]]
 
 
-def not_pinned(matrix: Matrix, platforms: Sequence[Platform], name: str) -> Refusal:
+def not_pinned(matrix: Matrix, platforms: Sequence[Platform], name: str) -> KernelmatrixError:
     known = {pin.name for platform in platforms for pin in declared_by(platform) if pin.binds}
     known.update(module for module, each in matrix.upstreams.items() if each in known)
     where = ", ".join(each.name for each in platforms)
-    return Refusal("bad_usage", name, f"is not pinned on {where}: {unknown('package', name, known)}")
+    return KernelmatrixError("bad_usage", name, f"is not pinned on {where}: {unknown('package', name, known)}")
 
 
 def moved(pin: Pin, ref: str, programs: Programs) -> Pin:
@@ -62,12 +62,16 @@ def moved(pin: Pin, ref: str, programs: Programs) -> Pin:
         commit = Repository(git.url, programs).resolve(ref)
         return pin_of(f"{pin.name} @ git+{git.url}@{commit}{fragment}", pin.where, pin.line)
     if pin.requirement.url:
-        raise Refusal("bad_usage", pin.where, "is pinned by a file's address; change that yourself, and use --base")
+        raise KernelmatrixError(
+            "bad_usage", pin.where, "is pinned by a file's address; change that yourself, and use --base"
+        )
     refuse_long_numbers(ref, f"the new version of {pin.name}", "bad_usage")
     try:
         version = Version(ref)
     except InvalidVersion:
-        raise Refusal("unknown_ref", pin.where, f"pins {pin.name} by version, and {ref!r} is not one") from None
+        raise KernelmatrixError(
+            "unknown_ref", pin.where, f"pins {pin.name} by version, and {ref!r} is not one"
+        ) from None
     build = "" if version.local else recipe.build_tag((pin.exact or "").partition("+")[2])
     return pin_of(f"{pin.name}=={version}{'+' * bool(build)}{build}", pin.where, pin.line)
 
@@ -90,13 +94,17 @@ def make(
         if not pin.git and all(
             each.exact != changes[pin.where].to for each in holding(after.platforms[platform.name], pin.name)
         ):
-            raise Refusal("pin_conflict", pin.where, f"the other pins of {platform.name} rule out {pin.name} {ref}")
+            raise KernelmatrixError(
+                "pin_conflict", pin.where, f"the other pins of {platform.name} rule out {pin.name} {ref}"
+            )
     return edited, findings
 
 
 def _edit(matrix: Matrix, platform: Platform, pin: Pin, ref: str, programs: Programs) -> Edit:
     if pin.line is None or pin in named_in(platform):
-        raise Refusal("bad_usage", pin.where, f"pins {pin.name} in a step; move that to a constraints file to bump it")
+        raise KernelmatrixError(
+            "bad_usage", pin.where, f"pins {pin.name} in a step; move that to a constraints file to bump it"
+        )
     new = moved(pin, ref, programs)
     if new.git:
         return Edit(pin.line, new.git.ref)
@@ -115,9 +123,13 @@ def release(matrix: Matrix, platform: Platform, pin: Pin, programs: Programs) ->
         if hashes and not found.hashes:  # uv hashes a wheel in a folder only when it reads its dependencies
             found = asking.solve(wanted, *hashes)[pin.name]
     except Unsolvable as error:
-        raise Refusal("unknown_ref", f"{pin.name}={pin.short}", f"cannot be had for {platform.name}: {error}") from None
+        raise KernelmatrixError(
+            "unknown_ref", f"{pin.name}={pin.short}", f"cannot be had for {platform.name}: {error}"
+        ) from None
     if hashes and not found.hashes:
-        raise Refusal("unchecked", pin.where, f"has hashes, and the sources give none for {pin.name} {pin.short}")
+        raise KernelmatrixError(
+            "unchecked", pin.where, f"has hashes, and the sources give none for {pin.name} {pin.short}"
+        )
     return found
 
 
@@ -128,7 +140,7 @@ def to_commits(platforms: Iterable[Platform], texts: Texts, programs: Programs) 
         if pin.git and pin.line and not pin.git.exact:
             try:
                 changes.append(Edit(pin.line, Repository(pin.git.url, programs).resolve(pin.git.ref)))
-            except Refusal as refusal:
+            except KernelmatrixError as refusal:
                 findings.append(Finding(refusal.finding.kind, "error", pin.where, refusal.sentence))
     return edits.apply(changes, texts), findings
 

@@ -15,7 +15,7 @@ from ..envs.inventory import spellings
 from ..envs.pin_files import GIT_URL, Pin, applies, constraints_of, declared_by, is_commit, named_in, read_lines
 from ..envs.repository import Repository
 from ..envs.resolver import Resolver, Unsolvable
-from ..model.findings import Finding, Refusal
+from ..model.findings import Finding, KernelmatrixError
 from ..model.text import without_secrets
 from ..system.programs import Programs
 from . import coupling, dependencies
@@ -161,7 +161,7 @@ def _on_the_index(matrix: Matrix, platform: Platform, programs: Programs) -> Fin
         if versions:
             wanted = [str(pin.requirement) for pin in versions]
             Resolver(matrix, platform, programs).solve(wanted, "--no-deps", constraints=[torch])
-    except Refusal as refusal:
+    except KernelmatrixError as refusal:
         return replace(refusal.finding, message=f"whether its versions exist is unchecked: {refusal.finding.message}")
     except Unsolvable as error:
         return Finding("unchecked", "error", platform.name, f"this machine's sources cannot meet its pins: {error}")
@@ -172,7 +172,7 @@ def _in_its_repository(pin: Pin, programs: Programs) -> Finding | None:
     assert pin.git
     try:
         commit = Repository(pin.git.url, programs).resolve(pin.git.ref)
-    except Refusal as refusal:
+    except KernelmatrixError as refusal:
         if refusal.finding.kind == "unchecked":
             return Finding("unchecked", "error", pin.where, f"{pin.name} is unchecked: {refusal.sentence}")
         return Finding("bad_pin", "error", pin.where, refusal.sentence)

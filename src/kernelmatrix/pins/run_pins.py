@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..config import Matrix, Platform
 from ..envs import pin_files
-from ..model.findings import Finding, Refusal, Status
+from ..model.findings import Finding, KernelmatrixError, Status
 from ..model.text import plural, some
 from ..output.command_output import Output
 from ..runner import run_session
@@ -29,9 +29,9 @@ def refs(matrix: Matrix, wishes: Iterable[str]) -> dict[str, str]:
     for wish in wishes:
         name, equals, ref = wish.replace("==", "=", 1).partition("=")
         if not name or (equals and not ref):  # most likely an unset variable in a CI file
-            raise Refusal("bad_usage", wish, "should be NAME=REF, as in triton=3.9.0")
+            raise KernelmatrixError("bad_usage", wish, "should be NAME=REF, as in triton=3.9.0")
         if found.setdefault(moves.distribution(matrix, name), ref) != ref:
-            raise Refusal("bad_usage", name, "is given twice")
+            raise KernelmatrixError("bad_usage", name, "is given twice")
     return found
 
 

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ..model.findings import Finding, Refusal
+from ..model.findings import Finding, KernelmatrixError
 from ..model.results import Result
 from ..model.text import printable, shown
 from ..system import json_files
@@ -40,7 +40,7 @@ class Artifacts:
     def noting(self) -> Iterator[None]:
         try:
             yield
-        except Refusal as refusal:
+        except KernelmatrixError as refusal:
             self.unreadable.append(replace(refusal.finding, severity="warning"))
 
 
@@ -117,7 +117,7 @@ def _read_json(path: Path, found: Artifacts) -> None:
                 found.plans[shown(path)] = json_files.decode(path, CiPlan)
             else:
                 found.results.append(replace(store.read(path.parent), paths=(shown(path),)))
-        except Refusal:
+        except KernelmatrixError:
             if not _is_another_tools(path):
                 raise
             found.leave_out(path, "another tool's file")
@@ -132,7 +132,7 @@ def _is_another_tools(path: Path) -> bool:
             return False
     try:
         document = _first_document(json_files.read_bytes(path, json_files.MAX_BYTES))
-    except (Refusal, ValueError, RecursionError):
+    except (KernelmatrixError, ValueError, RecursionError):
         return False
     if not document:
         return False
@@ -197,7 +197,9 @@ def _account_for_own_junit(files: Sequence[Path], found: Artifacts) -> None:
             found.leave_out(path, "kernelmatrix's junit, without the result.json that says what it ran on")
             if b"<failure " in data or b"<error " in data:
                 advice = "keep the session's whole folder, or count this file with --junit"
-                raise Refusal("unreadable_result", str(path), f"has failures, and no result.json beside it; {advice}")
+                raise KernelmatrixError(
+                    "unreadable_result", str(path), f"has failures, and no result.json beside it; {advice}"
+                )
 
 
 def _has_our_json(folder: Path) -> bool:

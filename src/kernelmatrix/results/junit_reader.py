@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from xml.parsers import expat
 
-from ..model.findings import Finding, Refusal
+from ..model.findings import Finding, KernelmatrixError
 from ..model.results import Outcome, Result, TestResult, nothing_ran, status_of
 from ..model.text import clip, first_line, printable, shown
 from ..system import json_files
@@ -206,8 +206,8 @@ def is_ours(path: Path) -> bool:
 def read(path: Path, *, asked_for: bool) -> Report | None:
     """Read a junit file. XML of another kind gives None, unless the file was asked for by name."""
 
-    def refuse(why: str) -> Refusal:
-        return Refusal("unreadable_result", str(path), why)
+    def refuse(why: str) -> KernelmatrixError:
+        return KernelmatrixError("unreadable_result", str(path), why)
 
     def entity(*_: object) -> None:
         raise refuse("declares an XML entity or a default attribute, which junit never does")

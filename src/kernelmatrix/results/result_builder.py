@@ -30,7 +30,7 @@ _ENDINGS = ("interrupted", "stopped", "no_device", "device_lost", "cannot_write"
 
 
 @dataclass
-class Page:
+class SuiteState:
     """One suite under one variant."""
 
     files: dict[str, None] = field(default_factory=dict)  # not collected yet
@@ -43,9 +43,9 @@ class Page:
     deselected: set[str] = field(default_factory=set)
 
 
-class Ledger:
+class ResultBuilder:
     def __init__(self) -> None:
-        self.pages: dict[tuple[str, str], Page] = defaultdict(Page)
+        self.pages: dict[tuple[str, str], SuiteState] = defaultdict(SuiteState)
         self.configured: events.Configured | None = None
         self.findings: dict[Finding, None] = {}  # each worker may report the same one
         self.baselines: Mapping[str, str] = {}
@@ -70,7 +70,9 @@ class Ledger:
                 self._relaxations += event.relaxations
                 return self._finish(event.test)
             case events.Planned():
-                self.pages[event.suite, event.variant] = Page(dict.fromkeys(event.files), forbidden=event.forbidden)
+                self.pages[event.suite, event.variant] = SuiteState(
+                    dict.fromkeys(event.files), forbidden=event.forbidden
+                )
             case events.Collected():
                 self._collect(self.pages[event.suite, event.variant], event)
             case events.Found():
@@ -96,7 +98,7 @@ class Ledger:
         return None
 
     @staticmethod
-    def _collect(page: Page, event: events.Collected) -> None:
+    def _collect(page: SuiteState, event: events.Collected) -> None:
         for path in list(page.files) if event.scope is None else map(file_of, event.scope):
             page.files.pop(path, None)
         page.files.update((path, None) for path in event.deferred_files)

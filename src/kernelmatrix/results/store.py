@@ -6,12 +6,12 @@ import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..model.findings import Finding, Refusal
+from ..model.findings import Finding, KernelmatrixError
 from ..model.results import Benchmark, Result
 from ..system.json_files import decode, write_file, write_json
 from . import journal, junit_writer, result_files
 from .journal import Journal
-from .result_builder import Ledger
+from .result_builder import ResultBuilder
 
 # Beside the rounds of `compare --against` and `bump`, which are no session's result unless they are asked for.
 ROUNDS_MARK = ".rounds"
@@ -41,7 +41,7 @@ def begin(folder: Path, unfinished: Result) -> None:
     ours = any((folder / name).exists() for name in (".gitignore", "result.json"))
     if (folder / "logs").exists() and not ours:
         advice = "move it, or set `results` in [tool.kernelmatrix] to another folder"
-        raise Refusal("bad_config", str(folder / "logs"), f"is not from a kernelmatrix run; {advice}")
+        raise KernelmatrixError("bad_config", str(folder / "logs"), f"is not from a kernelmatrix run; {advice}")
     # Removed first: on a full disk, an old green result must not outlive the failed write of this one.
     for name in ("result.json", "junit.xml", "bench.json", journal.NAME):
         (folder / name).unlink(missing_ok=True)
@@ -63,7 +63,7 @@ def read(folder: Path) -> Result:
     if result.finished:
         bench = folder / "bench.json"
         return replace(result, benchmarks=decode(bench, _BenchFile).benchmarks) if bench.exists() else result
-    ledger = Ledger()
+    ledger = ResultBuilder()
     if (folder / journal.NAME).is_file():
         for event in Journal(folder).news():
             ledger.add(event)

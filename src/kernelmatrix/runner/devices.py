@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from ..config.matrix import Count
 from ..hardware.leases import Pool
-from ..model.findings import Refusal
-from ..model.needs import Seat
+from ..model.findings import KernelmatrixError
+from ..model.needs import DeviceRequest
 from ..model.plan import Lease, Plan
 from ..worker.processes import command_lines
 from .batch import Batch
@@ -28,7 +28,7 @@ class Devices:
         self.proven: set[str] = set()
 
     @contextlib.contextmanager
-    def lease(self, seat: Seat, workers: Count) -> Iterator[list[Lease]]:
+    def lease(self, seat: DeviceRequest, workers: Count) -> Iterator[list[Lease]]:
         told = False
 
         def wait() -> None:
@@ -52,7 +52,7 @@ class Devices:
             if probe.proof != "":
                 device = ",".join(probe.plan.leases[0].devices)
                 message = f"device {device}: {probe.proof or 'the probe did not start'}; see logs/{probe.plan.batch}"
-                raise Refusal("no_device", self._plan.platform.session, message)
+                raise KernelmatrixError("no_device", self._plan.platform.session, message)
         self.proven.update(device for devices in new for device in devices)
         target = self._plan.platform.target
         self._say(f"{', '.join(self._plan.frameworks)} computed on {'an emulated ' * target.emulated}{target.name}")

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from ..config import Suite
-from ..model.findings import Refusal
+from ..model.findings import KernelmatrixError
 from ..system.text_files import read_text, read_toml
 
 _DEFAULTS = {
@@ -79,7 +79,9 @@ def _matches(patterns: list[str], parent: str, name: str) -> bool:
 
 def pytest_settings(root: Path) -> Mapping[str, Any]:
     for name, section in _CONFIGS:
-        with contextlib.suppress(KeyError, TypeError, Refusal, configparser.Error):  # pytest reports a broken file
+        with contextlib.suppress(
+            KeyError, TypeError, KernelmatrixError, configparser.Error
+        ):  # pytest reports a broken file
             if name.endswith(".toml"):
                 table = read_toml(root / name)
                 for key in section.split("."):

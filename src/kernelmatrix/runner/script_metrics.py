@@ -11,7 +11,7 @@ from pathlib import Path
 from ..benchmarks import plausibility, reading
 from ..config.matrix import Metric
 from ..model.events import Event, Found, Measured, log_of
-from ..model.findings import Finding, Refusal, not_timed
+from ..model.findings import Finding, KernelmatrixError, not_timed
 from ..model.plan import Plan
 from ..model.results import Benchmark
 from ..system.text_files import read_text
@@ -46,7 +46,7 @@ class Metrics:
         for metric in metrics:
             try:
                 figures = self._figures(metric, batch)
-            except Refusal as refusal:
+            except KernelmatrixError as refusal:
                 figures = []
                 yield Found(refusal.finding)
             else:
@@ -86,7 +86,9 @@ class Metrics:
             log = Path(self._plan.results, log_of(batch.main))
             if os.path.getsize(log) > MAX_OUTPUT_BYTES:
                 advice = "have it write its figures to a `file`"
-                raise Refusal("unreadable_metric", script, f"printed over {MAX_OUTPUT_BYTES >> 20} MiB; {advice}")
+                raise KernelmatrixError(
+                    "unreadable_metric", script, f"printed over {MAX_OUTPUT_BYTES >> 20} MiB; {advice}"
+                )
             return reading.read(metric, log.read_text("utf-8", "replace"), script)
         fresh = (path for path in self._files(metric) if path.stat().st_ctime_ns != self._stale.get(path))
         texts = (read_text(path, kind="unreadable_metric", limit=MAX_OUTPUT_BYTES) for path in fresh)

@@ -18,13 +18,13 @@ from ..config import Matrix
 from ..hardware import detect
 from ..hardware.detect import Hardware
 from ..model.events import Opened
-from ..model.findings import Finding, Refusal
+from ..model.findings import Finding, KernelmatrixError
 from ..model.results import FORMAT, Result, now, status_of
-from ..model.targets import BACKEND_MODULES, twin_of
+from ..model.targets import BACKEND_MODULES, emulated_name
 from ..model.text import printable
 from ..output.progress import Progress
 from ..results import store
-from ..results.result_builder import Page
+from ..results.result_builder import SuiteState
 from ..system import checkout, git, programs
 from ..system.interrupts import Interrupted, Interrupts, Stopped
 from .request import Request
@@ -44,7 +44,7 @@ def install(matrix: Matrix, request: Request, progress: Progress) -> list[Findin
     return _Session(matrix, request, progress).install()
 
 
-def collect(matrix: Matrix, request: Request, progress: Progress) -> tuple[Result, list[Page]]:
+def collect(matrix: Matrix, request: Request, progress: Progress) -> tuple[Result, list[SuiteState]]:
     """For a request that only collects. Its tests are `not_run`."""
     collecting = _Session(matrix, request, progress)
     return collecting.run(), list(collecting.ledger.pages.values())
@@ -115,10 +115,10 @@ class _Session:
         try:
             try:
                 yield
-            except (Refusal, OSError):
+            except (KernelmatrixError, OSError):
                 self._interrupts.check()  # Ctrl-C reaches our helpers too, and they are not to blame
                 raise
-        except Refusal as refusal:
+        except KernelmatrixError as refusal:
             findings.append(refusal.finding)
         except Interrupted as cause:
             findings.append(Finding("interrupted", "warning", name, f"the run was interrupted by {cause}"))
@@ -145,10 +145,12 @@ class _Session:
     def _find_hardware(self) -> Hardware:
         try:
             hardware = detect.match(self._platform)
-        except Refusal as refusal:
-            if (twin := self._matrix.platforms.get(twin_of(self._platform.name))) and detect.can_run(twin):
+        except KernelmatrixError as refusal:
+            if (twin := self._matrix.platforms.get(emulated_name(self._platform.name))) and detect.can_run(twin):
                 advice = f"with no device, `{self._request.command_for(twin)}` compiles for it and runs on the CPU"
-                raise Refusal("no_device", self._platform.name, f"{refusal.finding.message}; {advice}") from None
+                raise KernelmatrixError(
+                    "no_device", self._platform.name, f"{refusal.finding.message}; {advice}"
+                ) from None
             raise
         target = hardware.target
         self._result = replace(self._result, target=target.name, limits=dict(target.limits), devices=hardware.devices)

@@ -18,7 +18,7 @@ from ..model.findings import Finding, Severity
 from ..model.plan import Plan
 from ..model.results import TestResult, suite_label
 from ..results.journal import Journal
-from ..results.result_builder import Ledger
+from ..results.result_builder import ResultBuilder
 from ..system.interrupts import Interrupts
 from ..worker.processes import command_lines
 from . import environ, process_exits
@@ -32,7 +32,7 @@ class Supervisor:
     def __init__(
         self, folder: Path, interrupts: Interrupts, on_outcome: Callable[[TestResult], None], *, deadlines: bool
     ) -> None:
-        self.ledger = Ledger()
+        self.ledger = ResultBuilder()
         self._journal = Journal(folder)
         self._interrupts = interrupts
         self._on_outcome = on_outcome

@@ -14,7 +14,7 @@ from ..config import Suite, Variant
 from ..model.declared import why_excluded
 from ..model.events import Collected, Configured, Finished
 from ..model.ids import Selector, file_of, scope_of
-from ..model.needs import Seat
+from ..model.needs import DeviceRequest
 from ..model.plan import Lease, Plan
 from ..model.results import Outcome, TestResult, suite_label
 from ..system.interrupts import Stopped
@@ -30,7 +30,7 @@ from .supervisor import Supervisor
 @dataclass(frozen=True)
 class Work:
     only: tuple[str, ...] | None  # files or tests; None is the whole suite
-    seat: Seat
+    seat: DeviceRequest
     attempt: int = 1
     list_files: bool = False
     postponed: tuple[str, ...] = ()
@@ -61,9 +61,9 @@ class SuiteRun:
         self._preload = Preload(supervisor, plan, env, suite.preload)
         self._workers = request.workers_for(suite)
         self._metrics = Metrics(suite.metrics, plan)
-        self._seat = suite.need.seat.joined(Seat(serial=bool(self._metrics)))
+        self._seat = suite.need.seat.joined(DeviceRequest(serial=bool(self._metrics)))
         self._one_file_each = suite.kind == "scripts" or suite.isolate == "file"
-        self._queues: dict[Seat, deque[Work]] = defaultdict(deque)
+        self._queues: dict[DeviceRequest, deque[Work]] = defaultdict(deque)
         self._set_aside: dict[str, None] = {}
         self._stop = ""
         self._may_retry = suite.retries > 0
@@ -172,7 +172,7 @@ class SuiteRun:
                 self._enqueue(self._what_is_left(work, batch))
 
     def _start(self, work: Work, leases: Sequence[Lease], *, xdist: bool) -> Batch:
-        seat = work.seat.joined(Seat(serial=self._workers == 0))  # with no workers, every batch is alone
+        seat = work.seat.joined(DeviceRequest(serial=self._workers == 0))  # with no workers, every batch is alone
         plan = replace(self.plan, leases=tuple(leases), seat=seat, attempt=work.attempt)
         if self._suite.kind == "scripts":
             plan = replace(plan, paths=work.only or ())

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ..model.findings import Finding
 from ..model.results import Result, Source
-from ..model.targets import twin_of
+from ..model.targets import emulated_name
 from ..model.text import some, unknown
 from ..results.attempts import LeftOut, partial
 from ..results.ci_plan import CiPlan
@@ -65,8 +65,8 @@ def _why_absent(
     for entry in reversed(left_out):
         if entry.result and entry.result.session == session:
             return f"its result is {entry.why}"
-    if twin_of(session) in counted:
-        return f"it was only emulated, by {twin_of(session)}"
+    if emulated_name(session) in counted:
+        return f"it was only emulated, by {emulated_name(session)}"
     if known and session not in known:
         return f"it is an {unknown('session', session, known)}"
     return "it has no result"

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from ..model.findings import Refusal
+from ..model.findings import KernelmatrixError
 from ..model.results import Source
 from . import git
 from .text_files import decode, read_text
@@ -21,7 +21,9 @@ def find(root: Path, revision: str, option: str) -> tuple[Path, str]:
     """The top of the checkout, and the revision's commit."""
     found = git.output(root, "rev-parse", "--show-toplevel", "--verify", "--end-of-options", f"{revision}^{{commit}}")
     if found is None:
-        raise Refusal("bad_usage", option, f"git knows no commit {revision!r} in {root}; it may need fetching")
+        raise KernelmatrixError(
+            "bad_usage", option, f"git knows no commit {revision!r} in {root}; it may need fetching"
+        )
     top, _, commit = os.fsdecode(found).strip().rpartition("\n")
     return Path(top), commit
 

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import msgspec
 
-from ..model.findings import Refusal
+from ..model.findings import KernelmatrixError
 from ..model.results import FORMAT
 
 T = TypeVar("T")
@@ -47,17 +47,17 @@ def read_bytes(path: Path, limit: int) -> bytes:
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):  # a pipe or a device might never end
-            raise Refusal("unreadable_result", str(path), "is not a plain file")
+            raise KernelmatrixError("unreadable_result", str(path), "is not a plain file")
         if status.st_size > limit:
-            raise Refusal("unreadable_result", str(path), f"is over the limit of {limit >> 20:,} MiB")
+            raise KernelmatrixError("unreadable_result", str(path), f"is over the limit of {limit >> 20:,} MiB")
         return path.read_bytes()
     except OSError as error:
-        raise Refusal("unreadable_result", str(path), f"cannot be read: {error.strerror}") from None
+        raise KernelmatrixError("unreadable_result", str(path), f"cannot be read: {error.strerror}") from None
 
 
 def decode(path: Path, kind: type[T], fault: str = "unreadable_result") -> T:
-    def refuse(why: str) -> Refusal:
-        return Refusal(fault, str(path), why)
+    def refuse(why: str) -> KernelmatrixError:
+        return KernelmatrixError(fault, str(path), why)
 
     try:
         data = read_bytes(path, MAX_BYTES)

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..model.findings import Refusal
+from ..model.findings import KernelmatrixError
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -41,9 +41,9 @@ def read_text(path: Path, *, kind: str = "bad_config", limit: int = MAX_BYTES) -
         with path.open("rb") as file:
             data = file.read(limit + 1)
     except OSError as error:
-        raise Refusal(kind, str(path), f"cannot be read: {error.strerror}") from None
+        raise KernelmatrixError(kind, str(path), f"cannot be read: {error.strerror}") from None
     if len(data) > limit:
-        raise Refusal(kind, str(path), f"is over the limit of {limit >> 20} MiB")
+        raise KernelmatrixError(kind, str(path), f"is over the limit of {limit >> 20} MiB")
     return decode(data, str(path), kind)
 
 
@@ -53,9 +53,9 @@ def decode(data: bytes, name: str, kind: str = "bad_config") -> str:
         text = data[len(mark) :].decode(encoding)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start + len(mark)) + 1
-        raise Refusal(kind, f"{name}:{line}", "is not UTF-8; save the file as UTF-8") from None
+        raise KernelmatrixError(kind, f"{name}:{line}", "is not UTF-8; save the file as UTF-8") from None
     if "\0" in text:
-        raise Refusal(kind, name, "holds NUL bytes; save the file as UTF-8")
+        raise KernelmatrixError(kind, name, "holds NUL bytes; save the file as UTF-8")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -95,7 +95,7 @@ def _replace(path: Path, data: bytes) -> None:
 def refuse_long_numbers(version: str, where: str, kind: str = "bad_config") -> None:
     """Refuse a version or a requirement with a number in it that Python may be unable to convert."""
     if _LONG_NUMBER.search(version):
-        raise Refusal(kind, where, f"has a number of over {_MOST_DIGITS} digits")
+        raise KernelmatrixError(kind, where, f"has a number of over {_MOST_DIGITS} digits")
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -104,13 +104,13 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def parse_toml(text: str, name: str) -> dict[str, Any]:
     if text.count(".") > _MOST_DOTS:
-        raise Refusal("bad_config", name, f"has over {_MOST_DOTS:,} dots, each of which may make a table")
+        raise KernelmatrixError("bad_config", name, f"has over {_MOST_DOTS:,} dots, each of which may make a table")
     if found := _LONG_KEY.search(text):
         line = text.count("\n", 0, found.start()) + 1
-        raise Refusal("bad_config", f"{name}:{line}", f"has a dotted key of over {_MOST_KEY_PARTS} parts")
+        raise KernelmatrixError("bad_config", f"{name}:{line}", f"has a dotted key of over {_MOST_KEY_PARTS} parts")
     if _LONG_INTEGER.search(text):
-        raise Refusal("bad_config", name, f"has a number of over {_MOST_DIGITS} digits")
+        raise KernelmatrixError("bad_config", name, f"has a number of over {_MOST_DIGITS} digits")
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise Refusal("bad_config", name, f"is not valid TOML: {error}") from None
+        raise KernelmatrixError("bad_config", name, f"is not valid TOML: {error}") from None

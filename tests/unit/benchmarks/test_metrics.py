@@ -8,7 +8,7 @@ import pytest
 from harness import CPU
 from kernelmatrix.benchmarks import reading
 from kernelmatrix.model import units
-from kernelmatrix.model.findings import Refusal
+from kernelmatrix.model.findings import KernelmatrixError
 from machines import write
 
 
@@ -55,7 +55,7 @@ def test_a_unit_of_ones_own_must_say_which_way_is_better(read):
     pattern = r"pattern = '(?P<value>\d+) (?P<unit>\S+)'"
     assert read(pattern, "12 tokens/s") == {"gemm: tokens/s": 12}
     assert read(pattern + ", metric = 'memory', better = 'lower'", "12 MiB") == {"gemm: memory": 12}
-    with pytest.raises(Refusal, match="'MiB' is not a unit that says which way is better"):
+    with pytest.raises(KernelmatrixError, match="'MiB' is not a unit that says which way is better"):
         read(pattern, "12 MiB")
 
 
@@ -76,7 +76,7 @@ def test_a_markdown_table_that_mixes_parameters_and_figures(read):
         "mm/ck M=64 dtype=torch.bfloat16: time": 25,
         "mm M=64 dtype=torch.bfloat16: throughput": 3,
     }
-    with pytest.raises(Refusal, match="4 figures with nothing to tell them apart"):
+    with pytest.raises(KernelmatrixError, match="4 figures with nothing to tell them apart"):
         read("format = 'markdown', parameters = 'dtype'", TABLE)
 
 
@@ -152,7 +152,7 @@ def test_a_columns_unit_is_read_as_a_whole(column, name, wanted):
     "name", ["tok_s", "queries_sec", "triton_rows_s", "tokens_per_gpu_ms", "tok_gpu_sec", "throughput (s)"]
 )
 def test_a_column_that_could_be_a_time_or_a_rate_has_to_be_declared(column, name):
-    with pytest.raises(Refusal, match="could be a time or a rate; give the entry a `unit`"):
+    with pytest.raises(KernelmatrixError, match="could be a time or a rate; give the entry a `unit`"):
         column(name)
     assert column(name, ", unit = 'tokens/s'")[1:] == ("tokens/s", 2000, "higher")
 
@@ -160,12 +160,12 @@ def test_a_column_that_could_be_a_time_or_a_rate_has_to_be_declared(column, name
 def test_only_a_name_that_counts_nothing_can_be_declared_a_time(column):
     assert column("load_s", ", unit = 's'") == ("load", "us", 2e9, "lower")
     for name, unit in (("tok_s", "s"), ("load_s", "ms")):
-        with pytest.raises(Refusal, match="could be a time or a rate"):
+        with pytest.raises(KernelmatrixError, match="could be a time or a rate"):
             column(name, f", unit = '{unit}'")
 
 
 def test_a_unit_that_only_starts_like_a_known_one_is_not_that_one(column):
-    with pytest.raises(Refusal, match="'TFLOPS/watt' is not a unit that says which way is better"):
+    with pytest.raises(KernelmatrixError, match="'TFLOPS/watt' is not a unit that says which way is better"):
         column("TFLOPS/watt")
 
 
@@ -190,7 +190,7 @@ def test_a_unit_that_only_starts_like_a_known_one_is_not_that_one(column):
     ],
 )
 def test_a_row_that_failed_is_never_dropped(read, form, text, said):
-    with pytest.raises(Refusal, match=said) as refusal:
+    with pytest.raises(KernelmatrixError, match=said) as refusal:
         read(f"format = '{form}'", text)
     assert refusal.value.finding.kind == "unreadable_metric"
 
@@ -250,7 +250,7 @@ def test_csv_reads_the_same_however_it_was_saved(read, seed):
     ],
 )
 def test_what_cannot_be_read_is_named(read, entry, text, said):
-    with pytest.raises(Refusal, match=said) as refusal:
+    with pytest.raises(KernelmatrixError, match=said) as refusal:
         read(entry, text)
     assert refusal.value.finding.kind == "unreadable_metric"
 

@@ -5,7 +5,7 @@ import pytest
 
 from harness import CPU, REPOSITORY, SUITE, table
 from kernelmatrix.config import load
-from kernelmatrix.model.findings import Refusal, Status
+from kernelmatrix.model.findings import KernelmatrixError, Status
 from kernelmatrix.system import text_files
 from machines import write
 
@@ -81,7 +81,7 @@ GPU = "[platforms.a]\ntarget = 'sm_90'\n"
     ],
 )
 def test_a_mistake_names_its_key(resolve, text, key, said):
-    with pytest.raises(Refusal) as refusal:
+    with pytest.raises(KernelmatrixError) as refusal:
         resolve(text)
     finding = refusal.value.finding
     assert (finding.status, finding.subject) == (Status.WRONG_USAGE, f"tool.kernelmatrix.{key}")
@@ -117,7 +117,7 @@ def test_a_file_reads_the_same_however_it_was_saved(resolve, tmp_path, encoding,
 )
 def test_a_file_that_cannot_be_read_says_why(tmp_path, data, said):
     (tmp_path / "pyproject.toml").write_bytes(data)
-    with pytest.raises(Refusal, match=said):
+    with pytest.raises(KernelmatrixError, match=said):
         load(tmp_path)
 
 
@@ -184,6 +184,6 @@ def test_no_value_under_any_key_gives_a_traceback(resolve):
         template, keys = chance.choice(list(sections.items()))
         try:
             resolve(template % f"{chance.choice(keys.split())} = {chance.choice(values)}")
-        except Refusal as refusal:
+        except KernelmatrixError as refusal:
             refused += refusal.finding.subject.startswith("tool.kernelmatrix")
     assert refused > 500

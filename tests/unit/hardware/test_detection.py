@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from kernelmatrix.hardware import amd, detect
-from kernelmatrix.model.findings import Refusal, Status
+from kernelmatrix.model.findings import KernelmatrixError, Status
 from kernelmatrix.model.peaks import peak
 from machines import uuid, write
 
@@ -39,7 +39,9 @@ def test_amd_nodes_sort_as_numbers_and_unreadable_ones_are_passed_over(find, mac
 def test_amd_without_the_device_file_says_so(find, machine):
     machine.amd("gfx950", kfd=False)
     shutil.rmtree(machine.root / "dev/dri")
-    with pytest.raises(Refusal, match=r"lists 1 x gfx950 .*/dev/kfd cannot be opened: it is missing") as refusal:
+    with pytest.raises(
+        KernelmatrixError, match=r"lists 1 x gfx950 .*/dev/kfd cannot be opened: it is missing"
+    ) as refusal:
         find("gfx950")
     assert "render" not in str(refusal.value)
 
@@ -48,7 +50,7 @@ def test_an_amd_gpu_without_its_render_node_is_not_counted_or_numbered(find, mac
     machine.amd("gfx942", "gfx950")
     (machine.root / "dev/dri/renderD128").unlink()
     assert find("gfx942", "gfx950") == ["0"]
-    with pytest.raises(Refusal, match="its render node /dev/dri/renderD128 is missing"):
+    with pytest.raises(KernelmatrixError, match="its render node /dev/dri/renderD128 is missing"):
         find("gfx942")
 
 
@@ -62,7 +64,7 @@ def test_an_amd_gpu_that_a_cgroup_denies_is_not_ours(find, machine, monkeypatch)
     stock = Path.read_text
     monkeypatch.setattr(Path, "read_text", read_text)
     assert find("gfx950") == ["0"]
-    with pytest.raises(Refusal, match="is denied 1 GPU"):
+    with pytest.raises(KernelmatrixError, match="is denied 1 GPU"):
         find("gfx942")
 
 
@@ -106,7 +108,7 @@ def test_amd_masks(find, machine, mask, ids):
 
 def test_rocr_and_hip_both_at_three_select_nothing(find, machine):
     machine.amd(*["gfx950"] * 4)
-    with pytest.raises(Refusal, match="ROCR_VISIBLE_DEVICES=3 HIP_VISIBLE_DEVICES=3 hides 4 of 4"):
+    with pytest.raises(KernelmatrixError, match="ROCR_VISIBLE_DEVICES=3 HIP_VISIBLE_DEVICES=3 hides 4 of 4"):
         find("gfx950", ROCR="3", HIP="3")
 
 
@@ -122,7 +124,7 @@ def test_nvidia_masks(find, machine, mask, ids):
 @pytest.mark.parametrize("mask", ["", "-1", "GPU-"])
 def test_a_mask_that_hides_every_gpu_is_named(find, machine, mask):
     machine.nvidia("9.0", "9.0")
-    with pytest.raises(Refusal, match=f"CUDA_VISIBLE_DEVICES={mask} hides 2 of 2"):
+    with pytest.raises(KernelmatrixError, match=f"CUDA_VISIBLE_DEVICES={mask} hides 2 of 2"):
         find("sm_90", CUDA=mask)
 
 
@@ -149,7 +151,7 @@ GPU 1: NVIDIA H100 (UUID: {uuid(1)})"""
 
 def test_a_broken_driver_is_quoted(find, machine):
     machine.nvidia_smi("Failed to initialize NVML: Driver/library version mismatch", status=18)
-    with pytest.raises(Refusal, match="nvidia-smi exited 18: Failed to initialize NVML"):
+    with pytest.raises(KernelmatrixError, match="nvidia-smi exited 18: Failed to initialize NVML"):
         find("sm_90")
 
 
@@ -163,7 +165,7 @@ def test_tpus_are_told_from_network_cards(find, machine, monkeypatch):
 
 def test_the_refusal_says_what_the_machine_has_instead(find, machine):
     machine.tpu("0x0063")
-    with pytest.raises(Refusal) as refusal:
+    with pytest.raises(KernelmatrixError) as refusal:
         find("gfx950")
     assert refusal.value.finding.status is Status.WRONG_ENVIRONMENT
     assert str(refusal.value).endswith(

@@ -2,7 +2,7 @@ import pytest
 
 from harness import SUITE
 from kernelmatrix.envs import pin_files, pip_settings
-from kernelmatrix.model.findings import Refusal
+from kernelmatrix.model.findings import KernelmatrixError
 from kernelmatrix.model.text import without_secrets
 from kernelmatrix.pins import edits, pin_checks
 from kernelmatrix.system.programs import Programs
@@ -49,7 +49,7 @@ def test_constraints_are_read_as_pip_reads_them(tmp_path, monkeypatch, encoding,
     ],
 )
 def test_a_bad_line_is_named(tmp_path, line, said):
-    with pytest.raises(Refusal, match=rf"pins\.txt:2: .*{said}"):
+    with pytest.raises(KernelmatrixError, match=rf"pins\.txt:2: .*{said}"):
         pin_files.parse(pin_files.read_lines([write(tmp_path / "pins.txt", f"\n{line}")]))
 
 
@@ -156,7 +156,7 @@ def test_an_edit_changes_only_the_version(tmp_path, monkeypatch, before, after):
 
 def test_a_file_that_someone_has_changed_meanwhile_is_not_overwritten(tmp_path):
     path = write(tmp_path / "pins.txt", "a==1\nmine==1")
-    with pytest.raises(Refusal, match="has changed since"):
+    with pytest.raises(KernelmatrixError, match="has changed since"):
         edits.save({path: "a==2"}, {path: "a==1"})
     assert path.read_text() == "a==1\nmine==1"
 

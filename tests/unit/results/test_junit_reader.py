@@ -1,6 +1,6 @@
 import pytest
 
-from kernelmatrix.model.findings import Refusal
+from kernelmatrix.model.findings import KernelmatrixError
 from kernelmatrix.results import artifacts, junit_reader
 from machines import write
 
@@ -110,7 +110,7 @@ def test_files_are_told_apart_by_path_and_a_copy_counts_once(tmp_path):
     ids=["truncated", "empty", "html", "bomb", "defaults", "deep", "encoding"],
 )
 def test_a_bad_file_is_refused_by_name(tmp_path, text, said):
-    with pytest.raises(Refusal, match=f"bad.xml: .*{said}"):
+    with pytest.raises(KernelmatrixError, match=f"bad.xml: .*{said}"):
         junit_reader.read(write(tmp_path / "bad.xml", text), asked_for=True)
 
 

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from kernelmatrix.model.findings import Refusal
+from kernelmatrix.model.findings import KernelmatrixError
 from kernelmatrix.model.results import Shard
 from kernelmatrix.model.shard_split import Share
 from kernelmatrix.shards import shard_option
@@ -56,5 +56,5 @@ def test_auto(environ, shard):
     ],
 )
 def test_a_shard_that_cannot_be_is_refused(text, environ):
-    with pytest.raises(Refusal, match="--shard"):
+    with pytest.raises(KernelmatrixError, match="--shard"):
         shard_option.parse(text, environ)

@@ -10,7 +10,7 @@ from harness import CPU, SUITE, table
 from kernelmatrix.benchmarks import reading
 from kernelmatrix.config import load
 from kernelmatrix.envs import pin_files
-from kernelmatrix.model.findings import Refusal
+from kernelmatrix.model.findings import KernelmatrixError
 from kernelmatrix.model.results import Result
 from kernelmatrix.results import junit_reader
 from kernelmatrix.shards import durations
@@ -92,6 +92,6 @@ def test_damage_is_refused_with_a_cause_or_does_not_matter(reader):
         insert = chance.choice([b"", b"\0", b"\xff", b'"', b"-", b"1e999", b"[", b"<", b"\n", b",", b"null", b"|"])
         try:
             read(data[:at] + insert + data[at + chance.choice([0, 1, 5, 10**6]) :])
-        except Refusal as refusal:
+        except KernelmatrixError as refusal:
             refusals.append(refusal.finding)
     assert refusals and all(each.subject and each.message for each in refusals)

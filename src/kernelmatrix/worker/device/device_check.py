@@ -18,7 +18,7 @@ from ...model.findings import Finding, Severity
 from ...model.results import DeviceUse
 from ...model.tpus import TPUS
 from ..emulate import interpret
-from ..emulate.emulation_state import attempt
+from ..emulate.emulation_state import emulation
 from ..processes.process import Process
 from . import frameworks
 
@@ -43,7 +43,7 @@ class DeviceCheck:
         self._torch_started: _Sighting | None = None  # torch keeps the device that it has started on
         self._imposed: dict[str, str] = {}  # by framework: a setting that keeps it off the device, not the test's own
         self._interpreting: dict[str, None] = {}  # the backends that have interpreted a kernel since the last look
-        attempt.on_launch = self._note_launch
+        emulation.on_launch = self._note_launch
 
     def note_settings(self) -> None:
         """Note the settings that are in force around a test's body: those of conftests and of its fixtures."""
@@ -168,7 +168,7 @@ class DeviceCheck:
 
     def _interpreter(self, backend: str, test_id: str) -> _Sighting:
         target, use = self._target, DeviceUse(backend, "interpreter")
-        if target.emulated and backend == "triton" and (others := attempt.compiled_for - {target.arch}):
+        if target.emulated and backend == "triton" and (others := emulation.compiled_for - {target.arch}):
             return _Sighting(use, f"triton compiled for {min(others)}, and not for {target.name}")
         if backend in target.interpreted or backend not in target.backends:
             return self._emulated(use)

@@ -21,7 +21,7 @@ _FATAL = re.compile(
     re.IGNORECASE,
 )
 # By name, because a script may have neither pytest nor unittest.
-_NOT_FAILURES = {"Skipped", "SkipTest", "XFailed", "Exit", "KeyboardInterrupt", "GeneratorExit", "Shortfall"}
+_NOT_FAILURES = {"Skipped", "SkipTest", "XFailed", "Exit", "KeyboardInterrupt", "GeneratorExit", "EmulationLimit"}
 
 
 def causes(error: BaseException | None, *, implicit: bool = True) -> Iterator[BaseException]:

@@ -12,7 +12,7 @@ from ...model.events import Proved
 from ...model.targets import Effort, Target
 from ...model.text import first_line
 from ..emulate import interpret
-from ..emulate.emulation_state import REFUSED, Shortfall
+from ..emulate.emulation_state import REFUSED, EmulationLimit
 from ..emulate.interpret import interpreting
 from ..processes.process import current
 from . import frameworks
@@ -121,7 +121,7 @@ def main() -> None:
                 {"torch": _torch, "triton": _triton, "jax": _jax}[name](target, index)
             if name in interpret.broken:
                 raise Unproven
-        except (Exception, Shortfall) as cause:  # noqa: BLE001 - whatever it is, it is the answer
+        except (Exception, EmulationLimit) as cause:  # noqa: BLE001 - whatever it is, it is the answer
             traceback.print_exc()
             why = str(cause) if isinstance(cause, Unproven) else first_line(describe(cause))
             where = f"an emulated {target.name}" if target.emulated else target.name

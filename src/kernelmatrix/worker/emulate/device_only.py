@@ -9,7 +9,7 @@ from collections.abc import Collection
 from ...model.events import SKIP_STATUS
 from ...model.plan import PlatformPlan
 from ..device.health import causes, describe
-from .emulation_state import REFUSED, Shortfall, attempt
+from .emulation_state import REFUSED, EmulationLimit, emulation
 
 _RAISES_MODULES = {"_pytest.raises", "_pytest.python_api"}  # where `pytest.raises` is, by release
 # pytest.importorskip keeps only the text.
@@ -28,24 +28,24 @@ _NO_RUNTIME = re.compile(
 )
 
 
-def explain(error: BaseException | None, platform: PlatformPlan) -> Shortfall | None:
+def explain(error: BaseException | None, platform: PlatformPlan) -> EmulationLimit | None:
     """Why emulation is to blame for how a test, a script or an import has ended, if it is."""
     for cause in causes(error):
         if hasattr(cause, REFUSED):
             return None
-        if isinstance(cause, Shortfall):  # a wider fixture's reaches each test that uses it
+        if isinstance(cause, EmulationLimit):  # a wider fixture's reaches each test that uses it
             return cause
-    if attempt.shortfall and not _is_the_tests_own(error, attempt.shortfall):
-        return attempt.shortfall
+    if emulation.shortfall and not _is_the_tests_own(error, emulation.shortfall):
+        return emulation.shortfall
     if not platform.target.emulated:
         return None
     # An exception raised while handling one of these is the handler's own, unless it is a skip.
     deliberate = causes(error, implicit=not isinstance(error, Exception))
-    lacking = next((Shortfall(why) for cause in deliberate if (why := lacks(cause, platform.device_only))), None)
-    return lacking and (attempt.shortfall or lacking)
+    lacking = next((EmulationLimit(why) for cause in deliberate if (why := lacks(cause, platform.device_only))), None)
+    return lacking and (emulation.shortfall or lacking)
 
 
-def _is_the_tests_own(error: BaseException | None, shortfall: Shortfall) -> bool:
+def _is_the_tests_own(error: BaseException | None, shortfall: EmulationLimit) -> bool:
     """Whether a test would end in this way on the device too, though emulation has fallen short."""
     if shortfall.was_raised:  # and something caught it, so nearly any error may follow from that
         return type(error) is NameError

@@ -25,7 +25,7 @@ _SHARE_OF_TIMEOUT = 0.8
 _now = time.monotonic  # before a test freezes time
 
 
-class Shortfall(BaseException):
+class EmulationLimit(BaseException):
     """Emulation cannot give what the test needs. Not an Exception, so that little swallows it."""
 
     def __init__(self, reason: str, outcome: Outcome = Outcome.UNSUPPORTED) -> None:
@@ -38,7 +38,7 @@ class OutOfBounds(IndexError):
     """A kernel has strayed."""
 
 
-class Attempt:
+class EmulationState:
     """Work is counted, not timed, so that a test has the same outcome on every machine."""
 
     def __init__(self) -> None:
@@ -52,7 +52,7 @@ class Attempt:
     def begin(self, timeout: float = 0.0) -> None:
         self.spent = 0.0
         self.held = [0]  # bytes on the device; in a box, so that each tensor can give its own back
-        self.shortfall: Shortfall | None = None
+        self.shortfall: EmulationLimit | None = None
         self.compiled = False  # a kernel of this test has been compiled for the target
         self.may_go_on = False  # nothing that outlives the test can keep what an unchecked launch leaves
         self._deadline = _now() + timeout * _SHARE_OF_TIMEOUT if timeout else math.inf
@@ -82,7 +82,7 @@ class Attempt:
 
     def unchecked(self, reason: str) -> None:
         """A kernel has been compiled, and will not be run. If the test goes on, its later kernels are compiled too."""
-        self.shortfall = self.shortfall or Shortfall(reason, Outcome.COMPILED)
+        self.shortfall = self.shortfall or EmulationLimit(reason, Outcome.COMPILED)
         if not self.may_go_on:
             self.stop_if_short()
 
@@ -99,14 +99,14 @@ class Attempt:
     def _stop(self, reason: str, outcome: Outcome) -> NoReturn:
         if not self.shortfall and isinstance(failure := sys.exc_info()[1], (AssertionError, OutOfBounds)):
             raise failure  # the test has failed already, and this is its `finally`
-        self.shortfall = self.shortfall or Shortfall(reason, outcome)
+        self.shortfall = self.shortfall or EmulationLimit(reason, outcome)
         self._raise(self.shortfall)
 
     @staticmethod
-    def _raise(shortfall: Shortfall) -> NoReturn:
+    def _raise(shortfall: EmulationLimit) -> NoReturn:
         __tracebackhide__ = True
         shortfall.was_raised = True
-        raise Shortfall(str(shortfall), shortfall.outcome)  # a copy, so that no traceback is kept
+        raise EmulationLimit(str(shortfall), shortfall.outcome)  # a copy, so that no traceback is kept
 
 
-attempt = Attempt()
+emulation = EmulationState()

@@ -19,7 +19,7 @@ from typing import Any
 from ...model.targets import Effort, Target
 from ...model.tpus import without_a_chip
 from ..processes.import_hooks import when_imported
-from .emulation_state import attempt
+from .emulation_state import emulation
 
 # What could not be put in place, by framework. In a run, the device's proof then fails with it.
 broken: dict[str, str] = {}
@@ -28,7 +28,7 @@ _installed: set[str] = set()
 
 def install(target: Target, effort: Effort) -> None:
     # On `cpu` there is no `compiled` to fall back on, so only the suite's timeout ends a launch.
-    attempt.effort = effort if target.emulated else replace(effort, budget=math.inf)
+    emulation.effort = effort if target.emulated else replace(effort, budget=math.inf)
     if target.name in _installed:  # by the warm process, before its imports
         return
     _installed.add(target.name)
@@ -93,7 +93,7 @@ def _count(backend: str, owner: object, name: str) -> None:
         @functools.wraps(launch)
         def counted(*args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
-            attempt.count_launch(backend)
+            emulation.count_launch(backend)
             return launch(*args, **kwargs)
 
         setattr(owner, name, counted)

@@ -20,7 +20,7 @@ from ...model.targets import Target
 from ...model.text import first_line
 from ...model.tpus import TPUS, without_a_chip
 from ..device.health import describe
-from .emulation_state import REFUSED, Shortfall, attempt
+from .emulation_state import REFUSED, EmulationLimit, emulation
 
 # What the interpreter spends on one operand in one step of the grid, on any other access, and on each byte.
 _BLOCK_SECONDS = 4e-3
@@ -79,19 +79,19 @@ def _lower(target: Target, primitive: Any, stock: Any, context: Any, *operands: 
     if context.module_context.platforms != ("cpu",) or (target.kind != "tpu" and params["interpret"]):
         return stock(context, *operands, **params)
     if target.kind != "tpu":
-        attempt.cannot("runs Pallas on a GPU, and only Triton is emulated there")
+        emulation.cannot("runs Pallas on a GPU, and only Triton is emulated there")
     body = params.get("jaxpr") or params["jaxprs"][0]
     kernel = body.debug_info.func_name
     _compile(functools.partial(primitive.bind, **{**params, "interpret": False}), context, kernel, target)
-    attempt.compiled = True
+    emulation.compiled = True
     if "prng_random_bits" in str(body):
-        attempt.too_large(f"Pallas's interpreter gives zeros for the random bits of {kernel}")
-    if "grid_mapping" in params and not attempt.affords(_cost(params["grid_mapping"])):
-        attempt.too_large(attempt.over_budget(kernel))
+        emulation.too_large(f"Pallas's interpreter gives zeros for the random bits of {kernel}")
+    if "grid_mapping" in params and not emulation.affords(_cost(params["grid_mapping"])):
+        emulation.too_large(emulation.over_budget(kernel))
     try:
         return stock(context, *operands, **params)
     except Exception as error:  # noqa: BLE001 - it has compiled for the chip, so the fault is the interpreter's
-        attempt.too_large(f"Pallas's interpreter cannot run {kernel}: {first_line(describe(error))}")
+        emulation.too_large(f"Pallas's interpreter cannot run {kernel}: {first_line(describe(error))}")
 
 
 def _compile(call: Callable[..., Any], context: Any, kernel: str, target: Target) -> None:
@@ -138,11 +138,11 @@ def _cost(grid: Any) -> float:
 def _charged(access: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(access)
     def charged(*args: Any, **kwargs: Any) -> Any:
-        attempt.compiled = True  # perhaps by an earlier test, whose executable this one shares
+        emulation.compiled = True  # perhaps by an earlier test, whose executable this one shares
         result = access(*args, **kwargs)
         try:
-            attempt.spend(_ACCESS_SECONDS + getattr(result, "nbytes", 0) * _BYTE_SECONDS, "a Pallas kernel")
-        except Shortfall as shortfall:  # which `attempt` remembers
+            emulation.spend(_ACCESS_SECONDS + getattr(result, "nbytes", 0) * _BYTE_SECONDS, "a Pallas kernel")
+        except EmulationLimit as shortfall:  # which `attempt` remembers
             raise RuntimeError(shortfall) from None
         return result
 

@@ -20,7 +20,7 @@ from ..device import frameworks
 from ..device.health import describe
 from ..drift import attribution
 from ..emulate import device_only
-from ..emulate.emulation_state import Shortfall
+from ..emulate.emulation_state import EmulationLimit
 from ..processes.process import Process
 from .import_names import ImportNames
 from .markers import Markers
@@ -55,11 +55,11 @@ class Imports:
         self._enter(name)
         try:
             return do_import()
-        except (Exception, SystemExit, Shortfall, pytest.skip.Exception, pytest.fail.Exception) as error:
+        except (Exception, SystemExit, EmulationLimit, pytest.skip.Exception, pytest.fail.Exception) as error:
             self._broken_conftests.add(path.parent)
             cause = _cause(error)
             self._settle(name, cause, _explain(cause))
-            if isinstance(error, Shortfall):  # pytest would not survive it
+            if isinstance(error, EmulationLimit):  # pytest would not survive it
                 raise ImportError(str(error)) from None
             raise
         finally:

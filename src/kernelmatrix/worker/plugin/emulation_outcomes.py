@@ -10,7 +10,7 @@ import pytest
 from ...model.plan import PlatformPlan
 from .. import private
 from ..emulate import device_only
-from ..emulate.emulation_state import Shortfall, attempt
+from ..emulate.emulation_state import EmulationLimit, emulation
 from .markers import INSTEAD_OF_SKIPPED, own_timeout
 
 
@@ -18,39 +18,39 @@ class Emulated:
     def __init__(self, platform: PlatformPlan, timeout: float = 0.0) -> None:
         self._platform = platform
         self._timeout = timeout if platform.target.emulated else 0.0
-        self.first_shortfall: Shortfall | None = None
-        private.survive(Shortfall)
+        self.first_shortfall: EmulationLimit | None = None
+        private.survive(EmulationLimit)
 
     def pytest_collectstart(self) -> None:
-        attempt.begin(self._timeout)
+        emulation.begin(self._timeout)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
-        attempt.begin(self._timeout and (own_timeout(item) or self._timeout))
+        emulation.begin(self._timeout and (own_timeout(item) or self._timeout))
         yield
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_call(self) -> Generator[None]:
-        attempt.may_go_on = True
+        emulation.may_go_on = True
         yield
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_teardown(self) -> Generator[None]:
-        attempt.begin()  # fixtures clean up with a new budget, and no garbage to be kept from
+        emulation.begin()  # fixtures clean up with a new budget, and no garbage to be kept from
         yield
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        if call.excinfo and isinstance(call.excinfo.value, Shortfall):
+        if call.excinfo and isinstance(call.excinfo.value, EmulationLimit):
             traceback.clear_frames(call.excinfo.tb)  # they hold the largest tensors, and some plugins keep them
         report = yield
         shortfall = device_only.explain(call.excinfo and call.excinfo.value, self._platform)
         if hasattr(report, "wasxfail"):  # a gap is not confirmed by a test whose kernels did not run
-            shortfall = shortfall or attempt.shortfall
+            shortfall = shortfall or emulation.shortfall
         if shortfall:
-            self.first_shortfall = self.first_shortfall or Shortfall(str(shortfall), shortfall.outcome)
+            self.first_shortfall = self.first_shortfall or EmulationLimit(str(shortfall), shortfall.outcome)
             item.stash[INSTEAD_OF_SKIPPED] = shortfall.outcome
             report.outcome, report.longrepr = "skipped", (str(item.path), 0, str(shortfall))
             vars(report).pop("wasxfail", None)

@@ -15,7 +15,7 @@ from typing import Any
 import pytest
 
 from ...model.declared import GAP_OUTCOMES, Gap, Tolerance, dtype_name
-from ...model.needs import Need, Seat
+from ...model.needs import DeviceRequest, Need
 from ...model.ops import Op
 from ...model.plan import PlatformPlan
 from ...model.results import Outcome
@@ -110,7 +110,7 @@ class Markers:
         needs = list(self._each(item, "requires", self._requires))
         timing = _TIMING_FIXTURES.intersection(getattr(item, "fixturenames", ()))
         if timing and not platform.target.emulated:
-            needs.append(Need(seat=Seat(serial=True)))
+            needs.append(Need(seat=DeviceRequest(serial=True)))
         untimed = NEVER_TIMED if "benchmark" in timing and platform.target.emulated else None
         impl = getattr(getattr(item, "callspec", None), "params", {}).get("impl")
         for op in self._each(item, "op", self._op):
@@ -150,7 +150,7 @@ class Markers:
     @staticmethod
     def _join(needs: Iterable[Need]) -> Need:
         names: tuple[str, ...] = ()
-        seat = Seat()
+        seat = DeviceRequest()
         for need in needs:
             names, seat = names + need.names, seat.joined(need.seat)
         return Need(names, seat)
@@ -158,7 +158,9 @@ class Markers:
     def _requires(self, *names: str, devices: int = 1, exclusive: bool = False) -> Need:
         if type(devices) is not int or devices < 1:
             raise TypeError(f"devices should be a whole number from 1, not {devices!r}")
-        return Need(_checked("requires", names, self.platform.vocabulary.needs), Seat(devices, bool(exclusive)))
+        return Need(
+            _checked("requires", names, self.platform.vocabulary.needs), DeviceRequest(devices, bool(exclusive))
+        )
 
     def _op(self, name: str) -> Op:
         ops = {op.name: op for op in self.platform.ops}

@@ -21,7 +21,7 @@ from .. import private
 from ..device import health
 from ..device.device_check import DeviceCheck
 from ..drift.drift_plugin import BLAMED
-from ..emulate.emulation_state import attempt as emulation
+from ..emulate.emulation_state import emulation
 from ..processes.own_imports import OwnImports
 from ..processes.process import DETAIL_LIMIT, Process
 from ..timing.bench_fixture import from_pytest_benchmark
@@ -103,20 +103,20 @@ class Outcomes:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        attempt = self._attempt
+        emulation = self._attempt
         if report.when == "setup":
             self._devices.note_settings()
         if call.excinfo:
             setattr(report, ERROR, clip(health.describe(call.excinfo.value), DETAIL_LIMIT))
-            attempt.poison = attempt.poison or health.fatal_error(call.excinfo.value)
-            if attempt.first_was_excused is None:
-                attempt.first_was_excused = hasattr(report, "wasxfail")
-            attempt.troubled |= report.failed or hasattr(report, "wasxfail")
+            emulation.poison = emulation.poison or health.fatal_error(call.excinfo.value)
+            if emulation.first_was_excused is None:
+                emulation.first_was_excused = hasattr(report, "wasxfail")
+            emulation.troubled |= report.failed or hasattr(report, "wasxfail")
         # Captured logging joins the rest of the output, where the failure patterns see it.
         self._log_sections(report)
-        if report.when == "teardown" and (fault := self._silent_fault()) and not attempt.troubled:
+        if report.when == "teardown" and (fault := self._silent_fault()) and not emulation.troubled:
             report.outcome, report.longrepr = "failed", fault
-        self._teardowns.poisoned = bool(attempt.poison)
+        self._teardowns.poisoned = bool(emulation.poison)
         if report.when == "teardown" and self._process.is_a_fork:  # of pytest-forked, so only it has seen the test
             self._retries.pass_on(item.nodeid, report)
             self._devices.after_test(item.nodeid)
@@ -133,12 +133,12 @@ class Outcomes:
 
     def _silent_fault(self) -> str | None:
         """Something wrong that raised no exception in the test."""
-        process, attempt = self._process, self._attempt
-        if error := health.check(process.plan.platform.target, thorough=attempt.troubled):
-            attempt.poison = attempt.poison or error
+        process, emulation = self._process, self._attempt
+        if error := health.check(process.plan.platform.target, thorough=emulation.troubled):
+            emulation.poison = emulation.poison or error
             return f"the device failed after the test returned: {error}"
-        attempt.scanned = process.offset()
-        return process.failing_line(attempt.offset)
+        emulation.scanned = process.offset()
+        return process.failing_line(emulation.offset)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._attempt.reports.append(report)

@@ -25,7 +25,7 @@ from ...model.text import clip
 from ..drift import attribution
 from ..drift.failed_lookups import Miss, watch
 from ..emulate import interpret
-from ..emulate.emulation_state import attempt
+from ..emulate.emulation_state import emulation
 from .import_hooks import when_imported
 from .logs import TAIL_BYTES, Log
 from .redirect import Redirect
@@ -75,7 +75,7 @@ class Process:
         if watch.upstreams:
             when_imported("unittest", attribution.watch_unittest)
         interpret.install(self.plan.platform.target, self.plan.effort)
-        attempt.report = lambda event: None if self.is_a_fork else self.emit(event)
+        emulation.report = lambda event: None if self.is_a_fork else self.emit(event)
 
     def enter(self, phase: Phase, subject: str = "", timeout: float = 0.0, gaps: tuple[Gap, ...] = ()) -> int:
         """Start a new deadline. Gives the place in the log where this phase's output begins."""

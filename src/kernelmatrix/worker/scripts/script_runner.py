@@ -15,7 +15,7 @@ from ..device.device_check import DeviceCheck
 from ..device.health import describe
 from ..drift import attribution
 from ..emulate import device_only
-from ..emulate.emulation_state import attempt
+from ..emulate.emulation_state import emulation
 from ..processes.import_hooks import when_imported
 from ..processes.own_imports import OwnImports
 from ..processes.process import REASON_LIMIT, Process, current
@@ -35,8 +35,8 @@ def main() -> None:
     faulthandler.enable()
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     process.prepare_imports()
-    attempt.begin(process.plan.timeout if process.plan.platform.target.emulated else 0.0)
-    attempt.may_go_on = True
+    emulation.begin(process.plan.timeout if process.plan.platform.target.emulated else 0.0)
+    emulation.may_go_on = True
     test_runners, devices = TestRunners(process), DeviceCheck(process)
     when_imported("pytest", test_runners.watch_pytest)
     when_imported("unittest", test_runners.watch_unittest)
@@ -45,7 +45,7 @@ def main() -> None:
     def report() -> None:
         if not process.is_a_fork:
             OwnImports(process).report()
-            for backend in attempt.launches:
+            for backend in emulation.launches:
                 process.emit(Interpreted(process.name, backend))
             if elsewhere := devices.after_test(process.plan.paths[0]) or devices.after_last_test():
                 process.emit(Skipping(process.name, elsewhere, Outcome.NOT_RUN))

@@ -10,7 +10,7 @@ from ...model.events import Raised, Skipping
 from ...model.results import Outcome
 from ..drift import attribution
 from ..drift.failed_lookups import watch
-from ..emulate.emulation_state import Shortfall, attempt
+from ..emulate.emulation_state import EmulationLimit, emulation
 from ..processes.process import Process
 
 
@@ -62,10 +62,10 @@ class TestRunners:
                 plugins.append(emulated)
             if watch.upstreams:
                 plugins.append(Drift(process, alone=True))
-            earlier = attempt.shortfall  # each test starts afresh, and the script has one outcome
+            earlier = emulation.shortfall  # each test starts afresh, and the script has one outcome
             with self._nested():
                 status = run(args, plugins)
-            attempt.shortfall = earlier or emulated.first_shortfall
+            emulation.shortfall = earlier or emulated.first_shortfall
             failed = status not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
             self._conclude(f"pytest.main() returned {int(status)}" if failed else "", "pytest.main() passed no test")
             return status
@@ -112,7 +112,7 @@ class TestRunners:
             miss = attribution.of_unittest(test, getattr(test, getattr(test, "_testMethodName", ""), None))
             self._process.blame(miss, self._process.plan.paths[0], Outcome.SKIPPED)
         # unittest takes a shortfall for an error, and keeps only its text.
-        errors = [text for _, text in result.errors if f"{Shortfall.__qualname__}: " not in text]
+        errors = [text for _, text in result.errors if f"{EmulationLimit.__qualname__}: " not in text]
         failed = errors or result.failures or result.unexpectedSuccesses
         why = f"unittest skipped every test: {result.skipped[0][1]}" if result.skipped else "unittest passed no test"
         self._conclude("unittest had failures" if failed else "", why)

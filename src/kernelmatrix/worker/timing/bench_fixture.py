@@ -11,7 +11,7 @@ import pytest
 
 from ...model.results import Benchmark, identity, scalar
 from ...model.targets import Target
-from ..emulate.emulation_state import NEVER_TIMED, Shortfall, attempt
+from ..emulate.emulation_state import NEVER_TIMED, EmulationLimit, emulation
 from . import timers
 from .reference import check, copied
 
@@ -48,9 +48,9 @@ class Bench:
                 raise ValueError(f"{name} should be above 0, not {amount!r}")
         if self._target.emulated:
             _only_compile(fn)
-        before = attempt.launches.copy()
+        before = emulation.launches.copy()
         result = timers.completed(fn())  # compiles, and is never a sample
-        for backend in attempt.launches - before:
+        for backend in emulation.launches - before:
             self._refuse(backend)
         if reference is not None:
             check(copied(result), reference() if callable(reference) else reference, rtol, atol)
@@ -66,12 +66,12 @@ class Bench:
 def _only_compile(fn: Callable[[], object]) -> NoReturn:
     """A benchmark has the shapes that matter, so its kernels' resource figures are worth having."""
     __tracebackhide__ = True
-    attempt.compiled = False
-    attempt.unchecked(NEVER_TIMED)
-    with contextlib.suppress(Shortfall):
+    emulation.compiled = False
+    emulation.unchecked(NEVER_TIMED)
+    with contextlib.suppress(EmulationLimit):
         fn()
-    attempt.shortfall = None
-    attempt.too_large(NEVER_TIMED)
+    emulation.shortfall = None
+    emulation.too_large(NEVER_TIMED)
 
 
 def from_pytest_benchmark(item: pytest.Item) -> list[Benchmark]:

@@ -12,7 +12,7 @@ import torch
 from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 
 from ....model.text import first_line
-from ..emulation_state import attempt
+from ..emulation_state import emulation
 from . import costs, placement, precision
 from .placement import DEVICE, HOST, PINNED, place_of, tensors_in
 
@@ -69,8 +69,8 @@ def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if name in _WHOLLY_OURS:
         return _WHOLLY_OURS[name](function, *args, **kwargs)
     inputs = list(tensors_in((args, *kwargs.values())))
-    if attempt.shortfall and _reads_values(name, args, inputs):
-        attempt.stop_if_short()
+    if emulation.shortfall and _reads_values(name, args, inputs):
+        emulation.stop_if_short()
     listed = name in ("tensor", "as_tensor") and args and isinstance(args[0], (tuple, list))
     source = HOST if listed else placement.shared_by(inputs)
     function, args, destination = _without_device(function, name, args, kwargs)
@@ -83,8 +83,8 @@ def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     try:
         result = operation()
     except Exception as error:
-        if attempt.shortfall and not _fails_for_any_values(function, args, kwargs, error):
-            attempt.stop_if_short()
+        if emulation.shortfall and not _fails_for_any_values(function, args, kwargs, error):
+            emulation.stop_if_short()
         raise
     if place == DEVICE and name in ("as_tensor", "asarray") and not inputs:
         result = result.clone()  # it may share a numpy array's memory
@@ -148,7 +148,7 @@ def _on_device(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str
         return precision.call(function, name, args, kwargs, inputs)
     except RuntimeError as error:
         if _NO_CPU_KERNEL.search(str(error)):
-            attempt.cannot(f"torch cannot run {name} on the CPU: {first_line(str(error)).partition('. ')[0]}")
+            emulation.cannot(f"torch cannot run {name} on the CPU: {first_line(str(error)).partition('. ')[0]}")
         raise
 
 

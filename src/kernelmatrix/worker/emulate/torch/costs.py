@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from ..emulation_state import attempt
+from ..emulation_state import emulation
 from . import placement
 
 _CALL_SECONDS = 20e-6
@@ -48,7 +48,7 @@ def before(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], inputs: Se
         a, b = inputs[_PRODUCTS[name] :][:2]
         in_both = math.prod(a.shape[-1:]) * min(math.prod(a.shape[:-2]), math.prod(b.shape[:-2]))
         passes = 3 if torch.is_grad_enabled() and (a.requires_grad or b.requires_grad) else 1  # backward is unseen
-        attempt.spend(passes * a.numel() * b.numel() / max(in_both, 1) * _MULTIPLY_ADD_SECONDS, f"torch's {name}")
+        emulation.spend(passes * a.numel() * b.numel() / max(in_both, 1) * _MULTIPLY_ADD_SECONDS, f"torch's {name}")
 
 
 def after(name: str, inputs: Sequence[Any], new: Sequence[Any]) -> None:
@@ -58,7 +58,7 @@ def after(name: str, inputs: Sequence[Any], new: Sequence[Any]) -> None:
         # Not indexing's input, of which little may be read.
         touched = new if name in ("__getitem__", "__get__", "embedding", "index_select") else (*inputs, *new)
         size = max((each.numel() * each.element_size() for each in touched), default=0)
-        attempt.spend(_CALL_SECONDS + size * _BYTE_SECONDS, f"torch's {name}")
+        emulation.spend(_CALL_SECONDS + size * _BYTE_SECONDS, f"torch's {name}")
     for tensor in new:
         vars(placement.owner(tensor)).setdefault("_kernelmatrix_bytes", _Held(tensor.numel() * tensor.element_size()))
         _make_room(0)
@@ -68,7 +68,7 @@ class _Held:
     """Lives as long as a storage does. It counts against the test that made it, and no later one."""
 
     def __init__(self, size: int) -> None:
-        self._size, self._ledger = size, attempt.held
+        self._size, self._ledger = size, emulation.held
         self._ledger[0] += size
 
     def __del__(self) -> None:
@@ -76,7 +76,7 @@ class _Held:
 
 
 def _make_room(size: int) -> None:
-    if attempt.held[0] + size > _MOST_BYTES:
+    if emulation.held[0] + size > _MOST_BYTES:
         gc.collect()
-    if attempt.held[0] + size > _MOST_BYTES:
-        attempt.too_large(f"needs over {_MOST_BYTES >> 30} GiB of the device's memory, which is too much to emulate")
+    if emulation.held[0] + size > _MOST_BYTES:
+        emulation.too_large(f"needs over {_MOST_BYTES >> 30} GiB of the device's memory, which is too much to emulate")

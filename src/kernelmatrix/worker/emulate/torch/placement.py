@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from ..emulation_state import attempt
+from ..emulation_state import emulation
 
 HOST, PINNED, DEVICE = "host", "pinned", "device"
 _MARK = "_kernelmatrix_place"
@@ -52,7 +52,7 @@ def shared_by(tensors: Iterable[Any]) -> str:
 def named_by(device: object) -> str:
     kind, _, index = (f"cuda:{device}" if isinstance(device, int) else str(device)).partition(":")
     if kind == "cuda" and index not in ("", "0"):
-        attempt.cannot("needs several devices, and emulation has one")
+        emulation.cannot("needs several devices, and emulation has one")
     return DEVICE if kind == "cuda" else HOST
 
 

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 import torch
 
 from ....model.targets import Target
-from ..emulation_state import attempt
+from ..emulation_state import emulation
 from ..gpus import Gpu
 from . import placement
 
@@ -44,7 +44,7 @@ def _like(stock: Any, ours: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _never(reason: str) -> Callable[..., NoReturn]:
-    return lambda *_, **__: attempt.cannot(f"{reason}, which emulation cannot give")
+    return lambda *_, **__: emulation.cannot(f"{reason}, which emulation cannot give")
 
 
 class _Elapsed(float):

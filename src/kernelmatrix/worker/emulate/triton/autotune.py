@@ -8,7 +8,7 @@ from typing import Any
 
 from triton.runtime import Autotuner
 
-from ..emulation_state import attempt
+from ..emulation_state import emulation
 
 
 class Tuning:
@@ -22,7 +22,7 @@ def without_timing() -> None:
 
     def bench(self: Any, *args: Any, **kwargs: Any) -> Any:
         # `nargs` is new for each launch.
-        if vars(self).get("_settled_for") is self.nargs and not attempt.effort.all_configurations:
+        if vars(self).get("_settled_for") is self.nargs and not emulation.effort.all_configurations:
             return [math.inf] * 3
         times = stock_bench(self, *args, **kwargs)  # infinite, if it does not fit
         if math.isfinite(times[0]):
@@ -37,7 +37,7 @@ def without_timing() -> None:
 
 def _try(launch: Callable[[], None], **_: object) -> list[float]:
     """With every configuration that fits tied, the first wins."""
-    Tuning.trying = not attempt.effort.all_configurations
+    Tuning.trying = not emulation.effort.all_configurations
     try:
         launch()
     finally:

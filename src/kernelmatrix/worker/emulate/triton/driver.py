@@ -22,7 +22,7 @@ from triton.runtime import JITFunction, OutOfResources, _allocation
 from ....model.targets import Target
 from ....model.text import first_line
 from ...device.health import causes, describe
-from ..emulation_state import NEVER_TIMED, REFUSED, OutOfBounds, attempt
+from ..emulation_state import NEVER_TIMED, REFUSED, OutOfBounds, emulation
 from ..gpus import Gpu
 from . import launch, resources
 from .autotune import Tuning
@@ -34,7 +34,7 @@ _MOST_PROGRAMS = 65535  # on the second and third axes of an NVIDIA grid
 
 
 def _never_timed(*_: object, **__: object) -> NoReturn:
-    attempt.cannot(NEVER_TIMED)
+    emulation.cannot(NEVER_TIMED)
 
 
 class _Driver:
@@ -127,8 +127,8 @@ def _load(kernel: Any, target: Target) -> None:
 
 def _launch(kernel: Any, target: Target, *args: Any) -> None:
     __tracebackhide__ = True
-    attempt.compiled = True
-    attempt.compiled_for.add(re.sub(r"^sm(?=\d)", "sm_", kernel.metadata.arch))
+    emulation.compiled = True
+    emulation.compiled_for.add(re.sub(r"^sm(?=\d)", "sm_", kernel.metadata.arch))
     grid, function = args[:3], getattr(kernel.src, "fn", None)
     if target.vendor == "nvidia" and all(grid) and max(grid[1:]) > _MOST_PROGRAMS:
         limit = f"{target.name} has {_MOST_PROGRAMS} on the second and third axes"
@@ -137,10 +137,10 @@ def _launch(kernel: Any, target: Target, *args: Any) -> None:
         raise error
     if scratch := getattr(kernel.metadata, "global_scratch_size", 0):  # as on the device, this needs set_allocator
         _allocation._allocator.get()(scratch, kernel.metadata.global_scratch_align, 0)
-    if Tuning.trying or attempt.shortfall:
+    if Tuning.trying or emulation.shortfall:
         return
     if function is None or function.is_gluon():
-        attempt.unchecked("Triton's interpreter cannot run Gluon, or a kernel that was compiled from IR")
+        emulation.unchecked("Triton's interpreter cannot run Gluon, or a kernel that was compiled from IR")
         return
     # After the grid come six arguments about streams and hooks.
     arguments = dict(zip(function.arg_names, args[9:], strict=True))
@@ -150,9 +150,9 @@ def _launch(kernel: Any, target: Target, *args: Any) -> None:
     except (OutOfBounds, AssertionError):
         raise
     except Uninterpretable as why:
-        attempt.unchecked(str(why))
+        emulation.unchecked(str(why))
     except Exception as error:  # noqa: BLE001 - the compiler has accepted it, so Python's complaint is not about the kernel
-        attempt.unchecked(f"Triton's interpreter fails on {kernel.name}: {first_line(describe(error))}")
+        emulation.unchecked(f"Triton's interpreter fails on {kernel.name}: {first_line(describe(error))}")
 
 
 def _look_for_host_tensors(kernel: str, arguments: Mapping[str, Any]) -> None:
@@ -160,7 +160,7 @@ def _look_for_host_tensors(kernel: str, arguments: Mapping[str, Any]) -> None:
     for name, tensor in tensors_in(arguments) if "torch" in sys.modules else ():
         if not tensor.is_cuda and not tensor.is_pinned() and (kernel, name) not in _warned:
             _warned.add((kernel, name))
-            attempt.warn("host_tensor", kernel, f"{name} is a CPU tensor, which a real device would refuse")
+            emulation.warn("host_tensor", kernel, f"{name} is a CPU tensor, which a real device would refuse")
 
 
 _warned: set[tuple[str, str]] = set()

@@ -16,7 +16,7 @@ import numpy as np
 import triton.language as tl
 from triton.runtime import interpreter, jit
 
-from ..emulation_state import OutOfBounds, attempt
+from ..emulation_state import OutOfBounds, emulation
 from . import rewrite
 from .autotune import Tuning
 from .errors import Uninterpretable, refuse
@@ -52,9 +52,9 @@ def repair() -> None:
         """Each operation makes a handle, so this also stops a program that spins, waiting for another."""
         stock_handle(self, data, *args, **kwargs)
         seconds = _OPERATION_SECONDS + _ELEMENT_SECONDS * data.size
-        if not attempt.affords(seconds):
-            raise Uninterpretable(attempt.over_budget(_Running.kernel))
-        attempt.spend(seconds, _Running.kernel)
+        if not emulation.affords(seconds):
+            raise Uninterpretable(emulation.over_budget(_Running.kernel))
+        emulation.spend(seconds, _Running.kernel)
 
     def call(self: Any, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
@@ -97,7 +97,7 @@ def replace_stock() -> None:
         try:
             interpret(self, grid(bound.arguments) if callable(grid) else grid, bound.arguments, declared, options)
         except Uninterpretable as why:
-            attempt.cannot(str(why))
+            emulation.cannot(str(why))
         executor._restore_args_dev(args, on_host[0], given, on_host[1])
 
     interpreter.InterpretedFunction.run = run
@@ -108,7 +108,7 @@ def interpret(
 ) -> None:
     """`declared` has the arguments' types, where they are known."""
     __tracebackhide__ = True
-    attempt.count_launch("triton")
+    emulation.count_launch("triton")
     name, function = kernel.fn.__name__, rewrite.function_of(kernel)
     x, y, z = (*map(int, grid), 1, 1)[:3]
     # A GPU overflows in silence, often in lanes that are masked off.
@@ -127,16 +127,16 @@ def interpret(
 
 def _within_budget(kernel: str, programs: int) -> Iterator[int]:
     """Gives up as soon as the programs so far show that the rest cannot fit."""
-    mark = start = attempt.spent
+    mark = start = emulation.spent
     for program in range(programs):
         if program.bit_count() == 1:
             # Judged by the later half of them, because the first program often does more.
-            each, mark = (attempt.spent - mark) / math.ceil(program / 2), attempt.spent
+            each, mark = (emulation.spent - mark) / math.ceil(program / 2), emulation.spent
             rest = max(each, _OPERATION_SECONDS) * (programs - program)
             # In a padded grid, the later programs return at once. Unless it is hopeless, wait to see.
-            patience = attempt.spent - start < attempt.effort.budget / 10 and rest < attempt.effort.budget * 10
-            if program >= 4 and not patience and not attempt.affords(rest):
-                raise Uninterpretable(attempt.over_budget(kernel))
+            patience = emulation.spent - start < emulation.effort.budget / 10 and rest < emulation.effort.budget * 10
+            if program >= 4 and not patience and not emulation.affords(rest):
+                raise Uninterpretable(emulation.over_budget(kernel))
         yield program
 
 

@@ -12,7 +12,7 @@ import triton
 from ....model.events import Compiled
 from ....model.results import Benchmark, scalar
 from ....model.targets import Target
-from ..emulation_state import attempt
+from ..emulation_state import emulation
 
 _OPTIONS = ("num_warps", "num_stages")
 # Left out of a label while they have these values.
@@ -47,15 +47,15 @@ def record(kernel: Any, target: Target) -> tuple[int, int]:
         Benchmark(**identity, metric=metric, unit=unit, value=value, method="compiler", samples=(value,), test="")
         for metric, (value, unit) in values.items()
     )
-    attempt.report(Compiled(tuple(figures)))
+    emulation.report(Compiled(tuple(figures)))
     if spills:
-        attempt.warn("spills", kernel.name, f"{label(kernel)} spills {spills} registers to memory on {target.name}")
+        emulation.warn("spills", kernel.name, f"{label(kernel)} spills {spills} registers to memory on {target.name}")
     for name, (product, instruction) in _NARROW_PRODUCTS.items():
         if re.search(product, kernel.asm.get("ttir", "")) and not re.search(
             instruction, kernel.asm["amdgcn" if amd else "ptx"]
         ):
             message = f"{label(kernel)} multiplies {name}, which the compiler widens to a slower type on {target.name}"
-            attempt.warn("slow_fallback", kernel.name, message)
+            emulation.warn("slow_fallback", kernel.name, message)
     return registers, spills
 
 
