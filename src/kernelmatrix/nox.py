@@ -28,8 +28,10 @@ from .config import Matrix, Platform, load
 from .config.platforms import read_python
 from .config.table import Table
 from .hardware import detect
-from .model.findings import KernelmatrixError, Status
+from .model.finding_kinds import Kind
+from .model.findings import KernelmatrixError
 from .model.results import now
+from .model.status import Status
 
 if TYPE_CHECKING:
     from .envs.venv import Venv
@@ -75,7 +77,7 @@ def _add_platform(matrix: Matrix, platform: Platform) -> None:
             else:
                 result = run_session.run(matrix, request, output)
                 status, findings = result.exit_status, result.findings
-            if any(finding.kind == "interrupted" for finding in findings):
+            if any(finding.kind is Kind.INTERRUPTED for finding in findings):
                 raise _Interrupted
             raise SystemExit(status)
 
@@ -161,7 +163,7 @@ def _request(session: nox.Session, platform: Platform) -> Request:
     args = [*(arg for arg in args[:split] if arg != "--unpinned"), *args[split + 1 :]]
     forced = list(_options(session).force_pythons or ())
     if len(forced) > 1:  # they would share one folder of results
-        raise KernelmatrixError("bad_usage", "--force-python", "takes one version here; make a platform for each")
+        raise KernelmatrixError(Kind.BAD_USAGE, "--force-python", "takes one version here; make a platform for each")
     if forced:
         python = read_python(Table("nox", {"python": forced}, "python"), Path.cwd())
         platform = replace(platform, python=python)

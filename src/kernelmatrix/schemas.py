@@ -33,6 +33,8 @@ def of(name: str) -> dict[str, Any]:
     for each in definitions.values():
         if each.get("description") == "An enumeration.":  # only Python 3.10 says so
             del each["description"]
+    if definitions.pop("Kind", None):  # later releases add kinds, so the schema must not list them
+        definitions["Finding"]["properties"]["kind"] = {"type": "string"}
     top = definitions.pop(TYPES[name].__name__)
     top["properties"]["format"] = {"const": FORMAT}
     top["required"] = list(dict.fromkeys(["format", *top["required"]]))

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.results import FORMAT
 from .lint import KINDS as HABITS
@@ -21,8 +22,8 @@ class Debt:
     @classmethod
     def of(cls, finding: Finding) -> Debt:
         if finding.kind in HABITS:
-            return cls(finding.kind, re.sub(r":\d+$", "", finding.subject), finding.message.partition("\n")[2])
-        return cls(finding.kind, finding.subject)
+            return cls(str(finding.kind), re.sub(r":\d+$", "", finding.subject), finding.message.partition("\n")[2])
+        return cls(str(finding.kind), finding.subject)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,9 +33,9 @@ class Baseline:
     format: int = FORMAT
     accepted: tuple[Debt, ...]
 
-    def renewed(self, findings: Iterable[Finding], unchecked: Collection[str]) -> Baseline:
+    def renewed(self, findings: Iterable[Finding], unchecked: Collection[Kind]) -> Baseline:
         """Debts of a kind that was not looked for this time stay."""
-        kept = (each for each in self.accepted if each.kind in unchecked)
+        kept = (each for each in self.accepted if Kind(each.kind) in unchecked)
         return Baseline(
             accepted=tuple(sorted([*kept, *(Debt.of(each) for each in findings if each.kind not in unchecked)]))
         )

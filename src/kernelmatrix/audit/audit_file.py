@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..model.findings import Finding, Status
+from ..model.findings import Finding
 from ..model.results import FORMAT
+from ..model.status import Status
 
 
 @dataclass(frozen=True, kw_only=True)

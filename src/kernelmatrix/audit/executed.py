@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.ids import Selector, scope_of
 from ..model.results import Outcome, Result, TestResult
 from ..model.text import first_line, some
 
-KINDS = ("never_ran", "only_emulated")
+KINDS = (Kind.NEVER_RAN, Kind.ONLY_EMULATED)
 
 
 def function_of(test_id: str) -> str:
@@ -47,10 +48,10 @@ def findings(
     inner = Selector(name for name in (*anywhere, *reasons) if "::" in name)
     for name, why in sorted(reasons.items()):
         if "::" in name or not (inner.holds_more_than(scope_of(name)) or natively.holds_more_than(scope_of(name))):
-            yield Finding("never_ran", "warning", name, f"executed on no platform ({'; '.join(sorted(why)[:4])})")
+            yield Finding.of(Kind.NEVER_RAN, name, f"executed on no platform ({'; '.join(sorted(why)[:4])})")
     seen = Selector(function_of(scope_of(test.id)) for result in results for test in result.tests)
     for name in sorted(set(map(function_of, collected))) if results else ():
         if not seen.covers(name):
-            yield Finding("never_ran", "warning", name, "is in none of the results: no job has run it")
+            yield Finding.of(Kind.NEVER_RAN, name, "is in none of the results: no job has run it")
     for name, sessions in sorted(emulators.items()):
-        yield Finding("only_emulated", "warning", name, f"has run only in emulation, on {some(sorted(sessions))}")
+        yield Finding.of(Kind.ONLY_EMULATED, name, f"has run only in emulation, on {some(sorted(sessions))}")

@@ -13,6 +13,7 @@ from pathlib import Path
 from ..config import Matrix, Platform
 from ..envs.venv import Venv
 from ..model import syntax
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
 from ..model.ids import Selector, file_of
 from ..model.results import Result, TestResult
@@ -50,7 +51,7 @@ def of_source(root: Path, scripts: Iterable[str] = ()) -> Audit:
                 audit.findings += lint.findings(file, tree, is_test=is_test)
         except (syntax.Unreadable, RecursionError) as why:
             audit.files += [file] * (file in named and file not in audit.files[-1:])
-            audit.findings.append(Finding("unresolved", "note", file, f"was not read for habits: it {why}"))
+            audit.findings.append(Finding.of(Kind.UNRESOLVED, file, f"was not read for habits: it {why}"))
     return audit
 
 
@@ -67,9 +68,7 @@ def of_matrix(matrix: Matrix, folders: Sequence[Path], python: str, envs: Venv |
     results, unreadable = artifacts.results_in(folders or [matrix.results], named=bool(folders))
     for folder in folders:  # as after a download that found nothing
         if folder.is_dir() and not next(folder.rglob("result.json"), None):
-            unreadable.append(
-                Finding("missing_result", "warning", str(folder), "has no results; for junit, use --junit")
-            )
+            unreadable.append(Finding.of(Kind.MISSING_RESULT, str(folder), "has no results; for junit, use --junit"))
     results = [each for each in results if each.tests]
     on_devices = {
         test.id
@@ -101,7 +100,7 @@ def of_matrix(matrix: Matrix, folders: Sequence[Path], python: str, envs: Venv |
     audit.runs = len(results)
     audit.findings += executed.findings(results, matters, scripts, filter(wanted, {*collection.tests, *scripts}))
     for name in filter(wanted, sorted(collection.deselected - collection.tests - on_devices)):
-        audit.findings.append(Finding("never_ran", "warning", name, "is deselected in every suite"))
+        audit.findings.append(Finding.of(Kind.NEVER_RAN, name, "is deselected in every suite"))
     return audit
 
 
@@ -187,7 +186,7 @@ def of_junit(root: Path, matrix: Matrix | None, paths: Sequence[Path]) -> Audit:
     audit.findings += found.unreadable
     if not any(each.tests for each in results):
         message = "no case here is of a Python file under this folder; kernelmatrix's own results need no --junit"
-        audit.findings.append(Finding("missing_result", "warning", "--junit", message))
+        audit.findings.append(Finding.of(Kind.MISSING_RESULT, "--junit", message))
         return audit
 
     def wanted(test_id: str) -> bool:
@@ -198,7 +197,7 @@ def of_junit(root: Path, matrix: Matrix | None, paths: Sequence[Path]) -> Audit:
         if left := [each for each in files if each not in reached]:
             advice = "give pytest the project's root as --rootdir"
             message = f"may be any of {some(files)}, so whether {some(left)} ran is unknown; {advice}"
-            audit.findings.append(Finding("unchecked", "error", name, message))
+            audit.findings.append(Finding.of(Kind.UNCHECKED, name, message))
     reached.update(each for files in unsure.values() for each in files)
     causes = {file: "is in none of the junit files" for file in audit.files if file not in reached and wanted(file)}
     audit.findings += [

@@ -7,16 +7,17 @@ import functools
 import re
 from collections.abc import Callable, Iterable, Iterator
 
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.syntax import dotted, last_name, text
 from ..model.text import first_line
 from .parsed_file import Source, code
 
 _MESSAGES = {
-    "capability_compare": "compares a capability with no check of the vendor: gfx950 reports (9, 5), and has MXFP8",
-    "early_return": "passes without testing anything where there is no device; skip, or declare what it requires",
-    "wall_clock": "asserts on elapsed time, which holds only on one machine; make it a benchmark",
-    "skip_without_reason": "skips without saying why",
+    Kind.CAPABILITY_COMPARE: "compares a capability with no check of the vendor: gfx950 reports (9, 5), and has MXFP8",
+    Kind.EARLY_RETURN: "passes without testing anything where there is no device; skip, or declare what it requires",
+    Kind.WALL_CLOCK: "asserts on elapsed time, which holds only on one machine; make it a benchmark",
+    Kind.SKIP_WITHOUT_REASON: "skips without saying why",
 }
 KINDS = tuple(_MESSAGES)
 MAY_COMPARE = re.compile(rb"capability|get_device_properties")
@@ -35,14 +36,14 @@ _ORDERS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 
 def findings(path: str, tree: ast.Module, *, is_test: bool) -> Iterator[Finding]:
     source = _Habits(tree)
-    found = [("capability_compare", each) for each in source.capability_compares()]
+    found = [(Kind.CAPABILITY_COMPARE, each) for each in source.capability_compares()]
     for test in source.tests if is_test else ():
-        found += [("early_return", each) for each in source.early_returns(test)]
-        found += [("wall_clock", each) for each in source.clock_assertions(test) if not _is_a_benchmark(path, test)]
-    found += [("skip_without_reason", each) for each in source.mute_skips()] if is_test else []
+        found += [(Kind.EARLY_RETURN, each) for each in source.early_returns(test)]
+        found += [(Kind.WALL_CLOCK, each) for each in source.clock_assertions(test) if not _is_a_benchmark(path, test)]
+    found += [(Kind.SKIP_WITHOUT_REASON, each) for each in source.mute_skips()] if is_test else []
     for kind, node in sorted(found, key=lambda each: getattr(each[1], "lineno", 0)):
         message = f"{_MESSAGES[kind]}\n{first_line(ast.unparse(node))}"
-        yield Finding(kind, "warning", f"{path}:{getattr(node, 'lineno', 0)}", message)
+        yield Finding.of(kind, f"{path}:{getattr(node, 'lineno', 0)}", message)
 
 
 class _Habits(Source):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..config import Matrix, Platform, Suite
 from ..hardware import detect
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
 from ..model.ids import scope_of
 from ..model.needs import Need
@@ -31,8 +32,8 @@ def collect(
     with tempfile.TemporaryDirectory(prefix="kernelmatrix-") as scratch:
         narrowed = replace(matrix, suites=own, results=Path(scratch), floors=(), gaps=(), upstreams={})
         result, pages = session.collect(narrowed, replace(request, platform=platform, collect_only=True), progress)
-    if any(each.kind == "interrupted" for each in result.findings):
-        raise KernelmatrixError("interrupted", "audit", "was interrupted")
+    if any(each.kind is Kind.INTERRUPTED for each in result.findings):
+        raise KernelmatrixError(Kind.INTERRUPTED, "audit", "was interrupted")
     into.suites.update(own)
     for page in pages:
         into.opened.update(page.opened)
@@ -44,12 +45,14 @@ def collect(
             into.closed.add(scope_of(test.id))
             if test.outcome.fails:
                 message = f"counts as reached, though it cannot be imported here: {first_line(test.reason)}"
-                yield Finding("not_collected", "note" if scope_of(test.id) == test.id else "warning", test.id, message)
+                yield Finding.of(
+                    Kind.NOT_COLLECTED, test.id, message, severity="note" if scope_of(test.id) == test.id else "warning"
+                )
     for each in result.findings:
-        if each.status and each.kind not in ("nothing_ran", "empty_suite", "exit_crash"):
+        if each.status and each.kind not in (Kind.NOTHING_RAN, Kind.EMPTY_SUITE, Kind.EXIT_CRASH):
             into.closed.update(path for suite in own.values() if not pages for path in suite.paths)
-            yield Finding(
-                "unchecked", "error", platform.name, f"what it collects is unknown: {each.subject} {each.message}"
+            yield Finding.of(
+                Kind.UNCHECKED, platform.name, f"what it collects is unknown: {each.subject} {each.message}"
             )
 
 

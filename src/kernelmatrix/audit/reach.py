@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from ..config import Matrix, Platform, Suite
 from ..config.paths import suggestion
 from ..model.declared import Declaration
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.ids import Selector, file_of, matches
 from ..model.needs import Need
@@ -90,7 +91,7 @@ def of_files(files: Sequence[str], causes: Mapping[str, str]) -> Iterator[Findin
     for file in files:
         namesakes[posixpath.basename(file)].append(file)
     for file, cause in causes.items():
-        yield Finding("unreached", "error", file, cause)
+        yield Finding.of(Kind.UNREACHED, file, cause)
     for name, paths in namesakes.items():
         if len(paths) > 1:
             hidden = [each for each in paths if each in causes]
@@ -98,7 +99,7 @@ def of_files(files: Sequence[str], causes: Mapping[str, str]) -> Iterator[Findin
             message += f"; a search by name would not show that {some(hidden)} never runs" * (
                 0 < len(hidden) < len(paths)
             )
-            yield Finding("basename_collision", "warning", name, message)
+            yield Finding.of(Kind.BASENAME_COLLISION, name, message)
 
 
 def declared(matrix: Matrix) -> Iterator[tuple[str, Declaration]]:
@@ -119,17 +120,17 @@ def dangling(
     closed = Selector(collection.closed)
     for where, declaration in declared(matrix):
         if not any(holds(declaration, each) for each in matrix.platforms.values()):
-            yield Finding("dangling", "warning", where, f"is for {some(declaration.platforms)}, which no platform is")
+            yield Finding.of(
+                Kind.DANGLING, where, f"is for {some(declaration.platforms)}, which no platform is", severity="warning"
+            )
         for pattern in declaration.tests:
             path = file_of(pattern)
             own = [path] if os.path.exists(matrix.root / path) else [each for each in files if matches([path], each)]
             tests = [test for file in own for test in by_file[file]]
             known = all(file in collection.opened and not closed.touches(file) for file in own)
             if not own:
-                yield Finding(
-                    "dangling", "error", pattern, f"matches no file, in {where}{suggestion(matrix.root, path)}"
-                )
+                yield Finding.of(Kind.DANGLING, pattern, f"matches no file, in {where}{suggestion(matrix.root, path)}")
             elif pattern != path and known and not any(matches([pattern], test) for test in tests):
                 close = nearest(pattern, tests)
                 hint = f"; did you mean {close!r}?" if close else ""
-                yield Finding("dangling", "error", pattern, f"matches no test, in {where}{hint}")
+                yield Finding.of(Kind.DANGLING, pattern, f"matches no test, in {where}{hint}")

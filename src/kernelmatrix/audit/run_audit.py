@@ -8,7 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..config.matrix import Auditing
-from ..model.findings import Finding, KernelmatrixError, Status
+from ..model.finding_kinds import Kind
+from ..model.findings import Finding, KernelmatrixError
+from ..model.status import Status
 from ..model.text import plural
 from ..output import github_actions, markdown
 from ..output.command_output import Output
@@ -21,7 +23,7 @@ from .inspection import Audit
 
 def conclude(audit: Audit, settings: Auditing, folder: Path | None, output: Output, *, accept: bool) -> Status:
     path = settings.baseline
-    baseline = json_files.decode(path, Baseline, "bad_config") if path.exists() else Baseline(accepted=())
+    baseline = json_files.decode(path, Baseline, Kind.BAD_CONFIG) if path.exists() else Baseline(accepted=())
     findings = [
         replace(each, severity="error") if each.kind in settings.fail_on and each.severity == "warning" else each
         for each in dict.fromkeys(audit.findings)
@@ -33,9 +35,9 @@ def conclude(audit: Audit, settings: Auditing, folder: Path | None, output: Outp
         baseline = baseline.renewed((each for each in findings if each.severity != "note"), unchecked)
         json_files.write_json(path, baseline)
     findings, accepted, paid = baseline.split(findings)
-    if paid := [each for each in paid if each.kind not in unchecked]:
+    if paid := [each for each in paid if Kind(each.kind) not in unchecked]:
         message = f"{plural(len(paid), 'accepted finding')} no longer applies; --accept drops them"
-        findings.append(Finding("stale_baseline", "note", os.path.relpath(path), message))
+        findings.append(Finding.of(Kind.STALE_BASELINE, os.path.relpath(path), message))
     kinds = Counter(each.kind for each in findings)
     said = f"{plural(len(audit.files), 'test file')}, " + (
         f"against {plural(audit.runs, 'result')}" if audit.runs else "and no results, so what ran is unchecked"

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..config.matrix import Floor, Labels, Matrix, Suite
-from ..model.findings import Finding, Severity
+from ..model.finding_kinds import Kind, Severity
+from ..model.findings import Finding
 from ..model.results import LABELS, Benchmark, Result, status_of
 from ..model.targets import Target
 from ..model.text import some
@@ -80,7 +81,9 @@ def judge(floors: Sequence[InForce], result: Result, *, whole: bool) -> Iterator
             severity, remark = "note", f"; it may come from {some(held.likely_sources)}, outside this tier"
         elif held.tier_omits_suites and not result.benchmarks:
             severity, remark = "note", "; this tier has no benchmarks"
-        yield from (Finding("missing_metric", severity, held.floor.where, hole + remark) for hole in holes)
+        yield from (
+            Finding.of(Kind.MISSING_METRIC, held.floor.where, hole + remark, severity=severity) for hole in holes
+        )
 
 
 def _against(floor: Floor, figures: Sequence[Benchmark]) -> tuple[list[Finding], list[str]]:
@@ -101,7 +104,7 @@ def _against(floor: Floor, figures: Sequence[Benchmark]) -> tuple[list[Finding],
         if value < floor.bound if floor.at_least else value > floor.bound:
             bound = f"at {'least' if floor.at_least else 'most'} {floor.bound:g}{'' if floor.of else ' ' + figure.unit}"
             message = f"its {floor.metric} is {said}, and should be {bound}: {floor.reason}"
-            broken.append(Finding("broken_floor", "error", figure.label, message))
+            broken.append(Finding.of(Kind.BROKEN_FLOOR, figure.label, message))
     return broken, holes
 
 

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.peaks import peak
 from ..model.results import Benchmark
@@ -29,9 +30,7 @@ def possible(figures: Iterable[Benchmark], device: str) -> tuple[list[Benchmark]
         else:
             kept.append(replace(figure, device=device, peak_share=most and round(figure.value / most, 4)))
             continue
-        findings.append(
-            Finding("impossible_figure", "error", figure.label, f"{figure.test} gives {figure.shown}, {why}")
-        )
+        findings.append(Finding.of(Kind.IMPOSSIBLE_FIGURE, figure.label, f"{figure.test} gives {figure.shown}, {why}"))
     return kept, findings
 
 
@@ -41,7 +40,7 @@ def duplicates(figures: Iterable[Benchmark]) -> Iterator[Finding]:
         sources[figure.label, figure.metric].append(figure.test)
     for label, tests in {label: tests for (label, _), tests in sources.items() if len(tests) > 1}.items():
         message = f"measured {len(tests)} times, by {some(dict.fromkeys(tests))}; give each its own labels"
-        yield Finding("duplicate_benchmark", "error", label, message)
+        yield Finding.of(Kind.DUPLICATE_BENCHMARK, label, message)
 
 
 def with_speedups(figures: Sequence[Benchmark], baselines: Mapping[str, str]) -> Iterator[Benchmark]:

@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 
 from ..config.matrix import Metric
 from ..model import units
+from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.results import Benchmark
 from ..model.text import clip, plural
@@ -36,14 +37,14 @@ def read(metric: Metric, text: str, script: str) -> list[Benchmark]:
             found = _in_order(metric, found, script)
         records = [_record(metric, each, script) for each in found]
     except Unreadable as why:
-        raise KernelmatrixError("unreadable_metric", script, f"{metric.where}: {why}") from None
+        raise KernelmatrixError(Kind.UNREADABLE_METRIC, script, f"{metric.where}: {why}") from None
     sources = defaultdict(list)
     for raw, record in zip(found, records, strict=True):
         sources[record.label, record.metric].append(raw)
     if alike := [raw for group in sources.values() if len(group) > 1 for raw in group]:
         cure = "add a named group or `variants`" if metric.pattern else "name the columns that do in `parameters`"
         message = f"{metric.where} has {len(alike)} figures with nothing to tell them apart; {cure}"
-        raise KernelmatrixError("ambiguous_metric", script, message + _shown(alike))
+        raise KernelmatrixError(Kind.AMBIGUOUS_METRIC, script, message + _shown(alike))
     return records
 
 
@@ -59,7 +60,9 @@ def _matches(metric: Metric, text: str) -> Iterator[Raw]:
 def _in_order(metric: Metric, found: list[Raw], script: str) -> list[Raw]:
     if len(found) != len(metric.variants):
         message = f"{metric.where} names {plural(len(metric.variants), 'variant')}, and its pattern has {len(found)}"
-        raise KernelmatrixError("ambiguous_metric", script, f"{message} match{'es' * (len(found) > 1)}{_shown(found)}")
+        raise KernelmatrixError(
+            Kind.AMBIGUOUS_METRIC, script, f"{message} match{'es' * (len(found) > 1)}{_shown(found)}"
+        )
     return [
         replace(raw, names={**raw.names, "variant": name}) for raw, name in zip(found, metric.variants, strict=True)
     ]

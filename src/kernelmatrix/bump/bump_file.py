@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ..compare.comparison_file import Compared, compared
-from ..model.findings import Finding, Status
+from ..model.findings import Finding
 from ..model.results import FORMAT, Counts, Evidence, Result, count
+from ..model.status import Status
 from ..results.changes import Change
 from ..results.result_files import from_fields
 from .bump_verdict import Bump

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from ..compare import comparison_report
 from ..envs.pin_files import Pin
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.results import count
 from ..model.text import plural, some
@@ -14,12 +15,12 @@ from ..output import markdown, terminal
 from ..output.console import Console, tally
 from ..output.markdown import code, codes, section, table, text
 from ..results.attempts import partial
-from ..results.changes import Kind
+from ..results.changes import ChangeKind
 from .bump_verdict import Bump
 
 _MOST_BYTES = 65_000  # GitHub's limit for a pull request's text or a comment is 65,536 characters
 _REST = "`bump.json`"
-_TITLES: Mapping[Kind, str] = {
+_TITLES: Mapping[ChangeKind, str] = {
     "newly_failing": "newly failing",
     "newly_skipped": "newly skipped",
     "vanished": "vanished",
@@ -42,7 +43,7 @@ def headline(bump: Bump) -> str:
         parts.insert(0, "no test changed")
     ran = sum(test.outcome.ran for _, new in bump.runs for test in new.tests)
     where = f"; {plural(ran, 'test')} ran on {some(new.session for _, new in bump.runs)}"
-    causes = Counter(each.kind for each in bump.remarks if each.status and each.kind != "stale_gap")
+    causes = Counter(each.kind for each in bump.remarks if each.status and each.kind is not Kind.STALE_GAP)
     parts += [plural(number, f"{kind} finding") for kind, number in causes.items()]
     return ", ".join(parts) + (where if bump.runs else "; no test ran")
 
@@ -106,7 +107,7 @@ def as_markdown(bump: Bump) -> str:
     return markdown.page(parts, _MOST_BYTES, _REST)
 
 
-def _changes(bump: Bump, kind: Kind) -> str:
+def _changes(bump: Bump, kind: ChangeKind) -> str:
     own = [each for each in bump.changes if each.kind == kind]
     causes = defaultdict(list)
     for each in own:

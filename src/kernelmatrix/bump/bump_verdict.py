@@ -6,20 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ..compare.compare_runs import Comparison
-from ..model.findings import Finding, Severity, Status
+from ..model.finding_kinds import Kind
+from ..model.findings import Finding
 from ..model.results import Outcome, Result
+from ..model.status import Status
 from ..model.text import plural
 from ..pins.moves import Move
 from ..results import changes
-from ..results.changes import Change, Kind
-
-_SEVERITIES: Mapping[Kind, Severity] = {
-    "newly_failing": "error",
-    "newly_skipped": "error",
-    "vanished": "error",
-    "newly_flaky": "warning",
-    "less_checked": "warning",
-}
+from ..results.changes import FINDING_KINDS, Change
 
 
 @dataclass(frozen=True)
@@ -33,7 +27,7 @@ class Bump:
 
     @property
     def findings(self) -> list[Finding]:
-        own = (each.finding(_SEVERITIES[each.kind]) for each in self.changes if each.kind in _SEVERITIES)
+        own = (each.finding() for each in self.changes if each.kind in FINDING_KINDS)
         return [*self.remarks, *own]
 
     @property
@@ -50,7 +44,8 @@ def judge(
 ) -> Bump:
     # A figure that a failing test did not give is told of as that test.
     figures = (
-        replace(each, kind="not_compared") if each.kind == "incomparable" else each for each in comparison.findings
+        replace(each, kind=Kind.NOT_COMPARED) if each.kind is Kind.INCOMPARABLE else each
+        for each in comparison.findings
     )
     remarks = [*findings, *figures, *_untried(moves, refs, runs)]
     for old, new in runs:
@@ -62,11 +57,9 @@ def judge(
 def _holes(old: Result, new: Result) -> Iterator[Finding]:
     for side, result in (("old", old), ("new", new)):
         if left := sum(test.outcome is Outcome.NOT_RUN for test in result.tests):
-            yield Finding(
-                "incomparable", "warning", new.session, f"{plural(left, 'test')} never ran on the {side} pins"
-            )
+            yield Finding.of(Kind.INCOMPARABLE, new.session, f"{plural(left, 'test')} never ran on the {side} pins")
     if {test.outcome.fails for test in (*old.tests, *new.tests) if test.outcome.ran} == {True}:
-        yield Finding("incomparable", "warning", new.session, "every test fails on both sides, so nothing is learnt")
+        yield Finding.of(Kind.INCOMPARABLE, new.session, "every test fails on both sides, so nothing is learnt")
 
 
 def _untried(
@@ -79,4 +72,4 @@ def _untried(
     # What a lock has moved came along with something else.
     meant = set(refs or (each.name for each in moves if each.old and each.new and not each.locked))
     for name in untried if untried == moved else filter(meant.__contains__, untried):
-        yield Finding("incomparable", "warning", name, "changed in no session that ran here, so no test has tried it")
+        yield Finding.of(Kind.INCOMPARABLE, name, "changed in no session that ran here, so no test has tried it")

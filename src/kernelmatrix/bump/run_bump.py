@@ -15,8 +15,10 @@ from ..drift import Survey
 from ..envs import pin_files
 from ..envs.inventory import spellings
 from ..hardware import detect
-from ..model.findings import Finding, KernelmatrixError, Status
+from ..model.finding_kinds import Kind
+from ..model.findings import Finding, KernelmatrixError
 from ..model.results import Result
+from ..model.status import Status
 from ..model.targets import emulated_name
 from ..model.text import from_here, some
 from ..output.command_output import Output
@@ -108,7 +110,7 @@ def _texts_at(matrix: Matrix, base: str, findings: list[Finding]) -> edits.Texts
     def read(path: Path) -> str:
         if (text := then(path)) is None:
             findings.append(
-                Finding("incomparable", "warning", from_here(path), f"is not in {base}, so its old pins are unknown")
+                Finding.of(Kind.INCOMPARABLE, from_here(path), f"is not in {base}, so its old pins are unknown")
             )
         return read_text(path) if text is None else text
 
@@ -117,7 +119,7 @@ def _texts_at(matrix: Matrix, base: str, findings: list[Finding]) -> edits.Texts
         path = pin.line.path if pin.line else matrix.root / "pyproject.toml"
         if version and not re.search(rf"[=@]\s*{re.escape(version)}(?![\w.])", then(path) or ""):
             message = f"has moved {pin.name} to {pin.short}, and only constraints files are compared"
-            findings.append(Finding("incomparable", "warning", pin.where, message))
+            findings.append(Finding.of(Kind.INCOMPARABLE, pin.where, message))
     return pin_files.texts_of(matrix.platforms.values(), read)
 
 
@@ -137,22 +139,24 @@ def _requests(matrix: Matrix, order: BumpOptions, moved: Sequence[Move], finding
         why = f"it inherits {some(inherited)} from its container" if inherited else "this machine has no such device"
         if twin and detect.can_run(twin):
             sessions[twin.name] = twin
-            findings.append(Finding("not_tested", "note", platform.name, f"is only emulated, because {why}"))
+            findings.append(
+                Finding.of(Kind.NOT_TESTED, platform.name, f"is only emulated, because {why}", severity="note")
+            )
         elif order.platforms:
             raise KernelmatrixError(
-                "no_device", platform.name, f"cannot try the new pins: {why}, and it has no emulation"
+                Kind.NO_DEVICE, platform.name, f"cannot try the new pins: {why}, and it has no emulation"
             )
     tried = {*sessions, *(each.native.name for each in sessions.values())}
     for platform in affected:
         if platform.name not in tried:
-            findings.append(Finding("not_tested", "warning", platform.name, "its pins move too, and it did not run"))
+            findings.append(Finding.of(Kind.NOT_TESTED, platform.name, "its pins move too, and it did not run"))
     for name, platform in sessions.items():
         command = (os.environ.get("KERNELMATRIX_NOX", "nox"), "-s", name, "--")
         request = Request(platform=platform, command=command, suites=order.suites, tier=order.tier)
         if request.selected(matrix):
             yield request.with_pytest_args(order.pytest_args)
         else:
-            findings.append(Finding("not_tested", "warning", name, "has none of the chosen suites"))
+            findings.append(Finding.of(Kind.NOT_TESTED, name, "has none of the chosen suites"))
 
 
 def _new_faults(old: Matrix, new: Matrix, moved: Sequence[Move], programs: Programs) -> Iterator[Finding]:
@@ -176,6 +180,6 @@ def _drift(matrix: Matrix, moved: Sequence[Move], programs: Programs) -> Iterato
                 try:
                     yield from survey.broken_by(matrix.platforms[each.platform], each.new, each.old)
                 except KernelmatrixError as refusal:
-                    if refusal.finding.kind != "upstream_drift":
+                    if refusal.finding.kind is not Kind.UPSTREAM_DRIFT:
                         raise
                     yield refusal.finding

@@ -8,8 +8,10 @@ from dataclasses import replace
 from ..config import Matrix
 from ..envs import resolver
 from ..envs.venv import Venv
-from ..model.findings import Finding, KernelmatrixError, Status
+from ..model.finding_kinds import Kind
+from ..model.findings import Finding, KernelmatrixError
 from ..model.results import Result
+from ..model.status import Status
 from ..output.progress import Progress
 from ..runner import session
 from ..runner.request import Request
@@ -44,10 +46,10 @@ def measure(
 
 def _go_on(side: str, findings: Sequence[Finding]) -> None:
     for each in findings:
-        if each.kind == "interrupted":
+        if each.kind is Kind.INTERRUPTED:
             raise KernelmatrixError(each.kind, "bump", f"{each.message}; no pin was changed")
         if each.status in (Status.WRONG_USAGE, Status.WRONG_ENVIRONMENT):
-            unreachable = each.kind == "install_failed" and resolver.out_of_reach(each.message)
+            unreachable = each.kind is Kind.INSTALL_FAILED and resolver.out_of_reach(each.message)
             raise KernelmatrixError(
-                "unchecked" if unreachable else each.kind, each.subject, f"on the {side} pins: {each.message}"
+                Kind.UNCHECKED if unreachable else each.kind, each.subject, f"on the {side} pins: {each.message}"
             )

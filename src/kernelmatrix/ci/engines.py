@@ -12,6 +12,7 @@ import shlex
 import yaml
 
 from ..config import Matrix
+from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..results.ci_plan import CiPlan
 
@@ -23,7 +24,7 @@ def github(plan: CiPlan) -> str:
     """One line, for a job's output."""
     if len(plan.jobs) > _MOST_IN_A_GITHUB_MATRIX:
         raise KernelmatrixError(
-            "bad_usage", "matrix", f"has {len(plan.jobs):,} jobs, and GitHub takes {_MOST_IN_A_GITHUB_MATRIX}"
+            Kind.BAD_USAGE, "matrix", f"has {len(plan.jobs):,} jobs, and GitHub takes {_MOST_IN_A_GITHUB_MATRIX}"
         )
     return json.dumps({"include": list(map(dataclasses.asdict, plan.jobs))}) + "\n"
 

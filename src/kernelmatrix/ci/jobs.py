@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ..config import Matrix, Platform
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.results import Shard, job_name
 from ..results.ci_plan import Job
@@ -33,7 +34,9 @@ def plan(matrix: Matrix, fleet: CiOptions) -> tuple[list[Job], list[Finding]]:
     jobs, findings = list[Job](), list[Finding]()
     for platform in fleet.platforms or matrix.platforms.values():
         if why := _why_not(matrix, platform, fleet):
-            findings.append(Finding("not_planned", "warning" if fleet.platforms else "note", platform.name, why))
+            findings.append(
+                Finding.of(Kind.NOT_PLANNED, platform.name, why, severity="warning" if fleet.platforms else "note")
+            )
         else:
             jobs += _jobs(platform, fleet)
     return jobs, findings

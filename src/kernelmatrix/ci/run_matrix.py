@@ -10,8 +10,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..config import Matrix
-from ..model.findings import Finding, KernelmatrixError, Status
+from ..model.finding_kinds import Kind
+from ..model.findings import Finding, KernelmatrixError
 from ..model.results import now
+from ..model.status import Status
 from ..model.text import from_here, plural, unknown
 from ..output import terminal
 from ..output.command_output import Output
@@ -27,15 +29,15 @@ from .jobs import CiOptions
 def print_jobs(matrix: Matrix, fleet: CiOptions, nox: str, output: Output) -> None:
     tiers = {tier for suite in matrix.suites.values() for tier in suite.tiers}
     if fleet.tier and fleet.tier not in tiers:
-        raise KernelmatrixError("bad_usage", "--tier", unknown("tier", fleet.tier, tiers))
+        raise KernelmatrixError(Kind.BAD_USAGE, "--tier", unknown("tier", fleet.tier, tiers))
     if fleet.untrusted and fleet.engine == "slurm":
         raise KernelmatrixError(
-            "bad_usage", "matrix", "would send a fork's code to your cluster; --trust-forks allows that"
+            Kind.BAD_USAGE, "matrix", "would send a fork's code to your cluster; --trust-forks allows that"
         )
     planned, findings = jobs.plan(matrix, fleet)
     terminal.show_findings(Console(stderr=True), findings)
     if not planned:
-        raise KernelmatrixError("nothing_selected", "matrix", "has no job to run")
+        raise KernelmatrixError(Kind.NOTHING_SELECTED, "matrix", "has no job to run")
     plan = CiPlan(made=now(), source=checkout.source(matrix.root), tier=fleet.tier, jobs=tuple(planned))
     if fleet.engine == "gitlab":
         folder = git.text(matrix.root, "rev-parse", "--show-prefix")
@@ -67,6 +69,6 @@ def record_durations(matrix: Matrix, folders: Sequence[Path], output: Output) ->
         json_files.write_json(matrix.durations, durations.durations(matrix.durations).with_results(timed))
     else:
         where = ", ".join(map(os.path.relpath, folders or [matrix.results]))
-        findings.append(Finding("missing_result", "error", where, "has no result in which a test ran"))
+        findings.append(Finding.of(Kind.MISSING_RESULT, where, "has no result in which a test ran", severity="error"))
     said = f"{plural(len(timed), 'session')} recorded in {from_here(matrix.durations)}"
     return output.conclude("durations", said, findings, {"sessions": [each.session for each in timed]})

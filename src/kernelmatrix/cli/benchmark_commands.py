@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from . import options
 
@@ -56,13 +57,13 @@ def compare(
         if against is None:
             if len(arguments) != 2 or any((platform, suites, rounds, python, unpinned)):
                 raise KernelmatrixError(
-                    "bad_usage", "compare", "takes two folders, OLD and NEW; or else --against and its options"
+                    Kind.BAD_USAGE, "compare", "takes two folders, OLD and NEW; or else --against and its options"
                 )
             raise SystemExit(run_compare.compare_folders(project, Path(arguments[0]), Path(arguments[1]), output))
         matrix = load(Path.cwd())
         chosen = matrix.platform(platform) if platform else detect.best(matrix.platforms.values())
         if chosen is None:
-            raise KernelmatrixError("no_device", "compare", "none of the platforms can run on this machine")
+            raise KernelmatrixError(Kind.NO_DEVICE, "compare", "none of the platforms can run on this machine")
         request = Request(
             platform=chosen,
             command=("kernelmatrix", "run", chosen.name, *["--unpinned"] * unpinned),

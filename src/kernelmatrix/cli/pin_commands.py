@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from . import options
 
@@ -121,7 +122,7 @@ def bump(
         refs = run_pins.refs(matrix, wishes)
         if not all(refs.values()) or (not refs and base is None):
             raise KernelmatrixError(
-                "bad_usage", "bump", "takes NAME=REF, as in triton=3.9.0, or --base; pytest's go after --"
+                Kind.BAD_USAGE, "bump", "takes NAME=REF, as in triton=3.9.0, or --base; pytest's go after --"
             )
         order = run_bump.BumpOptions(
             refs=refs,

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from ..model.finding_kinds import AUDIT_WARNINGS, Kind
 from ..model.findings import KernelmatrixError
 from . import options
 
@@ -55,7 +56,7 @@ def summary(
     with output.exiting():
         sessions = run_session.names(expect)
         if expect and not sessions:  # most likely an unset variable in a CI file
-            raise KernelmatrixError("bad_usage", "--expect", "names no session")
+            raise KernelmatrixError(Kind.BAD_USAGE, "--expect", "names no session")
         # nox says what it expects when it has run platforms itself.
         expectation = click.get_current_context().obj or Expectation(sessions, whole=True, tier=tier)
         raise SystemExit(
@@ -98,7 +99,7 @@ def audit(
     """
     from ..audit import inspection, run_audit
     from ..config import find_root, load
-    from ..config.matrix import AUDIT_BASELINE, AUDIT_WARNINGS, Auditing
+    from ..config.matrix import AUDIT_BASELINE, Auditing
     from ..output.command_output import Output
     from ..output.progress import Progress
     from ..runner import run_session
@@ -108,7 +109,7 @@ def audit(
         matrix = load(Path.cwd(), for_audit=True) if not junit or find_root(Path.cwd()) else None
         settings = matrix.auditing if matrix else Auditing(Path(AUDIT_BASELINE))
         if baseline and not accept and not baseline.exists():
-            raise KernelmatrixError("bad_usage", str(baseline), "does not exist; --accept writes it")
+            raise KernelmatrixError(Kind.BAD_USAGE, str(baseline), "does not exist; --accept writes it")
         settings = replace(
             settings, baseline=baseline or settings.baseline, fail_on=AUDIT_WARNINGS if fail else settings.fail_on
         )

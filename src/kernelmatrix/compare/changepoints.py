@@ -11,7 +11,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from ..model.findings import Finding, Severity
+from ..model.finding_kinds import Kind
+from ..model.findings import Finding
 from ..model.results import Benchmark, Result
 from ..model.text import plural, some
 from . import noise, segmentation
@@ -154,9 +155,8 @@ def findings(steps: Sequence[Step]) -> Iterator[Finding]:
     for step in steps:
         figure, run = step.figure, step.first_after
         if figure.metric == "time" or (id(run), figure.label) not in timed:
-            severity: Severity = "warning" if step.worse else "note"
-            kind = "regression" if step.worse else "improvement"
-            yield Finding(kind, severity, f"{run.session}: {figure.label}", "\n".join(_told(step)))
+            kind = Kind.REGRESSION if step.worse else Kind.IMPROVEMENT
+            yield Finding.of(kind, f"{run.session}: {figure.label}", "\n".join(_told(step)))
 
 
 def _told(step: Step) -> Iterator[str]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..config.matrix import Comparing
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.results import Benchmark, Result, status_of
 from ..model.text import plural, some
@@ -164,7 +165,9 @@ def _regressions(changes: Sequence[Change], settings: Comparing) -> Iterator[Fin
             message = f"{figure.metric} went from {old} to {new}" + (f" ({each.change:+.0%})" if each.change else "")
             message += "" if each.repeatable else "; with one run a side and no history, this may be the machine"
             fails = gate in settings.fail_on and each.repeatable
-            yield Finding("regression", "error" if fails else "warning", f"{each.session}: {figure.label}", message)
+            yield Finding.of(
+                Kind.REGRESSION, f"{each.session}: {figure.label}", message, severity="error" if fails else "warning"
+            )
 
 
 def _new_spills(changes: Sequence[Change], settings: Comparing) -> Iterator[Finding]:
@@ -178,29 +181,31 @@ def _new_spills(changes: Sequence[Change], settings: Comparing) -> Iterator[Find
         if each.verdict == "new" and each.figure.value > (most := worst.get((each.session, each.figure.op), math.inf)):
             message = f"is new, and spills {each.figure.shown}; that kernel spilled at most {most:.0f} before"
             subject = f"{each.session}: {each.figure.label}"
-            yield Finding("regression", "error" if "spills" in settings.fail_on else "warning", subject, message)
+            yield Finding.of(
+                Kind.REGRESSION, subject, message, severity="error" if "spills" in settings.fail_on else "warning"
+            )
 
 
 def _holes(changes: Sequence[Change], old: Sequence[Result], new: Sequence[Result]) -> Iterator[Finding]:
     """What was not compared, and why."""
     broken = {"new": _cut_short(old), "missing": _cut_short(new)}
     compared = {each.session for each in changes if all(each.runs)}
-    groups: dict[tuple[str, str, str], dict[str, None]] = defaultdict(dict)
+    groups: dict[tuple[Kind, str, str], dict[str, None]] = defaultdict(dict)
     for each in changes:
         side = "old" if each.verdict == "new" else "new"
         if each.refusal:
-            kind, why = "incomparable", f"not compared, because {each.refusal}"
+            kind, why = Kind.INCOMPARABLE, f"not compared, because {each.refusal}"
         elif each.session in broken.get(each.verdict, ()):
-            kind, why = "incomparable", f"not compared, and the {side} run failed or did not finish"
+            kind, why = Kind.INCOMPARABLE, f"not compared, and the {side} run failed or did not finish"
         elif each.verdict == "missing" or (each.verdict == "new" and each.session not in compared):
-            kind, why = "missing_benchmark", f"not on the {side} side"
+            kind, why = Kind.MISSING_BENCHMARK, f"not on the {side} side"
         else:
             continue
         groups[kind, each.session, why][each.figure.label] = None
     for (kind, session, why), labels in groups.items():
-        yield Finding(kind, "warning", session, f"{plural(len(labels), 'benchmark')} {why}: {some(labels, 3)}")
+        yield Finding.of(kind, session, f"{plural(len(labels), 'benchmark')} {why}: {some(labels, 3)}")
     if changes and not compared:
-        yield Finding("incomparable", "warning", "compare", "no benchmark is on both sides")
+        yield Finding.of(Kind.INCOMPARABLE, "compare", "no benchmark is on both sides")
 
 
 def _cut_short(rounds: Sequence[Result]) -> set[str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from ..config import Matrix, find_root, load
 from ..config.benchmarks import GATES
 from ..config.matrix import HISTORY, Comparing
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.results import Result
 from ..results import artifacts
@@ -50,7 +51,7 @@ class Project:
         past, damaged = history_store.read(self.history, self.root)
         comparison = compare_runs.compare(old, new, self.comparing, past)
         # Less is known of the noise, which makes nothing incomplete.
-        lacks = [replace(each, kind="unreadable_history") for each in damaged]
+        lacks = [replace(each, kind=Kind.UNREADABLE_HISTORY) for each in damaged]
         if self.history_is_named and not past:
-            lacks.append(Finding("unreadable_history", "warning", str(self.history), "has no runs"))
+            lacks.append(Finding.of(Kind.UNREADABLE_HISTORY, str(self.history), "has no runs"))
         return replace(comparison, findings=(*lacks, *comparison.findings))

@@ -13,8 +13,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..config import Matrix, Suite, load
-from ..model.findings import KernelmatrixError, Status
+from ..model.finding_kinds import Kind
+from ..model.findings import KernelmatrixError
 from ..model.results import Result
+from ..model.status import Status
 from ..model.text import first_line
 from ..output.progress import Progress
 from ..results import store
@@ -49,7 +51,7 @@ def measure(
 
 def usable(result: Result) -> bool:
     """One benchmark that fails, perhaps only in the old revision, is no reason to lose the others."""
-    interrupted = any(finding.kind == "interrupted" for finding in result.findings)
+    interrupted = any(finding.kind is Kind.INTERRUPTED for finding in result.findings)
     return bool(result.benchmarks) and result.exit_status is not Status.WRONG_ENVIRONMENT and not interrupted
 
 
@@ -70,7 +72,7 @@ def _checked_out(root: Path, revision: str) -> Iterator[tuple[Path, Path]]:
 def _clone(source: Path, commit: str, folder: Path) -> None:
     cloned = git.output(source, "clone", "--quiet", "--shared", "--no-checkout", ".", str(folder))
     if cloned is None or git.output(folder, "checkout", "--quiet", "--detach", commit) is None:
-        raise KernelmatrixError("bad_usage", "--against", f"git cannot check out {commit[:10]} of {source}")
+        raise KernelmatrixError(Kind.BAD_USAGE, "--against", f"git cannot check out {commit[:10]} of {source}")
     for entry in git.entries(folder, "ls-tree", "-rz", "HEAD"):
         description, _, path = entry.partition("\t")
         if description.startswith("160000") and (source / path / ".git").exists():  # a submodule
@@ -104,7 +106,7 @@ def _importing_from(root: Path, live: Path, request: Request) -> Request:
             said = subprocess.run(command, cwd=empty, env=environ, capture_output=True, text=True, check=True).stdout
     except (OSError, subprocess.CalledProcessError) as error:
         raise KernelmatrixError(
-            "no_python", request.python, first_line(getattr(error, "stderr", None) or str(error))
+            Kind.NO_PYTHON, request.python, first_line(getattr(error, "stderr", None) or str(error))
         ) from None
     path, installed = json.loads(said.strip().rpartition("\n")[2])
     inside = [Path(each).relative_to(live) for each in path if Path(each).is_relative_to(live)]

@@ -8,7 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..config import Matrix
-from ..model.findings import Finding, Severity, Status
+from ..model.finding_kinds import Kind, Severity
+from ..model.findings import Finding
+from ..model.status import Status
 from ..output import terminal
 from ..output.command_output import Output
 from ..output.progress import Progress
@@ -35,14 +37,16 @@ def compare_revisions(
             findings += [each for each in worst.findings if each.status > Status.FAILED and not revisions.usable(worst)]
             if worst.exit_status is Status.FAILED:
                 severity: Severity = "error" if name == "new" else "warning"
-                findings.append(Finding("failed_run", severity, name, f"{worst.source} failed; see {folder}"))
+                findings.append(
+                    Finding.of(Kind.FAILED_RUN, name, f"{worst.source} failed; see {folder}", severity=severity)
+                )
     return _report(project.compare(old, new), findings, output)
 
 
 def _report(comparison: Comparison, more: Sequence[Finding], output: Output) -> Status:
     findings = [*more, *comparison.findings]
     if not comparison.changes:
-        findings.append(Finding("missing_result", "warning", "compare", "neither side has a benchmark"))
+        findings.append(Finding.of(Kind.MISSING_RESULT, "compare", "neither side has a benchmark"))
     comparison_report.show_comparison(output.console, comparison)
     return output.conclude(
         "compare", comparison_report.tally(comparison), findings, vars(comparison_file.compared(comparison))

@@ -7,8 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..model.findings import Finding, Status
+from ..model.finding_kinds import Kind
+from ..model.findings import Finding
 from ..model.results import Result
+from ..model.status import Status
 from ..output import terminal
 from ..output.console import Console
 from ..results import artifacts, attempts
@@ -34,6 +36,10 @@ def export(project: Project, folders: Sequence[Path], better: str) -> Status:
     if records := list(for_github_action(attempts.newest(results), better)):
         sys.stdout.buffer.write(json_files.encode(records))
     else:
-        findings.append(Finding("missing_result", "error", "export", f"no figure is one for which {better} is better"))
+        findings.append(
+            Finding.of(
+                Kind.MISSING_RESULT, "export", f"no figure is one for which {better} is better", severity="error"
+            )
+        )
     terminal.show_findings(Console(stderr=True), findings)
     return Status.worst(each.status for each in findings)

@@ -6,8 +6,10 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..model.findings import Finding, Status
+from ..model.finding_kinds import Kind
+from ..model.findings import Finding
 from ..model.results import LABELS
+from ..model.status import Status
 from ..model.text import plural
 from ..output.command_output import Output
 from ..results import artifacts
@@ -20,7 +22,9 @@ def add_to_history(project: Project, folders: Sequence[Path], output: Output) ->
     stored = [history_store.add(project.history, each) for each in results if each.finished and each.unambiguous]
     if not stored:
         where = ", ".join(map(os.path.relpath, folders or [project.results]))
-        findings.append(Finding("missing_result", "error", where, "has no finished run with benchmarks to add"))
+        findings.append(
+            Finding.of(Kind.MISSING_RESULT, where, "has no finished run with benchmarks to add", severity="error")
+        )
     added = [str(path) for path, new in stored if new]
     where, known = os.path.relpath(project.history), len(stored) - len(added)
     said = f"{plural(len(added), 'run')} added to {where}, {known} already there"
@@ -30,7 +34,7 @@ def add_to_history(project: Project, folders: Sequence[Path], output: Output) ->
 def show_history(project: Project, output: Output) -> Status:
     runs, findings = history_store.read(project.history, project.root)
     if not runs:
-        findings.append(Finding("missing_result", "warning", str(project.history), "has no runs; see `history add`"))
+        findings.append(Finding.of(Kind.MISSING_RESULT, str(project.history), "has no runs; see `history add`"))
     found = changepoints.find(runs, project.comparing.threshold)
     records = [
         {

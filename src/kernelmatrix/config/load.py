@@ -9,6 +9,7 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
 from ..model.needs import Vocabulary
 from ..model.text import nearest
@@ -32,7 +33,7 @@ def load(start: Path, *, for_audit: bool = False) -> Matrix:
         close = nearest("kernelmatrix", _tools(start))
         hint = f"; is [tool.{close}] a misspelling of it?" if close else ""
         message = f"no [tool.kernelmatrix] table in {start} or a folder above it{hint}"
-        raise KernelmatrixError("bad_config", "pyproject.toml", message)
+        raise KernelmatrixError(Kind.BAD_CONFIG, "pyproject.toml", message)
     keys = "results history durations targets platforms upstreams suites gaps tolerances ops floors compare audit"
     config = Table("tool.kernelmatrix", _tools(root)["kernelmatrix"], keys)
     targets = read_targets(config)

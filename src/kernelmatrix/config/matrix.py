@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from ..model.declared import Declaration, Exclusion, Gap, Tolerance
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
 from ..model.needs import Need, Vocabulary
 from ..model.ops import Op
@@ -22,16 +23,6 @@ if TYPE_CHECKING:
 Count = int | Literal["auto"]
 HISTORY = "benchmark-history"
 AUDIT_BASELINE = "audit-baseline.json"
-AUDIT_WARNINGS = (
-    "never_ran",
-    "only_emulated",
-    "basename_collision",
-    "dangling",
-    "capability_compare",
-    "early_return",
-    "wall_clock",
-    "skip_without_reason",
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,7 +141,7 @@ class Comparing:
 class Auditing:
     baseline: Path
     exclusions: tuple[Exclusion, ...] = ()
-    fail_on: tuple[str, ...] = ()
+    fail_on: tuple[Kind, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -199,16 +190,18 @@ class Matrix:
     def platform(self, name: str, *, emulated: bool = False) -> Platform:
         by_folded = {known.lower(): platform for known, platform in self.platforms.items()}
         if name.lower() not in by_folded:
-            raise KernelmatrixError("bad_usage", name, unknown("platform", name, self.platforms))
+            raise KernelmatrixError(Kind.BAD_USAGE, name, unknown("platform", name, self.platforms))
         found = by_folded[name.lower()]
         if not emulated or found.emulates:
             return found
         if found.targets[0].kind == "cpu":
-            raise KernelmatrixError("bad_usage", "--emulate", f"{found.name} is a CPU, so there is nothing to emulate")
+            raise KernelmatrixError(
+                Kind.BAD_USAGE, "--emulate", f"{found.name} is a CPU, so there is nothing to emulate"
+            )
         twin = self.platforms.get(emulated_name(found.name))
         if twin is None or twin.emulates is None:
             advice = f'set `emulate` in [tool.kernelmatrix.platforms.{found.name}] to a cpu platform, such as "cpu"'
-            raise KernelmatrixError("bad_usage", "--emulate", f"{found.name} has no emulated session; {advice}")
+            raise KernelmatrixError(Kind.BAD_USAGE, "--emulate", f"{found.name} has no emulated session; {advice}")
         return twin
 
     def floors_on(self, platform: str, target: Target) -> list[Floor]:

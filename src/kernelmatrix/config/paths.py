@@ -8,6 +8,7 @@ import posixpath
 import re
 from pathlib import Path
 
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.ids import Selector
 from ..model.text import nearest
@@ -37,7 +38,7 @@ def expand(table: Table, key: str, root: Path, dangling: list[Finding] | None = 
             hint = suggestion(root, pattern)
             if dangling is None:
                 table.fail(key, f"{written!r} matches nothing{hint}")
-            dangling.append(Finding("dangling", "error", pattern, f"matches no file, in {table.where}.{key}{hint}"))
+            dangling.append(Finding.of(Kind.DANGLING, pattern, f"matches no file, in {table.where}.{key}{hint}"))
         found += matched
     everything = Selector(found)
     return tuple(

@@ -8,12 +8,13 @@ from pathlib import Path
 from types import MappingProxyType
 
 from ..model.declared import GAP_OUTCOMES, Exclusion, Gap, Tolerance, dtype_name
+from ..model.finding_kinds import AUDIT_WARNINGS
 from ..model.findings import Finding
 from ..model.needs import DeviceRequest, Need, Vocabulary
 from ..model.results import Outcome
 from ..model.targets import Effort, emulated_name
 from .benchmarks import read_metrics
-from .matrix import AUDIT_BASELINE, AUDIT_WARNINGS, Auditing, Suite, Variant
+from .matrix import AUDIT_BASELINE, Auditing, Suite, Variant
 from .paths import expand, normalise
 from .table import Table
 
@@ -106,7 +107,7 @@ def read_auditing(config: Table, root: Path) -> Auditing:
         exclusions=tuple(
             Exclusion(tests=_ids(each, "paths"), platforms=(), reason=each.text("reason")) for each in listed
         ),
-        fail_on=table.choices("fail-on", "kind", AUDIT_WARNINGS),
+        fail_on=table.kinds("fail-on", AUDIT_WARNINGS),
     )
 
 

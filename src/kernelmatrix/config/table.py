@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, NoReturn, TypeVar
 
+from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.results import Scalar
 from ..model.targets import spelling_key
@@ -42,7 +43,7 @@ class Table:
         return key in self._data
 
     def fail(self, key: str, message: str) -> NoReturn:
-        raise KernelmatrixError("bad_config", f"{self.where}.{key}" if key else self.where, message)
+        raise KernelmatrixError(Kind.BAD_CONFIG, f"{self.where}.{key}" if key else self.where, message)
 
     def require(self, *keys: str) -> None:
         for key in keys:
@@ -105,6 +106,10 @@ class Table:
     def choices(self, key: str, what: str, choices: Collection[str], default: Iterable[str] = ()) -> tuple[str, ...]:
         chosen = (self.spelt(key, what, word, choices) for word in self.texts(key, default))
         return tuple(dict.fromkeys(chosen))
+
+    def kinds(self, key: str, allowed: Iterable[Kind]) -> tuple[Kind, ...]:
+        """Read a list of finding kinds."""
+        return tuple(map(Kind, self.choices(key, "kind", [str(kind) for kind in allowed])))
 
     def spelt(self, key: str, what: str, word: str, choices: Collection[str]) -> str:
         if word in choices:

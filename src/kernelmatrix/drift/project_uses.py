@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..model import syntax
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from .finder import Finder
 from .uses import Meanings, Use
@@ -36,7 +37,7 @@ def uses_of(module: str, root: Path, files: Sequence[str]) -> tuple[dict[str, li
             finder.read(syntax.parse(root / file))
         except (syntax.Unreadable, RecursionError) as error:
             why = error if isinstance(error, syntax.Unreadable) else "is nested too deeply"
-            unreadable[file] = Finding("unresolved", "warning", file, f"may use {module}, and {why}")
+            unreadable[file] = Finding.of(Kind.UNRESOLVED, file, f"may use {module}, and {why}", severity="warning")
             return
         uses[file] = finder.uses
         if names := {name: meanings for name, meanings in finder.names.items() if any(meanings) and "." not in name}:

@@ -7,7 +7,9 @@ from pathlib import Path
 
 from ..config import Matrix, Platform
 from ..envs.pin_files import Pin
-from ..model.findings import Finding, KernelmatrixError, Status
+from ..model.finding_kinds import Kind
+from ..model.findings import Finding, KernelmatrixError
+from ..model.status import Status
 from ..model.text import plural
 from ..output.command_output import Output
 from ..pins import moves
@@ -25,13 +27,13 @@ def drift(
     findings, records = [], []
     if not asked:
         advice = "declare one in [tool.kernelmatrix.upstreams], or name a pinned package"
-        findings.append(Finding("unchecked", "error", "drift", f"there is no upstream to check; {advice}"))
+        findings.append(Finding.of(Kind.UNCHECKED, "drift", f"there is no upstream to check; {advice}"))
     files = checkout.python_files(matrix.root)
     for module, name in asked:
         ref = wanted.get(name, "")
         folder = Path(ref).expanduser() if ref.startswith((".", "/", "~")) else None
         if folder and not folder.is_dir():
-            raise KernelmatrixError("unknown_ref", ref, "is not a folder")
+            raise KernelmatrixError(Kind.UNKNOWN_REF, ref, "is not a folder")
         held: dict[str, tuple[Platform, Pin | None]] = {
             str(pin): (each, pin) for each in platforms for pin in moves.holding(each, name)[:1]
         }
@@ -44,7 +46,7 @@ def drift(
                 version = folder or (pin and (moves.moved(pin, ref, programs) if ref else pin))
                 if version is None:
                     raise KernelmatrixError(
-                        "unchecked", module, f"no platform pins {name}, so there is no source to read"
+                        Kind.UNCHECKED, module, f"no platform pins {name}, so there is no source to read"
                     )
                 if ref and isinstance(version, Pin) and not version.git:
                     moves.release(matrix, platform, version, programs)

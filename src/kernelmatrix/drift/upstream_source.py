@@ -10,6 +10,7 @@ from ..envs.pin_files import Pin
 from ..envs.repository import Repository
 from ..envs.resolver import Resolver, Unsolvable
 from ..envs.upstreams import import_root
+from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..system.programs import Programs, cache
 from .api import Api
@@ -25,7 +26,7 @@ def at(pin: Pin, module: str, matrix: Matrix, platform: Platform, programs: Prog
         return in_folder(project, module, f"{pin.name} {pin.short}")
     if not pin.exact and not pin.requirement.url:
         raise KernelmatrixError(
-            "unchecked", pin.where, f"{pin.name}{pin} is no one version, so there is no source to read"
+            Kind.UNCHECKED, pin.where, f"{pin.name}{pin} is no one version, so there is no source to read"
         )
     version = (pin.exact or "").partition("+")[0]  # a vendor's build has the same Python
     wanted = f"{pin.name}=={version}" if version else f"{pin.name} @ {pin.requirement.url}"
@@ -38,7 +39,9 @@ def at(pin: Pin, module: str, matrix: Matrix, platform: Platform, programs: Prog
             try:
                 resolver.unpack(wanted, home / "part")
             except Unsolvable as error:
-                raise KernelmatrixError("unchecked", pin.where, f"no wheel of {pin.name} can be had: {error}") from None
+                raise KernelmatrixError(
+                    Kind.UNCHECKED, pin.where, f"no wheel of {pin.name} can be had: {error}"
+                ) from None
             (home / "part").rename(home / "whole")
     return Api(home / "whole", module)
 
@@ -46,5 +49,5 @@ def at(pin: Pin, module: str, matrix: Matrix, platform: Platform, programs: Prog
 def in_folder(project: Path, module: str, what: str) -> Api:
     root = import_root(project, module)
     if root is None:
-        raise KernelmatrixError("upstream_drift", what, f"has no package {module}")
+        raise KernelmatrixError(Kind.UPSTREAM_DRIFT, what, f"has no package {module}")
     return Api(root, module, project)

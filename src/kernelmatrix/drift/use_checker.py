@@ -10,7 +10,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from ..model.findings import Finding, Severity
+from ..model.finding_kinds import Kind, Severity
+from ..model.findings import Finding
 from ..model.text import nearest
 from . import signatures as calls
 from .api import Api, Function, Missing, Module, Thing, Unresolved
@@ -44,16 +45,16 @@ class Checker:
                     )
         return list(dict.fromkeys(found))
 
-    def _weight(self, use: Use, fault: _Fault) -> tuple[str, Severity, str]:
+    def _weight(self, use: Use, fault: _Fault) -> tuple[Kind, Severity, str]:
         if fault.kind == "unresolved":
-            return "unresolved", "warning" if fault.new else "note", ""
+            return Kind.UNRESOLVED, "warning" if fault.new else "note", ""
         if (fault.kind == "missing" or use.branch.probing) and any(map(self._has_a_way, _choices(use.branch))):
-            return "fallback", "note", " (the code has a fallback, which holds)"
+            return Kind.FALLBACK, "note", " (the code has a fallback, which holds)"
         if None in use.meanings:
-            return "unresolved", "note", " (if the name stands for that here)"
+            return Kind.UNRESOLVED, "note", " (if the name stands for that here)"
         if (use.probe or use.branch.probing) and not fault.new:
-            return "upstream_drift", "warning", " (the code asks first)"
-        return "upstream_drift", "error", ""
+            return Kind.UPSTREAM_DRIFT, "warning", " (the code asks first)"
+        return Kind.UPSTREAM_DRIFT, "error", ""
 
     def _has_a_way(self, ways: Sequence[Branch]) -> bool:
         return any(self._works(way) and self._stands_in(way, ways[0]) for way in ways)

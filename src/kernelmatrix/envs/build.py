@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..config import Matrix, Platform
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
 from ..model.results import FORMAT
 from ..model.text import from_here
@@ -90,9 +91,7 @@ def _doubts(platform: Platform) -> list[Finding]:
     """Return a warning for each command that was not run again, though it may read anything."""
     advice = "give the step `inputs`, or build afresh with `nox -N`"
     return [
-        Finding(
-            "unchecked_reuse", "warning", f"install[{index}]", f"was not run again, and may be out of date; {advice}"
-        )
+        Finding.of(Kind.UNCHECKED_REUSE, f"install[{index}]", f"was not run again, and may be out of date; {advice}")
         for index, step in enumerate(platform.install)
         if step.command and step.inputs is None
     ]
@@ -107,7 +106,7 @@ def _doubts_as_it_is(venv: Venv, matrix: Matrix, platform: Platform, stamp: dict
     if not changed:
         return _doubts(platform)
     message = f"is used as it is, though {_PARTS[changed[0]]} changed after it was built"
-    return [Finding("unchecked_reuse", "warning", from_here(venv.path), message)]
+    return [Finding.of(Kind.UNCHECKED_REUSE, from_here(venv.path), message)]
 
 
 def _changed(venv: Venv, wanted: Recipe, stamp: dict[str, Any]) -> list[str]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from packaging.requirements import Requirement
 
 from ..config import Matrix, Platform
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from . import pin_files
 from .inventory import Inventory, spellings
@@ -71,12 +72,12 @@ def differences(platform: Platform, inventory: Inventory) -> Iterator[Finding]:
             if (found := inventory.providers(name)) and not _holds(pin, inventory):
                 message = f"{found[0].version} stands in for the {pin.exact} that {pin.where} pins"
                 if name == compiler:
-                    yield Finding("substitution", "warning", name, f"{message}, so what fits may differ")
+                    yield Finding.of(Kind.SUBSTITUTION, name, f"{message}, so what fits may differ")
                 else:
-                    yield Finding("substitution", "note", name, message)
+                    yield Finding.of(Kind.SUBSTITUTION, name, message, severity="note")
     if target.kind == "tpu" and not inventory.providers(compiler):
         message = f"is not installed, so kernels are lowered and not compiled for {target.name}: VMEM is not checked"
-        yield Finding("not_compiled", "warning", compiler, message)
+        yield Finding.of(Kind.NOT_COMPILED, compiler, message)
 
 
 def device_only(matrix: Matrix, platform: Platform, inventory: Inventory) -> tuple[str, ...]:

@@ -15,6 +15,7 @@ from pathlib import Path
 import uv
 
 from ..config import Step
+from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.text import clip, first_line, from_here, printable, without_secrets
 from ..system import git
@@ -37,7 +38,7 @@ _READ_BYTES = 1 << 20
 
 class _Failed(KernelmatrixError):
     def __init__(self, platform: str, message: str, said: str) -> None:
-        super().__init__("install_failed", platform, f"{message}\n{clip(said, _QUOTED_CHARACTERS)}")
+        super().__init__(Kind.INSTALL_FAILED, platform, f"{message}\n{clip(said, _QUOTED_CHARACTERS)}")
         self.said = said
 
 
@@ -104,7 +105,7 @@ class Installer:
         for pattern in step.inputs or ():
             if not local_paths.matching(pattern, self._recipe.matrix.root):
                 where = f"platforms.{self._recipe.platform.name}.install[{index}].inputs"
-                raise KernelmatrixError("install_failed", where, f"{pattern} matches nothing")
+                raise KernelmatrixError(Kind.INSTALL_FAILED, where, f"{pattern} matches nothing")
         self._say(f"running {_shown(step)}")
         constraints = " ".join(self._constraints())
         pinned = {"PIP_CONSTRAINT": constraints, "UV_CONSTRAINT": constraints} if constraints else {}

@@ -16,6 +16,7 @@ import uv
 from packaging.specifiers import SpecifierSet
 
 from ..config import Platform
+from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.text import some
 from . import inventory
@@ -75,7 +76,7 @@ def choose(platform: Platform, root: Path) -> Inventory:
     wanted = " or ".join(platform.python) or OLDEST
     having = f" that has {' and '.join(platform.inherit)} to inherit" if platform.inherit else ""
     raise KernelmatrixError(
-        "no_python", platform.name, f"found no Python {wanted}{having}" + (f": {some(problems)}" if problems else "")
+        Kind.NO_PYTHON, platform.name, f"found no Python {wanted}{having}" + (f": {some(problems)}" if problems else "")
     )
 
 

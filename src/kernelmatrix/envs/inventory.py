@@ -14,6 +14,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from .. import worker
+from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.targets import BACKEND_MODULES
 
@@ -84,9 +85,9 @@ def take(
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         problem = error.strerror if isinstance(error, OSError) else f"no answer in {_SECONDS} s"
-        raise KernelmatrixError("no_python", python, f"cannot be run: {problem}") from None
+        raise KernelmatrixError(Kind.NO_PYTHON, python, f"cannot be run: {problem}") from None
     try:
         return msgspec.json.decode(done.stdout.strip().rpartition(b"\n")[2], type=Inventory)
     except msgspec.DecodeError:
         said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2] or f"exit status {done.returncode}"
-        raise KernelmatrixError("no_python", python, f"is not a working Python 3.10 or newer: {said}") from None
+        raise KernelmatrixError(Kind.NO_PYTHON, python, f"is not a working Python 3.10 or newer: {said}") from None

@@ -16,6 +16,7 @@ from packaging.utils import InvalidSdistFilename, InvalidWheelFilename, parse_sd
 
 from ..config import Matrix
 from ..config.platforms import requirement
+from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.text import some
 
@@ -77,16 +78,16 @@ def expand(package: str, root: Path, python: str, where: str) -> list[str]:
         by_name[name_and_version(path)[0]].append(path)
     if not by_name:
         raise KernelmatrixError(
-            "install_failed", where, f"{local.path} matches nothing; build it first, or correct the path"
+            Kind.INSTALL_FAILED, where, f"{local.path} matches nothing; build it first, or correct the path"
         )
     entries = []
     for name, paths in by_name.items():
         if len(versions := sorted({name_and_version(path)[1] for path in paths})) > 1:
             message = f"{local.path} matches several versions of {name} ({some(versions)}); remove the old ones"
-            raise KernelmatrixError("install_failed", where, message)
+            raise KernelmatrixError(Kind.INSTALL_FAILED, where, message)
         if len(fitting := _best_for(paths, python)) > 1:
             message = f"{local.path} matches several files of {name}: {some(path.name for path in fitting)}"
-            raise KernelmatrixError("install_failed", where, f"{message}; make it narrower")
+            raise KernelmatrixError(Kind.INSTALL_FAILED, where, f"{message}; make it narrower")
         spelt = fitting[0].as_uri() if "@" in local.before else os.path.join(".", os.path.relpath(fitting[0], root))
         entries.append(f"{local.before}{spelt}{local.after}")
     return entries

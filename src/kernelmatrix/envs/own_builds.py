@@ -12,6 +12,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.text import from_here, without_secrets
 from . import local_paths
@@ -119,4 +120,4 @@ class OwnBuilds:
                 advice = "set `install-project = false` to test that build"
             else:
                 advice = "install it last, or give the later step `no-deps = true`"
-            raise KernelmatrixError("wrong_build", self._platform, f"{message}; {advice}")
+            raise KernelmatrixError(Kind.WRONG_BUILD, self._platform, f"{message}; {advice}")

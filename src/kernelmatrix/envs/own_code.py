@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..config import Matrix, Platform
-from ..model.findings import Finding, Severity
+from ..model.finding_kinds import Kind, Severity
+from ..model.findings import Finding
 from ..model.text import from_here, some
 from . import local_paths, pin_files
 from .inventory import Inventory, Package
@@ -66,10 +67,10 @@ def check(module: OwnModule, imported: Path, root: Path, severity: Severity) -> 
         if module.build and not module.build.editable:
             built = local_paths.path_of_url(module.build.url)
             message = f"the tests imported {from_here(imported)}, which hides what was installed from {built}"
-            yield Finding("hidden_build", "warning", module.name, message)
+            yield Finding.of(Kind.HIDDEN_BUILD, module.name, message)
     elif module.source and module.source.resolve() != imported and (files := _differences(module.source, imported)):
         message = f"the tests imported {imported}, which is not this checkout's code: it differs in {some(files, 3)}"
-        yield Finding("wrong_build", severity, module.name, message)
+        yield Finding.of(Kind.WRONG_BUILD, module.name, message, severity=severity)
 
 
 def _differences(source: Path, imported: Path) -> list[str]:

@@ -14,6 +14,7 @@ from packaging.utils import canonicalize_name
 
 from ..config import Platform
 from ..config.platforms import requirement
+from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.text import clip, first_line, from_here, without_secrets
 from ..system.text_files import read_text, refuse_long_numbers
@@ -125,7 +126,7 @@ def read_lines(paths: Iterable[Path], read: Callable[[Path], str] = read_text) -
             if os.path.isfile(line.path.parent / name):
                 raise
         rule = f"includes must be local files, at most {_MOST_NESTING} deep"
-        raise KernelmatrixError("bad_config", line.where, f"cannot include {without_secrets(name)!r}: {rule}")
+        raise KernelmatrixError(Kind.BAD_CONFIG, line.where, f"cannot include {without_secrets(name)!r}: {rule}")
 
     return [line for path in paths for line in lines(path, read(path), 0)]
 
@@ -166,7 +167,7 @@ def pin_of(text: str, where: str, line: Line | None = None) -> Pin:
     except (ValueError, KeyError, RecursionError) as error:
         shown = clip(without_secrets(text), 200)
         raise KernelmatrixError(
-            "bad_config", where, f"{shown!r} is not a constraint: {first_line(str(error))}"
+            Kind.BAD_CONFIG, where, f"{shown!r} is not a constraint: {first_line(str(error))}"
         ) from None
     return Pin(canonicalize_name(parsed.name), parsed, where, line)
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.text import first_line
 from ..system.text_files import read_text
@@ -33,7 +34,7 @@ def read(environ: Mapping[str, str], prefix: str) -> dict[str, str]:
             parser.read_string(read_text(path))
         except configparser.Error as error:
             raise KernelmatrixError(
-                "bad_config", str(path), f"pip's configuration is broken: {first_line(str(error))}"
+                Kind.BAD_CONFIG, str(path), f"pip's configuration is broken: {first_line(str(error))}"
             ) from None
         for name, values in sections.items():
             values.update({_key(key): value for key, value in parser[name].items()} if name in parser else {})

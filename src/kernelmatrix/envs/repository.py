@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
+from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.text import clip, first_line, nearest, without_secrets
 from ..system import git
@@ -42,7 +43,7 @@ class Repository:
                 return self._fetch(ref)
         close = nearest(ref, (name.split("/", 2)[-1] for name in self._advertised if not name.endswith("}")))
         hint = f"; did you mean {close!r}?" if close else ""
-        raise KernelmatrixError("unknown_ref", self.shown, f"has no tag, branch or commit {ref!r}{hint}")
+        raise KernelmatrixError(Kind.UNKNOWN_REF, self.shown, f"has no tag, branch or commit {ref!r}{hint}")
 
     def source(self, commit: str) -> Path:
         """A checkout for reading. Its submodules are mostly C++, and large, so they wait for `fill`."""
@@ -93,7 +94,7 @@ class Repository:
             # As in git, a repository from elsewhere cannot name one on this machine.
             if _is_local(url) and not _is_local(self._url):
                 raise KernelmatrixError(
-                    "unchecked", self.shown, f"has a submodule at {url!r}, which is no remote address"
+                    Kind.UNCHECKED, self.shown, f"has a submodule at {url!r}, which is no remote address"
                 )
             return url
         while url.startswith(("./", "../")):
@@ -104,7 +105,7 @@ class Repository:
     @cached_property
     def _advertised(self) -> dict[str, str]:
         if self._programs.offline and not _is_local(self._url):
-            raise KernelmatrixError("unchecked", self.shown, "was not asked, because of --offline")
+            raise KernelmatrixError(Kind.UNCHECKED, self.shown, "was not asked, because of --offline")
         listing = self._need(self._git("ls-remote", "--end-of-options", self._url, seconds=_ANSWER_SECONDS))
         return {name: commit for commit, _, name in (line.partition("\t") for line in listing.splitlines())}
 
@@ -123,7 +124,7 @@ class Repository:
         if not found.ok and is_commit(wanted) and self._git(*fetch, wanted).ok:  # on no branch, as a pull request is
             found = self._git(*find)
         if not found.ok:
-            raise KernelmatrixError("unknown_ref", self.shown, f"has no tag, branch or commit {wanted!r}")
+            raise KernelmatrixError(Kind.UNKNOWN_REF, self.shown, f"has no tag, branch or commit {wanted!r}")
         commit = found.out.strip()
         self._need(self._git("update-ref", f"refs/pins/{commit}", commit))
         return commit
@@ -153,7 +154,7 @@ class Repository:
         if not done.ok:
             fatal = re.search(r"^(?:fatal|error): (.*)", done.complaint, re.MULTILINE)
             why = clip(fatal[1], 400) if fatal else first_line(done.complaint)
-            raise KernelmatrixError("unchecked", self.shown, f"is out of reach: {why}")
+            raise KernelmatrixError(Kind.UNCHECKED, self.shown, f"is out of reach: {why}")
         return done.out
 
 

@@ -13,6 +13,7 @@ import uv
 from packaging.utils import canonicalize_name
 
 from ..config import Matrix, Platform
+from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.text import clip
 from ..system import git
@@ -130,11 +131,11 @@ class Resolver:
                 break
         if self._programs.offline:  # what uv has cached may be only a part
             raise KernelmatrixError(
-                "unchecked", self._platform.name, "its package sources were not asked, because of --offline"
+                Kind.UNCHECKED, self._platform.name, "its package sources were not asked, because of --offline"
             )
         if out_of_reach(done.complaint):
             raise KernelmatrixError(
-                "unchecked", self._platform.name, f"its package sources are out of reach: {reasons[-1]}"
+                Kind.UNCHECKED, self._platform.name, f"its package sources are out of reach: {reasons[-1]}"
             )
         raise Unsolvable(reasons[0])
 

@@ -16,6 +16,7 @@ from pathlib import Path
 import uv
 
 from ..config import Step
+from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..system.programs import Programs, cache
 from . import own_builds, pin_files, upstreams
@@ -61,7 +62,9 @@ class UpstreamBuilds:
         try:
             yield Repository(pin.git.url, self._programs)
         except KernelmatrixError as refusal:
-            raise KernelmatrixError("install_failed", self._recipe.platform.name, f"{pin.where}: {refusal}") from None
+            raise KernelmatrixError(
+                Kind.INSTALL_FAILED, self._recipe.platform.name, f"{pin.where}: {refusal}"
+            ) from None
 
     def _check_out(self, pin: Pin, folder: Path) -> Path:
         assert pin.git
@@ -84,7 +87,7 @@ class UpstreamBuilds:
         self._programs.say(f"checking out {pin.name} at {pin.short}")
         root = upstreams.import_root(self._check_out(pin, self._venv.path / "upstreams" / module), module)
         if root is None:
-            raise KernelmatrixError("install_failed", self._recipe.platform.name, f"{pin} has no package {module}")
+            raise KernelmatrixError(Kind.INSTALL_FAILED, self._recipe.platform.name, f"{pin} has no package {module}")
         upstreams.put_on_path(self._venv.site, root, pin)
 
     def build_for(self, index: int) -> None:

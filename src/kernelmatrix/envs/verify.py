@@ -12,6 +12,7 @@ from packaging.specifiers import SpecifierSet
 
 from ..config import Matrix, Platform
 from ..config.platforms import FRAMEWORKS
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.text import without_secrets
 from . import emulation_extras, interpreter, pin_files
@@ -82,7 +83,7 @@ def verify(matrix: Matrix, platform: Platform, inventory: Inventory, *, layered:
 
 
 def _mismatch(name: str, message: str) -> Finding:
-    return Finding("pin_mismatch", "error", name, message)
+    return Finding.of(Kind.PIN_MISMATCH, name, message)
 
 
 def _python(platform: Platform, inventory: Inventory) -> Iterator[Finding]:
@@ -133,7 +134,7 @@ def _file_name(url: str) -> str:
 
 def _builds(platform: Platform, inventory: Inventory, *, layered: bool) -> Iterator[Finding]:
     def wrong(subject: str, message: str) -> Finding:
-        return Finding("wrong_build", "error", subject, message)
+        return Finding.of(Kind.WRONG_BUILD, subject, message)
 
     target = platform.targets[0].runs_on
     # Any build computes on the CPU. A pin on `+cpu` is how to insist on that one.
@@ -169,4 +170,4 @@ def _test_tools(inventory: Inventory) -> Iterator[Finding]:
         if package is None or not package.satisfies(SpecifierSet(versions)):
             found = f"{package.version} is installed" if package else "is not installed"
             message = f"{found} for {inventory.python}; kernelmatrix needs {name}{versions}"
-            yield Finding("broken_environment", "error", name, message)
+            yield Finding.of(Kind.BROKEN_ENVIRONMENT, name, message)

@@ -15,6 +15,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..config import Platform
+from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.results import Device
 from ..model.targets import BUILT_IN, Target, spelling_key
@@ -42,14 +43,14 @@ def match(platform: Platform) -> Hardware:
     if hardware := _available(platform):
         return hardware
     if platform.emulates:
-        raise KernelmatrixError("no_device", platform.name, "needs Triton's compiler, which runs only on Linux")
+        raise KernelmatrixError(Kind.NO_DEVICE, platform.name, "needs Triton's compiler, which runs only on Linux")
     vendor = platform.targets[0].vendor
     seen = _visible(platform.targets[0], _environ(platform))
     found = describe(seen.devices) or f"no {_VENDORS.get(vendor, vendor + ' device')}"
     # nvidia-smi can take seconds, so it is not asked about another vendor's platform for long.
     others = [device for other in _VENDORS if other != vendor for device in _scan(other, 0.5).devices]
     raise KernelmatrixError(
-        "no_device",
+        Kind.NO_DEVICE,
         platform.name,
         f"needs {' or '.join(target.name for target in platform.targets)}, but found {found}"
         + (f" ({seen.note})" if seen.note else "")

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from ..config.matrix import Count
+from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.needs import DeviceRequest
 from ..model.plan import Lease
@@ -99,7 +100,7 @@ def _try_lock(device: Device) -> int | None:
         descriptor = _open_shared(folder / re.sub(r"[^\w.-]", "_", device.serial))
     except OSError as error:
         advice = "set KERNELMATRIX_LEASE_DIR to a folder that every run on this machine can write"
-        raise KernelmatrixError("cannot_write", str(folder), f"{error.strerror}; {advice}") from None
+        raise KernelmatrixError(Kind.CANNOT_WRITE, str(folder), f"{error.strerror}; {advice}") from None
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
 from ..model.text import without_secrets
 from ..system.text_files import append_text, parse_toml, read_text
@@ -37,11 +38,11 @@ def of_draft(root: Path, draft: Draft) -> Iterator[Addition]:
         parse_toml(f"{before}\n{draft.toml}", "pyproject.toml")
     except KernelmatrixError:
         raise KernelmatrixError(
-            "bad_config", "pyproject.toml", "writes `tool` as an inline table, to which nothing can be added"
+            Kind.BAD_CONFIG, "pyproject.toml", "writes `tool` as an inline table, to which nothing can be added"
         ) from None
     for name, lines in draft.constraints.items():
         if os.path.lexists(root / (path := f"constraints/{name}.txt")):
-            draft.findings.append(Finding("to_do", "note", path, "was there, and is used as it is"))
+            draft.findings.append(Finding.of(Kind.TO_DO, path, "was there, and is used as it is", severity="note"))
         else:
             yield Addition(
                 path, "".join(f"{line}\n" for line in lines or ["# This platform's pins, as in torch==2.10.0"])
@@ -58,13 +59,13 @@ def of_noxfile(root: Path, findings: list[Finding]) -> Iterator[Addition]:
         yield Addition("noxfile.py", _after(before, "\n" + _REGISTER.format("  # noqa: E402")))
         for name in re.findall(r"(?m)^def (summary|audit|pins|bump|cpu|cuda|tpu)\(", before):
             findings.append(
-                Finding("to_do", "warning", "noxfile.py", f"has a session {name}, as kernelmatrix does; rename one")
+                Finding.of(Kind.TO_DO, "noxfile.py", f"has a session {name}, as kernelmatrix does; rename one")
             )
         if requirement or "/// script" in before:
             message = (
                 f"now needs kernelmatrix; install it beside nox, or name {requirement or 'it'} in its script metadata"
             )
-            findings.append(Finding("to_do", "warning", "noxfile.py", message))
+            findings.append(Finding.of(Kind.TO_DO, "noxfile.py", message))
 
 
 def _text(path: Path) -> str:

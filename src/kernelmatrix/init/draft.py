@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ..envs.inventory import Inventory, Package
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.results import Device
 from ..model.targets import BUILT_IN
@@ -69,7 +70,7 @@ def write(found: Repository, installed: Inventory, devices: Sequence[Device]) ->
         # Then it is not where the tests run, and its setuptools or numpy may not suit them.
         installed = replace(installed, packages=tuple(each for each in installed.packages if each.commit))
         message = f"has no {used[0]}, so the pins are kernelmatrix's own choice; --python names another interpreter"
-        draft.findings.append(Finding("to_do", "note", installed.python, message))
+        draft.findings.append(Finding.of(Kind.TO_DO, installed.python, message, severity="note"))
     packages = _packages(found, installed, draft.findings)
     upstreams = {
         module: each for module in sorted(tops - _SEEN_TO) if (each := _provider(installed, module)) and each.commit
@@ -85,14 +86,16 @@ def write(found: Repository, installed: Inventory, devices: Sequence[Device]) ->
     for name, keys in _suites(found):
         draft.table(f"suites.{name}", **keys)
     if found.scripts:
-        draft.findings.append(Finding("to_do", "note", "suites.scripts", f"runs as programs: {some(found.scripts)}"))
+        draft.findings.append(
+            Finding.of(Kind.TO_DO, "suites.scripts", f"runs as programs: {some(found.scripts)}", severity="note")
+        )
     if found.outside:
         message = f"leaves out {some(found.outside, 3)}, and so do the suites; `nox -s audit` will ask why"
-        draft.findings.append(Finding("to_do", "note", "testpaths", message))
+        draft.findings.append(Finding.of(Kind.TO_DO, "testpaths", message, severity="note"))
     if found.compiles:
         advice = "add an install step for its wheel, or remove `install-project` to build it in each environment"
         draft.findings.append(
-            Finding("to_do", "warning", "the project", f"has compiled code, so it is not installed; {advice}")
+            Finding.of(Kind.TO_DO, "the project", f"has compiled code, so it is not installed; {advice}")
         )
     return draft
 
@@ -125,7 +128,7 @@ def _packages(found: Repository, installed: Inventory, findings: list[Finding]) 
         message = (
             f"import {some(strangers, 20)}, and nothing installs that; add each to the platforms that should have it"
         )
-        findings.append(Finding("to_do", "warning", "the tests", message))
+        findings.append(Finding.of(Kind.TO_DO, "the tests", message))
     return packages
 
 
@@ -183,7 +186,7 @@ class _Platforms:
                 message = (
                     "is pinned to v0.1.20, which is a guess; `kernelmatrix drift aiter=REF` tells which versions fit"
                 )
-                self.draft.findings.append(Finding("to_do", "warning", "aiter", message))
+                self.draft.findings.append(Finding.of(Kind.TO_DO, "aiter", message))
         env = {"GPU_ARCHS": target, "AITER_USE_SYSTEM_TRITON": "1"} if aiter else {}
         self._add(f"rocm_{target}", target, [], pins, inherit=torch, env=env, install=steps, emulate=emulate)
 

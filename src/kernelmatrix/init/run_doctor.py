@@ -18,6 +18,7 @@ from ..envs import interpreter, inventory, upstreams, verify
 from ..envs.recipe import TEST_TOOLS
 from ..hardware import detect, masks
 from ..hardware.found import describe
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
 from ..model.results import FORMAT
 from ..model.targets import KEY_PACKAGES, emulated_name
@@ -45,13 +46,19 @@ def examine(matrix: Matrix | None, python: str, output: Output) -> None:
     in_force = {name: os.environ[name] for name in masks.ALL if name in os.environ}
     verdicts = [_verdict(matrix, each, python) for each in matrix.platforms.values()] if matrix else []
     findings = [
-        Finding("no_device", "warning", vendor, found.note) for vendor, found in devices.items() if found.faulty
+        Finding.of(Kind.NO_DEVICE, vendor, found.note, severity="warning")
+        for vendor, found in devices.items()
+        if found.faulty
     ]
     if not shutil.which("git"):
-        findings.append(Finding("broken_environment", "warning", "git", "is not on PATH, so results have no commit"))
+        findings.append(
+            Finding.of(Kind.BROKEN_ENVIRONMENT, "git", "is not on PATH, so results have no commit", severity="warning")
+        )
     if matrix is None:
         findings.append(
-            Finding("bad_config", "note", "pyproject.toml", "has no matrix yet; `kernelmatrix init` writes one")
+            Finding.of(
+                Kind.BAD_CONFIG, "pyproject.toml", "has no matrix yet; `kernelmatrix init` writes one", severity="note"
+            )
         )
 
     rows = [("host", ", ".join(f"{name} {version}" for name, version in tools.items()))]

@@ -8,7 +8,9 @@ from pathlib import Path
 from ..config import find_root, load
 from ..envs import inventory
 from ..hardware import detect
-from ..model.findings import Finding, KernelmatrixError, Status
+from ..model.finding_kinds import Kind
+from ..model.findings import Finding, KernelmatrixError
+from ..model.status import Status
 from ..model.text import from_here, plural, some
 from ..output.command_output import Output
 from . import additions as files
@@ -20,13 +22,15 @@ def init(root: Path, python: str, output: Output, *, dry_run: bool) -> Status:
     if configured := find_root(root):
         root = configured
         findings = [
-            Finding("to_do", "note", from_here(root / "pyproject.toml"), "has a matrix, which is left as it is")
+            Finding.of(
+                Kind.TO_DO, from_here(root / "pyproject.toml"), "has a matrix, which is left as it is", severity="note"
+            )
         ]
     else:
         found = repository_survey.look(root)
         if not found.tests and not found.scripts:
             raise KernelmatrixError(
-                "bad_usage", "init", f"finds no test_*.py or *_test.py under {root}; run it in the repository's root"
+                Kind.BAD_USAGE, "init", f"finds no test_*.py or *_test.py under {root}; run it in the repository's root"
             )
         output.console.say(
             f"found {plural(len(found.tests), 'file')} for pytest, and {plural(len(found.scripts), 'script')}"

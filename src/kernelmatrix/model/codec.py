@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from .events import Event
+from .finding_kinds import Kind
 from .text import printable
 
 T = TypeVar("T")
@@ -37,6 +38,8 @@ def _as_dict(value: Any) -> dict[str, Any]:
 def made_printable(value: Any) -> Any:
     if isinstance(value, str):
         return printable(value)
+    if isinstance(value, Kind):
+        return str(value)
     if value is None or isinstance(value, (int, float, bytes)):
         return value
     if isinstance(value, (tuple, list)):

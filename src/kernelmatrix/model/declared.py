@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from .finding_kinds import Kind
 from .findings import Finding
 from .ids import matches
 from .needs import hardware_names
@@ -83,4 +84,4 @@ def judge(test: TestResult, gaps: Sequence[Gap], target: Target) -> tuple[TestRe
 
 def stale_gap(test_id: str, reason: str, *, strict: bool) -> Finding:
     message = f"passed, though it is declared a known gap ({reason}); remove the declaration"
-    return Finding("stale_gap", "error" if strict else "warning", test_id, message)
+    return Finding.of(Kind.STALE_GAP, test_id, message, severity="error" if strict else "warning")

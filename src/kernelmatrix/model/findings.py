@@ -3,66 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from enum import IntEnum
-from typing import Literal
 
+from .finding_kinds import Kind, Severity
+from .status import Status
 from .text import printable
-
-Severity = Literal["error", "warning", "note"]
-
-
-class Status(IntEnum):
-    PASSED = 0
-    FAILED = 1
-    WRONG_USAGE = 2
-    WRONG_ENVIRONMENT = 3
-    INCOMPLETE = 4
-
-    @property
-    def label(self) -> str:
-        return self.name.lower().replace("_", " ")
-
-    @classmethod
-    def worst(cls, statuses: Iterable[Status]) -> Status:
-        present = set(statuses)
-        order = (cls.WRONG_USAGE, cls.FAILED, cls.WRONG_ENVIRONMENT, cls.INCOMPLETE)
-        return next((status for status in order if status in present), cls.PASSED)
-
-
-# Nothing failed, but the result has a hole in it, whatever the finding's severity.
-_INCOMPLETE = {
-    "empty_suite",
-    "incomparable",
-    "interrupted",
-    "missing_result",
-    "mixed_pins",
-    "nothing_ran",
-    "nothing_selected",
-    "shard_mismatch",
-    "unfinished",
-    "unreadable_result",
-}
-_WRONG_USAGE = {"bad_config", "bad_usage", "unknown_ref"}
-_WRONG_ENVIRONMENT = {
-    "broken_environment",
-    "cannot_write",
-    "device_lost",
-    "install_failed",
-    "no_device",
-    "no_python",
-    "pin_mismatch",
-    "wrong_build",
-    "wrong_device",
-}
 
 
 @dataclass(frozen=True)
 class Finding:
     """Anything worth reporting that is not a test's outcome."""
 
-    kind: str
+    kind: Kind
     severity: Severity
     subject: str
     message: str
@@ -71,6 +23,11 @@ class Finding:
         # Both quote paths, arguments and other programs' output.
         object.__setattr__(self, "subject", printable(self.subject))
         object.__setattr__(self, "message", printable(self.message))
+
+    @classmethod
+    def of(cls, kind: Kind, subject: str, message: str, *, severity: Severity | None = None) -> Finding:
+        """Make a finding with its kind's default severity, unless another is given."""
+        return cls(kind, severity or kind.severity, subject, message)
 
     def within(self, session: str) -> Finding:
         """As told among those of other sessions."""
@@ -82,25 +39,22 @@ class Finding:
 
     @property
     def status(self) -> Status:
-        if self.kind in _INCOMPLETE:
-            return Status.INCOMPLETE
-        if self.severity != "error":
-            return Status.PASSED
-        if self.kind == "unchecked":  # a source is out of reach, and the command needed it
-            return Status.INCOMPLETE
-        if self.kind in _WRONG_USAGE:
-            return Status.WRONG_USAGE
-        return Status.WRONG_ENVIRONMENT if self.kind in _WRONG_ENVIRONMENT else Status.FAILED
+        """The exit status that this finding causes."""
+        # A hole in the result counts at any severity. `unchecked` is a hole only if the command needed the check.
+        is_a_hole = self.kind.status is Status.INCOMPLETE and self.kind is not Kind.UNCHECKED
+        if is_a_hole or self.severity == "error":
+            return self.kind.status
+        return Status.PASSED
 
 
 def not_timed(subject: str, backend: str) -> Finding:
-    return Finding("not_timed", "warning", subject, f"ran {backend} in an interpreter, so its figures are left out")
+    return Finding.of(Kind.NOT_TIMED, subject, f"ran {backend} in an interpreter, so its figures are left out")
 
 
 class KernelmatrixError(Exception):
     """The command cannot go on. The finding says why, and gives the exit status."""
 
-    def __init__(self, kind: str, subject: str, message: str) -> None:
+    def __init__(self, kind: Kind, subject: str, message: str) -> None:
         super().__init__(f"{subject}: {message}")
         self.finding = Finding(kind, "error", subject, message)
         self.sentence = f"{subject} {message}"

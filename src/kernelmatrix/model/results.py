@@ -12,7 +12,9 @@ from datetime import datetime, timezone
 from enum import Enum
 from typing import Any, Literal
 
-from .findings import Finding, Status
+from .finding_kinds import Kind
+from .findings import Finding
+from .status import Status
 from .text import plural
 from .units import RATES
 
@@ -299,7 +301,7 @@ def nothing_ran(session: str, tests: Sequence[TestResult], why: str = "no test w
             why = f"none of {plural(len(tests), 'test')} was run"
         elif tests:
             why = f"all {plural(len(tests), 'test')} were skipped or unsupported"
-        yield Finding("nothing_ran", "warning", session, f"nothing ran: {why}")
+        yield Finding.of(Kind.NOTHING_RAN, session, f"nothing ran: {why}")
 
 
 def status_of(tests: Iterable[TestResult], findings: Iterable[Finding]) -> Status:

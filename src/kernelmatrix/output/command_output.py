@@ -6,8 +6,10 @@ import contextlib
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 
-from ..model.findings import Finding, KernelmatrixError, Status
+from ..model.finding_kinds import Kind
+from ..model.findings import Finding, KernelmatrixError
 from ..model.results import FORMAT
+from ..model.status import Status
 from ..system import json_files
 from ..system.interrupts import Interrupted, Interrupts
 from ..system.programs import Programs
@@ -52,7 +54,9 @@ class Output:
                     interrupts.check()  # the signal may have reached them first
                     raise
         except Interrupted as cause:
-            raise KernelmatrixError("interrupted", command, f"was interrupted by {cause}; no pin was changed") from None
+            raise KernelmatrixError(
+                Kind.INTERRUPTED, command, f"was interrupted by {cause}; no pin was changed"
+            ) from None
 
     @contextlib.contextmanager
     def exiting(self) -> Iterator[None]:
@@ -61,7 +65,7 @@ class Output:
         except KernelmatrixError as refusal:
             self._exit(refusal.finding)
         except OSError as error:
-            self._exit(Finding("cannot_write", "error", str(error.filename or "results"), error.strerror or str(error)))
+            self._exit(Finding.of(Kind.CANNOT_WRITE, str(error.filename or "results"), error.strerror or str(error)))
 
     def _exit(self, finding: Finding) -> None:
         terminal.show_findings(Console(stderr=True), [finding])

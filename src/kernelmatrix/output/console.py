@@ -13,8 +13,8 @@ from typing import Any
 import rich.console
 from rich.text import Text
 
-from ..model.findings import Status
 from ..model.results import Outcome
+from ..model.status import Status
 from ..model.text import printable
 
 _LOG_WIDTH = 200

@@ -43,7 +43,7 @@ def _annotations(findings: Iterable[Finding], causes: Sequence[Cause]) -> Iterat
         yield "error", title, f"{file}:{line}", "\n".join(filter(None, lines))
     for each in findings:
         if each.status or each.severity != "note":
-            yield "error" if each.status else "warning", each.kind, each.subject, f"{each.subject}: {each.message}"
+            yield "error" if each.status else "warning", str(each.kind), each.subject, f"{each.subject}: {each.message}"
 
 
 def _located(place: str, root: Path) -> dict[str, str]:

@@ -6,7 +6,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from ..model.findings import Finding, Status
+from ..model.findings import Finding
+from ..model.status import Status
 from ..model.text import clip, first_line, printable
 
 _MOST_ROWS = 25
@@ -73,7 +74,7 @@ def findings_table(findings: Iterable[Finding], rest: str) -> str:
     for each in sorted(findings, key=lambda each: (not each.status, each.severity == "note")):
         subjects[each.severity, each.kind, first_line(each.message)].append(each.subject)
     rows = [
-        (f"{severity} {code(kind)}", codes(names), text(message))
+        (f"{severity} {code(str(kind))}", codes(names), text(message))
         for (severity, kind, message), names in subjects.items()
     ]
     return table(("Finding", "Where", "What"), rows, rest)

@@ -7,9 +7,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from ..model.findings import Finding, Status
+from ..model.finding_kinds import Kind
+from ..model.findings import Finding
 from ..model.ids import scope_of
 from ..model.results import DeviceUse, Outcome, Result, TestResult, count, job_name, suite_label
+from ..model.status import Status
 from ..model.targets import KEY_PACKAGES
 from ..model.text import first_line, plural, some
 from ..results import causes
@@ -51,7 +53,7 @@ def show_findings(console: Console, findings: Sequence[Finding], *, in_full: boo
     subjects = defaultdict(list)  # a leak in a shared fixture is one entry, however many tests have it
     for finding in sorted(findings, key=lambda finding: bool(finding.status)):  # the cause goes last
         subjects[finding.kind, finding.severity, finding.message].append(finding.subject)
-    shown: Counter[str] = Counter()
+    shown: Counter[Kind] = Counter()
     most = _MOST_LISTED * (10 if in_full else 1)
     for (kind, severity, message), names in subjects.items():
         shown[kind] += 1
@@ -99,9 +101,9 @@ def circumstances(result: Result) -> str:
         how.append(_users_of_the_device(result.used))
     how += [f"in {result.shard.count} shards"] if result.shard and not result.shard.index else []
     versions = [f"{name} {result.versions[name]}" for name in KEY_PACKAGES if name in result.versions]
-    broken = any(finding.kind in ("pin_mismatch", "wrong_build") for finding in result.findings)
+    broken = any(finding.kind in (Kind.PIN_MISMATCH, Kind.WRONG_BUILD) for finding in result.findings)
     pins = "NOT AS PINNED" if broken else f"{plural(len(result.pins), 'pin')} held" if result.pins else "no pins"
-    if any(finding.kind == "mixed_pins" for finding in result.findings):
+    if any(finding.kind is Kind.MIXED_PINS for finding in result.findings):
         pins = "ON MIXED PINS"
     return f"on {where} ({', '.join(how)}) with {', '.join([f'Python {result.python}', *versions])}; {pins}"
 

@@ -8,6 +8,7 @@ from ..config import Platform
 from ..envs.inventory import TRITONS
 from ..envs.pin_files import Pin
 from ..envs.resolver import Resolver, Unsolvable
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
 
 # From the metadata of each release's wheel. Later releases are asked of the index.
@@ -37,7 +38,7 @@ def check(platform: Platform, exact: Mapping[str, Pin], resolver: Resolver) -> I
         except (KernelmatrixError, Unsolvable) as error:
             why = error.finding.message if isinstance(error, KernelmatrixError) else error
             message = f"whether {name} {pin.exact} goes with {leader.name} {leader.exact} is unchecked: {why}"
-            yield Finding("unchecked", "error", pin.where, message)
+            yield Finding.of(Kind.UNCHECKED, pin.where, message)
             continue
         # Only the default index's CUDA build of torch insists on the very patch.
         if follower == "triton" and (platform.targets[0].vendor != "nvidia" or "torch" in platform.inherit):
@@ -45,7 +46,7 @@ def check(platform: Platform, exact: Mapping[str, Pin], resolver: Resolver) -> I
         if not any(f"{version}.0.0.".startswith(f"{each}.") for each in fitting):
             advice = f'if that is meant, give the platform `uncoupled = ["{follower}"]`'
             message = f"{name} is {pin.exact}, but {leader.name} {release} goes with {fitting[0]}"
-            yield Finding("pin_conflict", "error", pin.where, f"{message}; {advice}")
+            yield Finding.of(Kind.PIN_CONFLICT, pin.where, f"{message}; {advice}")
 
 
 def _known(follower: str, release: str, version: str) -> list[str]:

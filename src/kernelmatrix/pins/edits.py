@@ -10,6 +10,7 @@ from types import MappingProxyType
 
 from ..config import Matrix, Platform
 from ..envs.pin_files import GIT_URL, Line
+from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..system.text_files import read_text, rewrite_text
 
@@ -51,7 +52,7 @@ def _edited(text: str, edit: Edit) -> str:
     parts = _VERSIONS.fullmatch(body)
     if parts is None or "@" in parts[2]:
         raise KernelmatrixError(
-            "bad_usage", edit.line.where, "is pinned in a way that only you can change; then use --base"
+            Kind.BAD_USAGE, edit.line.where, "is pinned in a way that only you can change; then use --base"
         )
     name, versions, marker = parts.groups()
     spaced = re.fullmatch(r"(\s*\(?\s*===?\s*)[^\s,)]+(\s*\)?\s*)", versions)
@@ -73,7 +74,9 @@ def save(texts: Texts, originals: Texts) -> list[Path]:
     changed = [path for path, text in texts.items() if text != originals[path]]
     for path in changed:
         if read_text(path) != originals[path]:
-            raise KernelmatrixError("cannot_write", str(path), "has changed since it was read, so no pin was written")
+            raise KernelmatrixError(
+                Kind.CANNOT_WRITE, str(path), "has changed since it was read, so no pin was written"
+            )
     for path in changed:
         rewrite_text(path, texts[path])
     return changed

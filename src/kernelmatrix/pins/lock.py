@@ -32,6 +32,7 @@ from ..envs.pin_files import (
 from ..envs.recipe import INTERPRETER_TOOLS, TEST_TOOLS
 from ..envs.repository import Repository
 from ..envs.resolver import Release, Resolver, Unsolvable
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
 from ..system.programs import Programs
 from . import dependencies, edits
@@ -95,7 +96,7 @@ def update(
         homes[platform.constraints[-1].resolve()].append(platform.name)
     message = "has no `constraints` file to lock into"
     homeless = (name for name in chosen if not matrix.platforms[name].constraints)
-    findings = [Finding("unpinned", "warning", name, message) for name in homeless]
+    findings = [Finding.of(Kind.UNPINNED, name, message) for name in homeless]
     for path, sharing in homes.items():
         if set(sharing).isdisjoint(chosen):
             continue
@@ -169,7 +170,7 @@ def _solve(
                 requirements, *options, *hashes, constraints=constraints, without=without, preferred=preferred
             )
         except Unsolvable as error:
-            raise KernelmatrixError("pin_conflict", platform.name, f"cannot be locked: {error}") from None
+            raise KernelmatrixError(Kind.PIN_CONFLICT, platform.name, f"cannot be locked: {error}") from None
 
     solved = solve(wanted.full)
     if "triton" in (*solved, *platform.inherit) and "triton" in platform.targets[0].interpreted:
@@ -231,5 +232,5 @@ def _needs_of(pin: Pin, extras: Iterable[str], programs: Programs, findings: lis
     needs = dependencies.of(source / pin.git.subdirectory, extras)
     if needs is None:
         message = f"only a build of {pin.name} can tell its dependencies; name them in a step to have them locked"
-        findings.append(Finding("unpinned", "note", pin.where, message))
+        findings.append(Finding.of(Kind.UNPINNED, pin.where, message, severity="note"))
     return needs or []

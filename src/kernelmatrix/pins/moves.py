@@ -16,6 +16,7 @@ from ..envs.inventory import spellings
 from ..envs.pin_files import Pin, applies, constraints_of, declared_by, named_in, pin_of
 from ..envs.repository import Repository
 from ..envs.resolver import Release, Resolver, Unsolvable
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
 from ..model.text import unknown
 from ..system.programs import Programs
@@ -52,7 +53,7 @@ def not_pinned(matrix: Matrix, platforms: Sequence[Platform], name: str) -> Kern
     known = {pin.name for platform in platforms for pin in declared_by(platform) if pin.binds}
     known.update(module for module, each in matrix.upstreams.items() if each in known)
     where = ", ".join(each.name for each in platforms)
-    return KernelmatrixError("bad_usage", name, f"is not pinned on {where}: {unknown('package', name, known)}")
+    return KernelmatrixError(Kind.BAD_USAGE, name, f"is not pinned on {where}: {unknown('package', name, known)}")
 
 
 def moved(pin: Pin, ref: str, programs: Programs) -> Pin:
@@ -63,14 +64,14 @@ def moved(pin: Pin, ref: str, programs: Programs) -> Pin:
         return pin_of(f"{pin.name} @ git+{git.url}@{commit}{fragment}", pin.where, pin.line)
     if pin.requirement.url:
         raise KernelmatrixError(
-            "bad_usage", pin.where, "is pinned by a file's address; change that yourself, and use --base"
+            Kind.BAD_USAGE, pin.where, "is pinned by a file's address; change that yourself, and use --base"
         )
-    refuse_long_numbers(ref, f"the new version of {pin.name}", "bad_usage")
+    refuse_long_numbers(ref, f"the new version of {pin.name}", Kind.BAD_USAGE)
     try:
         version = Version(ref)
     except InvalidVersion:
         raise KernelmatrixError(
-            "unknown_ref", pin.where, f"pins {pin.name} by version, and {ref!r} is not one"
+            Kind.UNKNOWN_REF, pin.where, f"pins {pin.name} by version, and {ref!r} is not one"
         ) from None
     build = "" if version.local else recipe.build_tag((pin.exact or "").partition("+")[2])
     return pin_of(f"{pin.name}=={version}{'+' * bool(build)}{build}", pin.where, pin.line)
@@ -95,7 +96,7 @@ def make(
             each.exact != changes[pin.where].to for each in holding(after.platforms[platform.name], pin.name)
         ):
             raise KernelmatrixError(
-                "pin_conflict", pin.where, f"the other pins of {platform.name} rule out {pin.name} {ref}"
+                Kind.PIN_CONFLICT, pin.where, f"the other pins of {platform.name} rule out {pin.name} {ref}"
             )
     return edited, findings
 
@@ -103,7 +104,7 @@ def make(
 def _edit(matrix: Matrix, platform: Platform, pin: Pin, ref: str, programs: Programs) -> Edit:
     if pin.line is None or pin in named_in(platform):
         raise KernelmatrixError(
-            "bad_usage", pin.where, f"pins {pin.name} in a step; move that to a constraints file to bump it"
+            Kind.BAD_USAGE, pin.where, f"pins {pin.name} in a step; move that to a constraints file to bump it"
         )
     new = moved(pin, ref, programs)
     if new.git:
@@ -124,11 +125,11 @@ def release(matrix: Matrix, platform: Platform, pin: Pin, programs: Programs) ->
             found = asking.solve(wanted, *hashes)[pin.name]
     except Unsolvable as error:
         raise KernelmatrixError(
-            "unknown_ref", f"{pin.name}={pin.short}", f"cannot be had for {platform.name}: {error}"
+            Kind.UNKNOWN_REF, f"{pin.name}={pin.short}", f"cannot be had for {platform.name}: {error}"
         ) from None
     if hashes and not found.hashes:
         raise KernelmatrixError(
-            "unchecked", pin.where, f"has hashes, and the sources give none for {pin.name} {pin.short}"
+            Kind.UNCHECKED, pin.where, f"has hashes, and the sources give none for {pin.name} {pin.short}"
         )
     return found
 

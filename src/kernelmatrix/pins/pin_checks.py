@@ -15,6 +15,7 @@ from ..envs.inventory import spellings
 from ..envs.pin_files import GIT_URL, Pin, applies, constraints_of, declared_by, is_commit, named_in, read_lines
 from ..envs.repository import Repository
 from ..envs.resolver import Resolver, Unsolvable
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
 from ..model.text import without_secrets
 from ..system.programs import Programs
@@ -76,10 +77,10 @@ def _of_platform(matrix: Matrix, platform: Platform, programs: Programs) -> Iter
     from_git = {pin.name for pin in (*constraints, *named) if pin.requirement.url}
     for pin in (*constraints, *named):
         if pin.name == "aiter" and "aiter" not in from_git:
-            yield Finding("wrong_package", "warning", pin.where, _OTHER_AITER)
+            yield Finding.of(Kind.WRONG_PACKAGE, pin.where, _OTHER_AITER)
     for pin in constraints:
         if pin.name in map(matrix.upstreams.get, matrix.checkouts) and not pin.git:
-            yield Finding("loose_pin", "error", pin.where, f"{pin.name} has `checkout = true`, so it needs a git pin")
+            yield Finding.of(Kind.LOOSE_PIN, pin.where, f"{pin.name} has `checkout = true`, so it needs a git pin")
 
 
 def _branches(matrix: Matrix, platform: Platform, judged: set[str]) -> Iterator[Finding]:
@@ -94,11 +95,8 @@ def _branches(matrix: Matrix, platform: Platform, judged: set[str]) -> Iterator[
         if (found := GIT_URL.search(text)) and not is_commit(found["ref"] or ""):
             address = without_secrets(found[0].partition("#")[0])
             if not any(each.startswith(address) for each in judged):
-                yield Finding(
-                    "loose_pin",
-                    "error",
-                    where,
-                    f"{address} is no full commit; name it, and pin that name in the constraints",
+                yield Finding.of(
+                    Kind.LOOSE_PIN, where, f"{address} is no full commit; name it, and pin that name in the constraints"
                 )
 
 
@@ -107,7 +105,7 @@ def _loose(pin: Pin) -> Finding:
         message = f"{pin.name} is pinned to {pin.short}, which is no full commit; `pins --update` puts one there"
     else:
         message = f"{pin.name}{' @ ' * bool(pin.requirement.url)}{pin} allows more than one version; pin it with =="
-    return Finding("loose_pin", "error", pin.where, message)
+    return Finding.of(Kind.LOOSE_PIN, pin.where, message)
 
 
 def _conflict(pin: Pin, exact: Pin) -> Iterator[Finding]:
@@ -118,7 +116,7 @@ def _conflict(pin: Pin, exact: Pin) -> Iterator[Finding]:
     else:  # only a build knows the version that a URL has
         agree = True
     if not agree:
-        yield Finding("pin_conflict", "error", pin.where, f"{pin.name} is {pin} here, and {exact} at {exact.where}")
+        yield Finding.of(Kind.PIN_CONFLICT, pin.where, f"{pin.name} is {pin} here, and {exact} at {exact.where}")
 
 
 def _allows(pin: Pin, version: str) -> bool:
@@ -133,7 +131,7 @@ def _unpinned(matrix: Matrix, platform: Platform, names: Sequence[str]) -> Itera
     for name in names:
         upstream = name in matrix.upstreams.values()
         message = f"uses {'the upstream ' * upstream}{name}, and nothing pins it; {advice}"
-        yield Finding("unpinned", "error" if upstream else "warning", platform.name, message)
+        yield Finding.of(Kind.UNPINNED, platform.name, message, severity="error" if upstream else "warning")
 
 
 def _of_project(matrix: Matrix) -> Iterator[Finding]:
@@ -144,12 +142,12 @@ def _of_project(matrix: Matrix) -> Iterator[Finding]:
             alike = [each for each in sorted(pinned) if each.endswith(f"-{name}")]
             hint = f'; is its `distribution` "{alike[0]}"?' if alike else ""
             message = f"no platform's constraints pin {name}, so it is in force nowhere{hint}"
-            yield Finding("unpinned", "warning", f"upstreams.{module}", message)
+            yield Finding.of(Kind.UNPINNED, f"upstreams.{module}", message)
     if not any(pin.name == "aiter" and pin.requirement.url for pin in everywhere):
         if matrix.upstreams.get("aiter") == "aiter" and "aiter" not in pinned:
-            yield Finding("wrong_package", "warning", "upstreams.aiter", _OTHER_AITER)
+            yield Finding.of(Kind.WRONG_PACKAGE, "upstreams.aiter", _OTHER_AITER)
         if any(each.name == "aiter" and not each.url for each in dependencies.of(matrix.root, None) or ()):
-            yield Finding("wrong_package", "warning", "pyproject.toml", _OTHER_AITER)
+            yield Finding.of(Kind.WRONG_PACKAGE, "pyproject.toml", _OTHER_AITER)
 
 
 def _on_the_index(matrix: Matrix, platform: Platform, programs: Programs) -> Finding | None:
@@ -164,7 +162,7 @@ def _on_the_index(matrix: Matrix, platform: Platform, programs: Programs) -> Fin
     except KernelmatrixError as refusal:
         return replace(refusal.finding, message=f"whether its versions exist is unchecked: {refusal.finding.message}")
     except Unsolvable as error:
-        return Finding("unchecked", "error", platform.name, f"this machine's sources cannot meet its pins: {error}")
+        return Finding.of(Kind.UNCHECKED, platform.name, f"this machine's sources cannot meet its pins: {error}")
     return None
 
 
@@ -173,9 +171,9 @@ def _in_its_repository(pin: Pin, programs: Programs) -> Finding | None:
     try:
         commit = Repository(pin.git.url, programs).resolve(pin.git.ref)
     except KernelmatrixError as refusal:
-        if refusal.finding.kind == "unchecked":
-            return Finding("unchecked", "error", pin.where, f"{pin.name} is unchecked: {refusal.sentence}")
-        return Finding("bad_pin", "error", pin.where, refusal.sentence)
+        if refusal.finding.kind is Kind.UNCHECKED:
+            return Finding.of(Kind.UNCHECKED, pin.where, f"{pin.name} is unchecked: {refusal.sentence}")
+        return Finding.of(Kind.BAD_PIN, pin.where, refusal.sentence)
     if pin.git.exact and commit != pin.git.ref.lower():
-        return Finding("bad_pin", "error", pin.where, f"{pin.short} is the id of a tag; its commit is {commit}")
+        return Finding.of(Kind.BAD_PIN, pin.where, f"{pin.short} is the id of a tag; its commit is {commit}")
     return None

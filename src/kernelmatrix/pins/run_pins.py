@@ -9,7 +9,9 @@ from pathlib import Path
 
 from ..config import Matrix, Platform
 from ..envs import pin_files
-from ..model.findings import Finding, KernelmatrixError, Status
+from ..model.finding_kinds import Kind
+from ..model.findings import Finding, KernelmatrixError
+from ..model.status import Status
 from ..model.text import plural, some
 from ..output.command_output import Output
 from ..runner import run_session
@@ -29,9 +31,9 @@ def refs(matrix: Matrix, wishes: Iterable[str]) -> dict[str, str]:
     for wish in wishes:
         name, equals, ref = wish.replace("==", "=", 1).partition("=")
         if not name or (equals and not ref):  # most likely an unset variable in a CI file
-            raise KernelmatrixError("bad_usage", wish, "should be NAME=REF, as in triton=3.9.0")
+            raise KernelmatrixError(Kind.BAD_USAGE, wish, "should be NAME=REF, as in triton=3.9.0")
         if found.setdefault(moves.distribution(matrix, name), ref) != ref:
-            raise KernelmatrixError("bad_usage", name, "is given twice")
+            raise KernelmatrixError(Kind.BAD_USAGE, name, "is given twice")
     return found
 
 
@@ -40,7 +42,7 @@ def check(matrix: Matrix, platforms: Sequence[Platform], programs: Programs, out
         *pin_checks.consistency(matrix, platforms, programs),
         *pin_checks.availability(matrix, platforms, programs),
     ]
-    findings = [replace(each, severity="warning") if each.kind == "unchecked" else each for each in findings]
+    findings = [replace(each, severity="warning") if each.kind is Kind.UNCHECKED else each for each in findings]
     return _conclude(platforms, findings, [], output)
 
 
@@ -67,7 +69,7 @@ def _conclude(
 ) -> Status:
     held = {each.name: {pin.name: str(pin) for pin in pin_files.declared_by(each) if pin.binds} for each in platforms}
     said = ", ".join(f"{plural(len(own), 'pin')} on {name}" for name, own in held.items())
-    if unchecked := sum(each.kind == "unchecked" for each in findings):
+    if unchecked := sum(each.kind is Kind.UNCHECKED for each in findings):
         said += f"; {unchecked} unchecked"
     files = [os.path.relpath(path) for path in written]
     return output.conclude(

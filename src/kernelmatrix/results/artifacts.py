@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
 from ..model.results import Result
 from ..model.text import printable, shown
@@ -70,7 +71,7 @@ def gather(
         if top.is_file() and not only_ours:
             xml_files[top] = os.path.normpath(top)
         elif named and not top.is_dir():
-            found.unreadable.append(Finding("missing_result", "warning", str(top), "is not a folder"))
+            found.unreadable.append(Finding.of(Kind.MISSING_RESULT, str(top), "is not a folder"))
         for path in _files(top, apart, seen, found):
             if path.name == "result.json" or (path.name == ci_plan.NAME and not only_ours):
                 _read_json(path, found)
@@ -90,7 +91,7 @@ def _files(top: Path, apart: Path | None, seen: set[str], found: Artifacts) -> I
 
     def closed(error: OSError) -> None:
         if isinstance(error, PermissionError):
-            found.unreadable.append(Finding("unreadable_result", "warning", str(error.filename), "cannot be opened"))
+            found.unreadable.append(Finding.of(Kind.UNREADABLE_RESULT, str(error.filename), "cannot be opened"))
 
     for parent, folders, files in os.walk(top, onerror=closed, followlinks=True):
         folder, real = Path(parent), os.path.realpath(parent)
@@ -198,7 +199,7 @@ def _account_for_own_junit(files: Sequence[Path], found: Artifacts) -> None:
             if b"<failure " in data or b"<error " in data:
                 advice = "keep the session's whole folder, or count this file with --junit"
                 raise KernelmatrixError(
-                    "unreadable_result", str(path), f"has failures, and no result.json beside it; {advice}"
+                    Kind.UNREADABLE_RESULT, str(path), f"has failures, and no result.json beside it; {advice}"
                 )
 
 

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from ..model.findings import Status
 from ..model.ids import Selector, scope_of
 from ..model.results import Outcome, Result, TestResult
+from ..model.status import Status
 from ..model.targets import KEY_PACKAGES
 from ..shards import merge_shards
 

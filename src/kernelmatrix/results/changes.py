@@ -6,12 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from ..model.findings import Finding, Severity, Status
+from ..model.finding_kinds import Kind, Severity
+from ..model.findings import Finding
 from ..model.ids import lineage, scope_of
 from ..model.results import Outcome, Result, TestResult, suite_label
+from ..model.status import Status
 from ..model.text import first_line
 
-Kind = Literal[
+ChangeKind = Literal[
     "newly_failing",
     "newly_skipped",
     "vanished",
@@ -23,13 +25,21 @@ Kind = Literal[
     "still_failing",
     "changed",
 ]
+# The changes for the worse, which are reported as findings.
+FINDING_KINDS: Mapping[ChangeKind, Kind] = {
+    "newly_failing": Kind.NEWLY_FAILING,
+    "newly_skipped": Kind.NEWLY_SKIPPED,
+    "vanished": Kind.VANISHED,
+    "newly_flaky": Kind.NEWLY_FLAKY,
+    "less_checked": Kind.LESS_CHECKED,
+}
 _Key = tuple[str, str, str]
 _CHECKED = (Outcome.PASSED, Outcome.FLAKY)
 
 
 @dataclass(frozen=True)
 class Change:
-    kind: Kind
+    kind: ChangeKind
     session: str
     suite: str
     variant: str
@@ -47,8 +57,8 @@ class Change:
         old, new = self.old.value if self.old else "absent", self.new.value if self.new else "gone"
         return f"was {old}, and is now {new}" + (f": {self.reason}" if self.reason else "")
 
-    def finding(self, severity: Severity) -> Finding:
-        return Finding(self.kind, severity, f"{self.place}: {self.id}", self.story)
+    def finding(self, severity: Severity | None = None) -> Finding:
+        return Finding.of(FINDING_KINDS[self.kind], f"{self.place}: {self.id}", self.story, severity=severity)
 
 
 def between(old: Result, new: Result) -> Iterator[Change]:
@@ -83,7 +93,7 @@ def _covering(tests: Mapping[_Key, TestResult], key: _Key) -> TestResult | None:
     return next((each for each in around if each and (each.outcome.fails or not each.outcome.ran)), None)
 
 
-def _kind(old: Outcome | None, new: Outcome | None) -> Kind | None:
+def _kind(old: Outcome | None, new: Outcome | None) -> ChangeKind | None:
     """Name a change of outcome. Any two outcomes that differ have a kind."""
     if new is not None and new.fails:
         return "still_failing" if old is not None and old.fails else "newly_failing"

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from xml.parsers import expat
 
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
 from ..model.results import Outcome, Result, TestResult, nothing_ran, status_of
 from ..model.text import clip, first_line, printable, shown
@@ -207,7 +208,7 @@ def read(path: Path, *, asked_for: bool) -> Report | None:
     """Read a junit file. XML of another kind gives None, unless the file was asked for by name."""
 
     def refuse(why: str) -> KernelmatrixError:
-        return KernelmatrixError("unreadable_result", str(path), why)
+        return KernelmatrixError(Kind.UNREADABLE_RESULT, str(path), why)
 
     def entity(*_: object) -> None:
         raise refuse("declares an XML entity or a default attribute, which junit never does")
@@ -255,7 +256,7 @@ def as_result(session: str, path: Path, report: Report) -> Result:
         )
     findings = list(nothing_ran(session, tests, "it has no test"))
     if report.unexplained:
-        findings.append(Finding("failed_run", "error", session, "counts a failure or an error that is no test's"))
+        findings.append(Finding.of(Kind.FAILED_RUN, session, "counts a failure or an error that is no test's"))
     return Result(
         session=session,
         platform=session,

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from ..benchmarks import floors, plausibility
 from ..model import events
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.ids import Selector, file_of
 from ..model.results import (
@@ -26,7 +27,7 @@ from ..model.results import (
 )
 from ..model.text import first_line
 
-_ENDINGS = ("interrupted", "stopped", "no_device", "device_lost", "cannot_write", "unfinished")
+_ENDINGS = (Kind.INTERRUPTED, Kind.STOPPED, Kind.NO_DEVICE, Kind.DEVICE_LOST, Kind.CANNOT_WRITE, Kind.UNFINISHED)
 
 
 @dataclass
@@ -139,7 +140,12 @@ class ResultBuilder:
         findings += floors.judge(self.floors, measured, whole=not (result.filters or result.shard or self._filters))
         if self._coverage_shortfall:
             findings.append(
-                Finding("coverage", "note" if result.shard else "error", result.session, self._coverage_shortfall)
+                Finding.of(
+                    Kind.COVERAGE,
+                    result.session,
+                    self._coverage_shortfall,
+                    severity="note" if result.shard else "error",
+                )
             )
         if result.shard:  # which may rightly have nothing to run; the summary judges the whole
             result = replace(result, shard=self._shard(result.shard))
@@ -179,13 +185,13 @@ class ResultBuilder:
                 [*(test.id for test in tests), *(each for page in self.pages.values() for each in page.left)]
             )
             for name in itertools.filterfalse(present.touches, self.configured.named):
-                yield Finding("nothing_selected", "warning", name, "selects no test of this session's suites")
+                yield Finding.of(Kind.NOTHING_SELECTED, name, "selects no test of this session's suites")
 
     def _holes(self, session: str, tests: tuple[TestResult, ...]) -> Iterator[Finding]:
         """Ways to pass by running less than was asked for."""
         for (suite, variant), page in self.pages.items():
             if not page.tests and not self._filters:
-                yield Finding("empty_suite", "warning", suite_label(suite, variant), "pytest collected no tests")
+                yield Finding.of(Kind.EMPTY_SUITE, suite_label(suite, variant), "pytest collected no tests")
         why = "no test was selected" if self.pages else "no suite is configured for it, or none was selected"
         yield from nothing_ran(session, tests, why)
 
@@ -193,6 +199,6 @@ class ResultBuilder:
         for (suite, variant), page in self.pages.items():
             for test in page.tests.values() if page.forbidden else ():
                 if test and test.outcome in page.forbidden:
-                    kind = "forbidden_skip" if test.outcome is Outcome.SKIPPED else "forbidden_flake"
+                    kind = Kind.FORBIDDEN_SKIP if test.outcome is Outcome.SKIPPED else Kind.FORBIDDEN_FLAKE
                     message = f"{test.outcome.value}, which {suite_label(suite, variant)} forbids: {test.reason}"
-                    yield Finding(kind, "error", test.id, message)
+                    yield Finding.of(kind, test.id, message)

@@ -6,6 +6,7 @@ import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
 from ..model.results import Benchmark, Result
 from ..system.json_files import decode, write_file, write_json
@@ -41,7 +42,7 @@ def begin(folder: Path, unfinished: Result) -> None:
     ours = any((folder / name).exists() for name in (".gitignore", "result.json"))
     if (folder / "logs").exists() and not ours:
         advice = "move it, or set `results` in [tool.kernelmatrix] to another folder"
-        raise KernelmatrixError("bad_config", str(folder / "logs"), f"is not from a kernelmatrix run; {advice}")
+        raise KernelmatrixError(Kind.BAD_CONFIG, str(folder / "logs"), f"is not from a kernelmatrix run; {advice}")
     # Removed first: on a full disk, an old green result must not outlive the failed write of this one.
     for name in ("result.json", "junit.xml", "bench.json", journal.NAME):
         (folder / name).unlink(missing_ok=True)
@@ -71,4 +72,4 @@ def read(folder: Path) -> Result:
 
 
 def unfinished(session: str) -> Finding:
-    return Finding("unfinished", "warning", session, "the run has not finished: it was killed, or is still going")
+    return Finding.of(Kind.UNFINISHED, session, "the run has not finished: it was killed, or is still going")

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from ..config.matrix import Count
 from ..hardware.leases import Pool
+from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.needs import DeviceRequest
 from ..model.plan import Lease, Plan
@@ -52,7 +53,7 @@ class Devices:
             if probe.proof != "":
                 device = ",".join(probe.plan.leases[0].devices)
                 message = f"device {device}: {probe.proof or 'the probe did not start'}; see logs/{probe.plan.batch}"
-                raise KernelmatrixError("no_device", self._plan.platform.session, message)
+                raise KernelmatrixError(Kind.NO_DEVICE, self._plan.platform.session, message)
         self.proven.update(device for devices in new for device in devices)
         target = self._plan.platform.target
         self._say(f"{', '.join(self._plan.frameworks)} computed on {'an emulated ' * target.emulated}{target.name}")
@@ -78,4 +79,4 @@ class Devices:
         for device in self.pool.drop(ids):
             left = len(self.pool.devices)
             message = f"device {device.id} ({device.name}) no longer computes, even in a new process; {left} left"
-            self._supervisor.find("device_lost", "error", self._plan.platform.session, message)
+            self._supervisor.find(Kind.DEVICE_LOST, self._plan.platform.session, message)

@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from ..model.finding_kinds import Kind
 from ..model.plan import Lease, Plan
 from ..model.results import suite_label
 from ..worker.processes import command_lines
@@ -51,7 +52,7 @@ class Preload(contextlib.ExitStack):
         """Batches that have forked from it carry on."""
         if self._modules:
             subject = suite_label(self._plan.suite, self._plan.variant)
-            self._supervisor.find("cold_start", "note", subject, f"started without preloading: {why}")
+            self._supervisor.find(Kind.COLD_START, subject, f"started without preloading: {why}")
         self._modules, self.socket = (), ""
 
     def stop(self) -> None:

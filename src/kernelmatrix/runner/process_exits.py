@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from ..model.declared import judge
 from ..model.events import SKIP_STATUS, Event, Finished, Found, log_of
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.results import Outcome, TestResult, suite_label
 from ..model.text import some
@@ -37,7 +38,7 @@ def account_for(batch: Batch, process: Process, returncode: int) -> Iterator[Eve
             if process.fixture:  # the test may be tried again or be a known gap, and neither excuses this
                 where = f" in the teardown of {process.fixture}"
                 message = f"its teardown did not end: {death(process, returncode)}; see {log_of(process.name)}"
-                yield Found(Finding("teardown_failed", "error", process.fixture, message))
+                yield Found(Finding.of(Kind.TEARDOWN_FAILED, process.fixture, message))
             yield from _test(batch, process, outcome, death(process, returncode) + where)
     elif finding := _outside_tests(batch, process, returncode):
         yield Found(finding)
@@ -109,34 +110,34 @@ def _last_words(batch: Batch, process: Process, start: int) -> tuple[str, str]:
 
 
 def _outside_tests(batch: Batch, process: Process, returncode: int) -> Finding | None:
-    def finding(kind: str, message: str) -> Finding:
-        output, stack = _last_words(batch, process, process.offset if kind == "exit_crash" else 0)
+    def finding(kind: Kind, message: str) -> Finding:
+        output, stack = _last_words(batch, process, process.offset if kind is Kind.EXIT_CRASH else 0)
         evidence = "\n".join(filter(None, [output.strip()[-3000:], stack]))
         subject = suite_label(batch.plan.suite, batch.plan.variant)
-        return Finding(kind, "error", subject, f"{message}; see {log_of(process.name)}\n{evidence}".strip())
+        return Finding.of(kind, subject, f"{message}; see {log_of(process.name)}\n{evidence}".strip())
 
     promised = 0 if process.role == "worker" else process.status
     if process.phase == "exit" or process.status is not None:
         if process.overdue_after or process.status is None or returncode != promised:
             recent = some(process.recent) or "none; look at what the conftests import"
             suspects = f"suspects: {some(process.suspects)}" if process.suspects else f"its last tests: {recent}"
-            return finding("exit_crash", f"a process failed at exit, {death(process, returncode)}; {suspects}")
+            return finding(Kind.EXIT_CRASH, f"a process failed at exit, {death(process, returncode)}; {suspects}")
         if process.role == "worker" or returncode in _FINE:
             return None
     if process.overdue_after or returncode < 0 or (process.role == "worker" and not batch.set_aside):
         return finding(
-            "process_crash", f"a {process.role} process ended outside any test: {death(process, returncode)}"
+            Kind.PROCESS_CRASH, f"a {process.role} process ended outside any test: {death(process, returncode)}"
         )
     if batch.set_aside and not batch.collected:  # an import failed, and has its own entry
         return None
     if process.error:
-        return finding("pytest_failed", f"pytest stopped with an internal error: {process.error}")
+        return finding(Kind.PYTEST_FAILED, f"pytest stopped with an internal error: {process.error}")
     if returncode == _USAGE:
-        return finding("bad_usage", "pytest refused its arguments or its configuration")
+        return finding(Kind.BAD_USAGE, "pytest refused its arguments or its configuration")
     if returncode in (_FAILED, _INTERRUPTED) and (batch.failed or batch.requests):
         return None
     if returncode == _FAILED and batch.collected and not batch.collected.tests:
         return None  # a conftest's answer to an empty session; the ledger judges whether anything ran
     if returncode == 0 and batch.plan.attached:  # --help and its like
         return None
-    return finding("pytest_failed", f"pytest exited with status {returncode}, though no test explains it")
+    return finding(Kind.PYTEST_FAILED, f"pytest exited with status {returncode}, though no test explains it")

@@ -13,6 +13,7 @@ from ..config import Matrix, Platform, Suite, Variant
 from ..config.matrix import Count
 from ..envs.venv import Venv
 from ..model.events import Configured
+from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.results import Shard, job_name
 from ..model.text import unknown
@@ -62,7 +63,7 @@ class Request:
     def __post_init__(self) -> None:
         if self.shard and not {"--lf", "--last-failed"}.isdisjoint(self.all_pytest_args):
             raise KernelmatrixError(
-                "bad_usage", "--lf", "cannot go with --shard; use the rerun command that the failure printed"
+                Kind.BAD_USAGE, "--lf", "cannot go with --shard; use the rerun command that the failure printed"
             )
 
     @property
@@ -95,14 +96,16 @@ class Request:
         try:
             return (*shlex.split(os.environ.get("PYTEST_ADDOPTS", "")), *self.pytest_args)
         except ValueError as error:
-            raise KernelmatrixError("bad_usage", "PYTEST_ADDOPTS", f"cannot be split into arguments: {error}") from None
+            raise KernelmatrixError(
+                Kind.BAD_USAGE, "PYTEST_ADDOPTS", f"cannot be split into arguments: {error}"
+            ) from None
 
     def without_pytest(self, root: str) -> Configured:
         """What the arguments mean when only scripts run: `-x`, `-v`, and the scripts to run."""
         for arg in self.pytest_args:
             if arg.startswith("-") and arg not in _LISTINGS and not re.fullmatch(r"-[xvq]+", arg):
                 raise KernelmatrixError(
-                    "bad_usage", arg, "is for pytest, and this run has only scripts; set a suite's `args`"
+                    Kind.BAD_USAGE, arg, "is for pytest, and this run has only scripts; set a suite's `args`"
                 )
         named = tuple(os.path.relpath(os.path.join(root, arg), root) for arg in self.pytest_args if arg[:1] != "-")
         stop = any(re.fullmatch(r"-[vq]*x[xvq]*", arg) for arg in self.pytest_args)
@@ -159,7 +162,7 @@ class Request:
 def _check(what: str, names: Iterable[str], known: Sequence[str]) -> None:
     for name in names:
         if name not in known:
-            raise KernelmatrixError("bad_usage", f"--{what}", unknown(what, name, set(known)))
+            raise KernelmatrixError(Kind.BAD_USAGE, f"--{what}", unknown(what, name, set(known)))
 
 
 def parse_workers(text: str) -> Count:
@@ -167,7 +170,7 @@ def parse_workers(text: str) -> Count:
         return "auto"
     if not text.isdecimal() or len(text) > 4 or int(text) > _MOST_WORKERS:
         raise KernelmatrixError(
-            "bad_usage", "-n", f"should be 'auto' or a number from 0 to {_MOST_WORKERS}, not {text!r}"
+            Kind.BAD_USAGE, "-n", f"should be 'auto' or a number from 0 to {_MOST_WORKERS}, not {text!r}"
         )
     return int(text)
 
@@ -184,7 +187,7 @@ def take_option(args: Sequence[str], *flags: str) -> tuple[list[str], list[str]]
             rest += [arg, *remaining]
         elif arg in flags:
             if (value := next(remaining, None)) is None:
-                raise KernelmatrixError("bad_usage", arg, "needs a value")
+                raise KernelmatrixError(Kind.BAD_USAGE, arg, "needs a value")
             values.append(value)
         elif (value := next(attached, None)) is not None:
             values.append(value)

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..config import Matrix
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
 from ..model.results import Result
 from ..output import terminal
@@ -22,7 +23,7 @@ from .request import Request
 
 def run(matrix: Matrix, request: Request, output: Output) -> Result:
     if output.as_json and request.attached:
-        raise KernelmatrixError("bad_usage", "--json", "cannot go with pytest options that write to the terminal")
+        raise KernelmatrixError(Kind.BAD_USAGE, "--json", "cannot go with pytest options that write to the terminal")
     name = request.job
     progress = Progress(output.console, name, verbose=request.verbose)
     if request.listing:

@@ -11,6 +11,7 @@ from pathlib import Path
 from ..benchmarks import plausibility, reading
 from ..config.matrix import Metric
 from ..model.events import Event, Found, Measured, log_of
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError, not_timed
 from ..model.plan import Plan
 from ..model.results import Benchmark
@@ -65,15 +66,13 @@ class Metrics:
         for metric in silent if len(silent) == len(metrics) else (each for each in silent if each.scripts):
             self._found.add(metric.where)
             where = f"a new {metric.file}" if metric.file else log_of(batch.main)
-            yield Found(
-                Finding("missing_metric", "error", script, f"passed, and {metric.where} finds nothing in {where}")
-            )
+            yield Found(Finding.of(Kind.MISSING_METRIC, script, f"passed, and {metric.where} finds nothing in {where}"))
 
     def unused(self, scripts: Sequence[str]) -> Iterator[Event]:
         """Entries that no script has answered, if every script has had its say."""
         for metric in self._metrics if self._read.issuperset(scripts) else ():
             if metric.where not in self._found and not metric.scripts:
-                yield Found(Finding("missing_metric", "error", metric.where, "finds nothing from any of the scripts"))
+                yield Found(Finding.of(Kind.MISSING_METRIC, metric.where, "finds nothing from any of the scripts"))
 
     def _files(self, metric: Metric) -> list[Path]:
         root = Path(self._plan.root)
@@ -87,9 +86,9 @@ class Metrics:
             if os.path.getsize(log) > MAX_OUTPUT_BYTES:
                 advice = "have it write its figures to a `file`"
                 raise KernelmatrixError(
-                    "unreadable_metric", script, f"printed over {MAX_OUTPUT_BYTES >> 20} MiB; {advice}"
+                    Kind.UNREADABLE_METRIC, script, f"printed over {MAX_OUTPUT_BYTES >> 20} MiB; {advice}"
                 )
             return reading.read(metric, log.read_text("utf-8", "replace"), script)
         fresh = (path for path in self._files(metric) if path.stat().st_ctime_ns != self._stale.get(path))
-        texts = (read_text(path, kind="unreadable_metric", limit=MAX_OUTPUT_BYTES) for path in fresh)
+        texts = (read_text(path, kind=Kind.UNREADABLE_METRIC, limit=MAX_OUTPUT_BYTES) for path in fresh)
         return [figure for text in texts for figure in reading.read(metric, text, script)]

@@ -18,6 +18,7 @@ from ..config import Matrix
 from ..hardware import detect
 from ..hardware.detect import Hardware
 from ..model.events import Opened
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
 from ..model.results import FORMAT, Result, now, status_of
 from ..model.targets import BACKEND_MODULES, emulated_name
@@ -121,12 +122,12 @@ class _Session:
         except KernelmatrixError as refusal:
             findings.append(refusal.finding)
         except Interrupted as cause:
-            findings.append(Finding("interrupted", "warning", name, f"the run was interrupted by {cause}"))
+            findings.append(Finding.of(Kind.INTERRUPTED, name, f"the run was interrupted by {cause}"))
         except Stopped as why:
-            findings.append(Finding("stopped", "note", name, str(why)))
+            findings.append(Finding.of(Kind.STOPPED, name, str(why)))
         except OSError as error:
             where = str(error.filename or self._folder)
-            findings.append(Finding("cannot_write", "error", where, error.strerror or str(error)))
+            findings.append(Finding.of(Kind.CANNOT_WRITE, where, error.strerror or str(error)))
 
     def _copy_junit(self) -> None:
         if (told := self.ledger.configured) and told.junit and not self._request.collect_only:
@@ -149,7 +150,7 @@ class _Session:
             if (twin := self._matrix.platforms.get(emulated_name(self._platform.name))) and detect.can_run(twin):
                 advice = f"with no device, `{self._request.command_for(twin)}` compiles for it and runs on the CPU"
                 raise KernelmatrixError(
-                    "no_device", self._platform.name, f"{refusal.finding.message}; {advice}"
+                    Kind.NO_DEVICE, self._platform.name, f"{refusal.finding.message}; {advice}"
                 ) from None
             raise
         target = hardware.target

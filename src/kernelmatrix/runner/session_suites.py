@@ -17,7 +17,7 @@ from ..hardware.detect import Hardware
 from ..hardware.leases import Pool
 from ..model.declared import why_excluded
 from ..model.events import Collected, Finished, Found, Planned
-from ..model.findings import Severity
+from ..model.finding_kinds import Kind, Severity
 from ..model.ids import Selector, scope_of
 from ..model.plan import Plan
 from ..model.results import FORMAT, Outcome, TestResult, suite_label
@@ -105,7 +105,7 @@ class Suites:
         untracked = checkout.untracked(self._matrix.root)
         if platform.target.kind != "cpu" and not self._plan.frameworks:
             message = "has none of torch, Triton and JAX among its `frameworks`, so nothing has proved the device"
-            self._supervisor.find("device_unproven", "warning", platform.session, message)
+            self._supervisor.find(Kind.DEVICE_UNPROVEN, platform.session, message)
         if self.shard:
             json_files.write_json(Path(self._plan.durations), self._durations.of(platform.session))
         runs = [self._plan_suite(*each, turn) for turn, each in enumerate(self._request.selected(self._matrix))]
@@ -121,7 +121,7 @@ class Suites:
                     self._remember_failures()
         if strays := sorted(checkout.untracked(self._matrix.root) - untracked):
             message = f"appeared in the checkout during the run: {some(strays)}"
-            self._supervisor.find("stray_files", "warning", platform.session, message)
+            self._supervisor.find(Kind.STRAY_FILES, platform.session, message)
 
     def _plan_suite(self, suite: Suite, variant: Variant, turn: int) -> SuiteRun | None:
         """Put the suite in the journal, and settle all that can be settled with nothing imported."""

@@ -14,7 +14,8 @@ from pathlib import Path
 
 from ..model import codec, events
 from ..model.events import Role
-from ..model.findings import Finding, Severity
+from ..model.finding_kinds import Kind, Severity
+from ..model.findings import Finding
 from ..model.plan import Plan
 from ..model.results import TestResult, suite_label
 from ..results.journal import Journal
@@ -44,8 +45,8 @@ class Supervisor:
         self._journal.append(*news)
         self._read()
 
-    def find(self, kind: str, severity: Severity, subject: str, message: str) -> None:
-        self.record(events.Found(Finding(kind, severity, subject, message)))
+    def find(self, kind: Kind, subject: str, message: str, *, severity: Severity | None = None) -> None:
+        self.record(events.Found(Finding.of(kind, subject, message, severity=severity)))
 
     def start(self, plan: Plan, role: Role, command: Sequence[str], env: Mapping[str, str]) -> Batch:
         self._interrupts.check()
@@ -87,7 +88,7 @@ class Supervisor:
         del self._batches[batch.plan.batch]
         if batch.returncode is None and not batch.dismissed and batch.role != "probe":
             subject = suite_label(batch.plan.suite, batch.plan.variant)
-            self.find("process_crash", "error", subject, f"the keeper of batch {batch.plan.batch} was killed")
+            self.find(Kind.PROCESS_CRASH, subject, f"the keeper of batch {batch.plan.batch} was killed")
         return True
 
     def wait_for(self, batches: Iterable[Batch]) -> None:

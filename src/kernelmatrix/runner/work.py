@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from ..config import Suite, Variant
 from ..model.declared import why_excluded
 from ..model.events import Collected, Configured, Finished
+from ..model.finding_kinds import Kind
 from ..model.ids import Selector, file_of, scope_of
 from ..model.needs import DeviceRequest
 from ..model.plan import Lease, Plan
@@ -141,7 +142,7 @@ class SuiteRun:
         ledger, most = self._supervisor.ledger, self._configured.maxfail
         if most and ledger.failures >= most and not self._may_retry:
             return f"stopped after {ledger.failures} of its tests failed, as --maxfail={most} asks"
-        if any(finding.kind == "bad_usage" for finding in ledger.findings):
+        if any(finding.kind is Kind.BAD_USAGE for finding in ledger.findings):
             return "stopped because pytest refused its arguments"
         return self._stop
 
@@ -248,9 +249,7 @@ class SuiteRun:
         if why := batch.requests.get("drop_xdist"):
             self._workers = 0
             message = f"ran in one process, because {why}; make its parameters the same in every process"
-            self._supervisor.find(
-                "unstable_collection", "warning", suite_label(self.plan.suite, self.plan.variant), message
-            )
+            self._supervisor.find(Kind.UNSTABLE_COLLECTION, suite_label(self.plan.suite, self.plan.variant), message)
         asked = not batch.requests.keys().isdisjoint(("start_cold", "drop_xdist"))
         return asked or bool(batch.lost_devices) or len(self._set_aside) > known
 

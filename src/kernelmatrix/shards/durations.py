@@ -7,12 +7,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..model.finding_kinds import Kind
 from ..model.results import FORMAT, Outcome, Result
 from ..system import json_files
 
 
 def durations(path: Path) -> Durations:
-    return json_files.decode(path, Durations, "bad_config") if path.exists() else Durations(sessions={})
+    return json_files.decode(path, Durations, Kind.BAD_CONFIG) if path.exists() else Durations(sessions={})
 
 
 @dataclass(frozen=True, kw_only=True)

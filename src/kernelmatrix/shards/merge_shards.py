@@ -6,7 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from ..model.findings import Finding, Status
+from ..model.finding_kinds import Kind
+from ..model.findings import Finding
 from ..model.ids import Selector, scope_of
 from ..model.results import (
     Benchmark,
@@ -20,6 +21,7 @@ from ..model.results import (
     status_of,
     suite_label,
 )
+from ..model.status import Status
 from ..model.targets import KEY_PACKAGES
 from ..model.text import plural, some
 
@@ -32,7 +34,7 @@ def join(parts: Sequence[Result], count: int) -> Result:
     present = {part.shard.index for part in parts if part.shard}
     for index in sorted(set(range(1, count + 1)) - present):
         name = job_name(first.session, Shard(index, count))
-        findings.append(Finding("missing_result", "warning", name, "is a shard that has no result"))
+        findings.append(Finding.of(Kind.MISSING_RESULT, name, "is a shard that has no result"))
     # A shard that is missing or was cut short explains any hole by itself.
     if not any(each.status > Status.FAILED for each in findings):
         findings += [*_disagreements(parts), *nothing_ran(first.session, tests), *_empty_suites(parts, tests)]
@@ -119,13 +121,13 @@ def _disagreements(parts: Sequence[Result]) -> Iterator[Finding]:
     for tests, where in ((lost, "no shard"), ([name for name, times in ran.items() if times > 1], "several shards")):
         if tests:
             message = f"its shards {why}, and {plural(len(tests), 'test')} ran in {where}: {some(tests)}"
-            yield Finding("shard_mismatch", "warning", parts[0].session, message)
+            yield Finding.of(Kind.SHARD_MISMATCH, parts[0].session, message)
 
 
 def _empty_suites(parts: Sequence[Result], tests: Sequence[TestResult]) -> Iterator[Finding]:
     planned = {suite for each in parts if each.shard and not each.filters for suite in each.shard.left}
     for suite in sorted(planned - {suite_label(test.suite, test.variant) for test in tests}):
-        yield Finding("empty_suite", "warning", suite, "pytest collected no tests")
+        yield Finding.of(Kind.EMPTY_SUITE, suite, "pytest collected no tests")
 
 
 def _mixtures(parts: Sequence[Result]) -> Iterator[Finding]:
@@ -137,7 +139,7 @@ def _mixtures(parts: Sequence[Result]) -> Iterator[Finding]:
     for name in sorted({name for each in parts for name in (*each.versions, *each.pins)}):
         versions = told(each.versions.get(name, "absent") for each in parts)
         if mixture := versions or told(each.pins.get(name, "unpinned") for each in parts):
-            kind = "mixed_pins" if name in pinned else "mixed_shards"
-            yield Finding(kind, "warning", parts[0].session, f"its shards differ in {name}: {mixture}")
+            kind = Kind.MIXED_PINS if name in pinned else Kind.MIXED_SHARDS
+            yield Finding.of(kind, parts[0].session, f"its shards differ in {name}: {mixture}")
     if mixture := told(f"{each.target} with Python {each.python}" for each in parts):
-        yield Finding("mixed_shards", "warning", parts[0].session, f"its shards ran on {mixture}")
+        yield Finding.of(Kind.MIXED_SHARDS, parts[0].session, f"its shards ran on {mixture}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.results import Result, Source
 from ..model.targets import emulated_name
@@ -51,10 +52,10 @@ def unmet(
         runs = [run for run in counted.get(session, ()) if run.started >= expectation.since]
         if not runs:
             message = f"was expected{by}, but {_why_absent(session, counted, left_out, known)}"
-            yield Finding("missing_result", "warning", session, message)
+            yield Finding.of(Kind.MISSING_RESULT, session, message)
         elif expectation.whole and all(partial(run, expectation.tier) for run in runs):
             filters = dict.fromkeys(each for run in runs for each in partial(run, expectation.tier))
-            yield Finding("missing_result", "warning", session, f"was expected whole, but ran with {some(filters)}")
+            yield Finding.of(Kind.MISSING_RESULT, session, f"was expected whole, but ran with {some(filters)}")
 
 
 def _why_absent(

@@ -9,8 +9,10 @@ from dataclasses import dataclass, replace
 from ..benchmarks import floors
 from ..compare.compare_runs import Comparison
 from ..config import Matrix
-from ..model.findings import Finding, Status
+from ..model.finding_kinds import Kind
+from ..model.findings import Finding
 from ..model.results import Result, Source, nothing_ran
+from ..model.status import Status
 from ..results import attempts, changes
 from ..results.attempts import LeftOut, partial
 from ..results.changes import Change
@@ -77,7 +79,7 @@ def summarise(
     order = {name: index for index, name in enumerate(platforms)}
     in_order = [run for name in sorted(counted, key=lambda name: order.get(name, len(order))) for run in counted[name]]
     if not expected and not _has_a_current_result(in_order, left_out):
-        findings.append(Finding("missing_result", "warning", "summary", "there are no current results"))
+        findings.append(Finding.of(Kind.MISSING_RESULT, "summary", "there are no current results"))
     summary = Summary(
         status=Status.worst(run.exit_status for run in in_order),
         source=source,
@@ -111,7 +113,7 @@ def _doubts(stale: Result, source: Source, *, source_is_inferred: bool) -> Itera
     else:
         return
     message = f"{', '.join(stale.paths)} failed on {stale.source}, which may be this one; {advice}"
-    yield Finding("missing_result", "warning", stale.session, message)
+    yield Finding.of(Kind.MISSING_RESULT, stale.session, message)
 
 
 def _judged_again(run: Result) -> Result:
@@ -174,4 +176,4 @@ def _counterpart(run: Result, baseline: Mapping[str, Sequence[Result]]) -> Resul
 
 
 def _leaves_a_hole(finding: Finding) -> bool:
-    return finding.status > Status.FAILED and finding.kind not in ("nothing_ran", "empty_suite")
+    return finding.status > Status.FAILED and finding.kind not in (Kind.NOTHING_RAN, Kind.EMPTY_SUITE)

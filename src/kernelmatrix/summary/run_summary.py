@@ -9,8 +9,10 @@ from pathlib import Path
 
 from ..compare import history_store
 from ..compare.project import Project
-from ..model.findings import Finding, Status
+from ..model.finding_kinds import Kind
+from ..model.findings import Finding
 from ..model.results import Result, Source
+from ..model.status import Status
 from ..output import github_actions
 from ..output.command_output import Output
 from ..results import artifacts, junit_writer, store
@@ -82,7 +84,7 @@ def _judge(
     )
     if given.whole and given.sessions:  # the user has set the plans aside
         return summary.adding(*found.unreadable)
-    warnings = (Finding("unused_plan", "warning", plan.path, f"is {plan.why}") for plan in unused_plans)
+    warnings = (Finding.of(Kind.UNUSED_PLAN, plan.path, f"is {plan.why}") for plan in unused_plans)
     return summary.adding(*found.unreadable, *warnings)
 
 
@@ -110,7 +112,7 @@ def _with_caveat(summary: Summary, project: Project, checked_out: Source) -> Sum
     else:
         return summary  # there is no project here, and the verdict names the results' commit
     cause = "git is missing, refuses the folder, or has no commit of it"
-    return summary.adding(Finding("unknown_source", "warning", "summary", f"{message}: {cause}"))
+    return summary.adding(Finding.of(Kind.UNKNOWN_SOURCE, "summary", f"{message}: {cause}"))
 
 
 def _against(baseline: Path, project: Project, summary: Summary, results: Sequence[Result]) -> Summary:
@@ -118,7 +120,7 @@ def _against(baseline: Path, project: Project, summary: Summary, results: Sequen
     sessions = {each.session for each in summary.counted}
     old, findings = project.runs_in(baseline, only_ours=False)
     if not old and not findings:
-        findings.append(Finding("missing_result", "warning", str(baseline), "has no results to compare with"))
+        findings.append(Finding.of(Kind.MISSING_RESULT, str(baseline), "has no results to compare with"))
     old = [each for each in old if each.session in sessions]
     comparison = project.compare(
         old, [each for each in results if each.session in sessions and each.source == summary.source]
@@ -126,7 +128,7 @@ def _against(baseline: Path, project: Project, summary: Summary, results: Sequen
     # A mixed fleet leaves a hole in the check only if timings can fail it.
     gated = "timing" in project.comparing.fail_on
     own = (
-        each if gated or each.kind != "incomparable" else replace(each, kind="not_compared")
+        each if gated or each.kind is not Kind.INCOMPARABLE else replace(each, kind=Kind.NOT_COMPARED)
         for each in comparison.findings
     )
     return gate.with_baseline(summary, old, replace(comparison, findings=(*findings, *own)))

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ..compare.comparison_file import Compared, compared
-from ..model.findings import Finding, Status
+from ..model.findings import Finding
 from ..model.results import FORMAT, Benchmark, Counts, Evidence, Record, Result, Source, TestResult
+from ..model.status import Status
 from ..results.attempts import partial
 from ..results.changes import Change
 from ..results.result_files import from_fields

@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.results import Source
 from . import git
@@ -22,7 +23,7 @@ def find(root: Path, revision: str, option: str) -> tuple[Path, str]:
     found = git.output(root, "rev-parse", "--show-toplevel", "--verify", "--end-of-options", f"{revision}^{{commit}}")
     if found is None:
         raise KernelmatrixError(
-            "bad_usage", option, f"git knows no commit {revision!r} in {root}; it may need fetching"
+            Kind.BAD_USAGE, option, f"git knows no commit {revision!r} in {root}; it may need fetching"
         )
     top, _, commit = os.fsdecode(found).strip().rpartition("\n")
     return Path(top), commit

@@ -12,6 +12,7 @@ from typing import TypeVar
 
 import msgspec
 
+from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.results import FORMAT
 
@@ -47,15 +48,15 @@ def read_bytes(path: Path, limit: int) -> bytes:
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):  # a pipe or a device might never end
-            raise KernelmatrixError("unreadable_result", str(path), "is not a plain file")
+            raise KernelmatrixError(Kind.UNREADABLE_RESULT, str(path), "is not a plain file")
         if status.st_size > limit:
-            raise KernelmatrixError("unreadable_result", str(path), f"is over the limit of {limit >> 20:,} MiB")
+            raise KernelmatrixError(Kind.UNREADABLE_RESULT, str(path), f"is over the limit of {limit >> 20:,} MiB")
         return path.read_bytes()
     except OSError as error:
-        raise KernelmatrixError("unreadable_result", str(path), f"cannot be read: {error.strerror}") from None
+        raise KernelmatrixError(Kind.UNREADABLE_RESULT, str(path), f"cannot be read: {error.strerror}") from None
 
 
-def decode(path: Path, kind: type[T], fault: str = "unreadable_result") -> T:
+def decode(path: Path, kind: type[T], fault: Kind = Kind.UNREADABLE_RESULT) -> T:
     def refuse(why: str) -> KernelmatrixError:
         return KernelmatrixError(fault, str(path), why)
 
@@ -68,5 +69,5 @@ def decode(path: Path, kind: type[T], fault: str = "unreadable_result") -> T:
         return msgspec.json.decode(data, type=kind)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise refuse(
-            f"is damaged, or is not a kernelmatrix {'result' if fault == 'unreadable_result' else 'file'}: {error}"
+            f"is damaged, or is not a kernelmatrix {'result' if fault is Kind.UNREADABLE_RESULT else 'file'}: {error}"
         ) from None

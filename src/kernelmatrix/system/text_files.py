@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 
 if sys.version_info >= (3, 11):
@@ -35,7 +36,7 @@ _MARKS = (
 )
 
 
-def read_text(path: Path, *, kind: str = "bad_config", limit: int = MAX_BYTES) -> str:
+def read_text(path: Path, *, kind: Kind = Kind.BAD_CONFIG, limit: int = MAX_BYTES) -> str:
     """UTF-8, or UTF-16 or UTF-32 with a byte order mark, with any line endings."""
     try:
         with path.open("rb") as file:
@@ -47,7 +48,7 @@ def read_text(path: Path, *, kind: str = "bad_config", limit: int = MAX_BYTES) -
     return decode(data, str(path), kind)
 
 
-def decode(data: bytes, name: str, kind: str = "bad_config") -> str:
+def decode(data: bytes, name: str, kind: Kind = Kind.BAD_CONFIG) -> str:
     mark, encoding = _encoding(data)
     try:
         text = data[len(mark) :].decode(encoding)
@@ -92,7 +93,7 @@ def _replace(path: Path, data: bytes) -> None:
         temporary.unlink(missing_ok=True)
 
 
-def refuse_long_numbers(version: str, where: str, kind: str = "bad_config") -> None:
+def refuse_long_numbers(version: str, where: str, kind: Kind = Kind.BAD_CONFIG) -> None:
     """Refuse a version or a requirement with a number in it that Python may be unable to convert."""
     if _LONG_NUMBER.search(version):
         raise KernelmatrixError(kind, where, f"has a number of over {_MOST_DIGITS} digits")
@@ -104,13 +105,13 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def parse_toml(text: str, name: str) -> dict[str, Any]:
     if text.count(".") > _MOST_DOTS:
-        raise KernelmatrixError("bad_config", name, f"has over {_MOST_DOTS:,} dots, each of which may make a table")
+        raise KernelmatrixError(Kind.BAD_CONFIG, name, f"has over {_MOST_DOTS:,} dots, each of which may make a table")
     if found := _LONG_KEY.search(text):
         line = text.count("\n", 0, found.start()) + 1
-        raise KernelmatrixError("bad_config", f"{name}:{line}", f"has a dotted key of over {_MOST_KEY_PARTS} parts")
+        raise KernelmatrixError(Kind.BAD_CONFIG, f"{name}:{line}", f"has a dotted key of over {_MOST_KEY_PARTS} parts")
     if _LONG_INTEGER.search(text):
-        raise KernelmatrixError("bad_config", name, f"has a number of over {_MOST_DIGITS} digits")
+        raise KernelmatrixError(Kind.BAD_CONFIG, name, f"has a number of over {_MOST_DIGITS} digits")
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise KernelmatrixError("bad_config", name, f"is not valid TOML: {error}") from None
+        raise KernelmatrixError(Kind.BAD_CONFIG, name, f"is not valid TOML: {error}") from None

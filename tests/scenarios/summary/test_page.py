@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from kernelmatrix.compare import history_store
+from kernelmatrix.model.finding_kinds import Kind
 from kernelmatrix.model.findings import Finding
 from kernelmatrix.model.results import Benchmark, Device, Outcome, Relaxation, Result, Source, TestResult, status_of
 from kernelmatrix.results import store
@@ -94,7 +95,7 @@ def test_everyones_text_stays_text(project, show):
         devices=(Device(*[HOSTILE] * 5),),
         versions={HOSTILE: HOSTILE},
         source=Source(HOSTILE),
-        findings=(Finding(HOSTILE, "error", HOSTILE, f"{HOSTILE}\n{HOSTILE}"),),
+        findings=(Finding(Kind(HOSTILE), "error", HOSTILE, f"{HOSTILE}\n{HOSTILE}"),),
         relaxations=(Relaxation(HOSTILE, HOSTILE, {HOSTILE: 1}, HOSTILE),),
         benchmarks=(figure(HOSTILE, 1, HOSTILE, impl=HOSTILE), figure(HOSTILE, 1, "spills", "compiler")),
     )

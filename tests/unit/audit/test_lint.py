@@ -9,7 +9,7 @@ CAPABILITY = "torch.cuda.get_device_capability()"
 
 
 def found(source, path="tests/test_it.py"):
-    return [(each.kind, each.subject) for each in lint.findings(path, ast.parse(source), is_test=True)]
+    return [(str(each.kind), each.subject) for each in lint.findings(path, ast.parse(source), is_test=True)]
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import pytest
 from harness import CPU
 from kernelmatrix.benchmarks import reading
 from kernelmatrix.model import units
+from kernelmatrix.model.finding_kinds import Kind
 from kernelmatrix.model.findings import KernelmatrixError
 from machines import write
 
@@ -192,7 +193,7 @@ def test_a_unit_that_only_starts_like_a_known_one_is_not_that_one(column):
 def test_a_row_that_failed_is_never_dropped(read, form, text, said):
     with pytest.raises(KernelmatrixError, match=said) as refusal:
         read(f"format = '{form}'", text)
-    assert refusal.value.finding.kind == "unreadable_metric"
+    assert refusal.value.finding.kind is Kind.UNREADABLE_METRIC
 
 
 def test_harmless_lines_beside_a_table_are_no_rows(read):
@@ -252,7 +253,7 @@ def test_csv_reads_the_same_however_it_was_saved(read, seed):
 def test_what_cannot_be_read_is_named(read, entry, text, said):
     with pytest.raises(KernelmatrixError, match=said) as refusal:
         read(entry, text)
-    assert refusal.value.finding.kind == "unreadable_metric"
+    assert refusal.value.finding.kind is Kind.UNREADABLE_METRIC
 
 
 def test_google_benchmarks_repetitions_are_samples_and_its_aggregates_are_not(read):

@@ -75,7 +75,7 @@ def test_a_copy_of_a_run_is_not_another_round():
 def test_different_devices_and_methods_are_refused(difference):
     comparison = compare(runs(*STEADY), runs(300, 301, **difference), STRICT)
     assert comparison.changes[0].verdict == "inconclusive"
-    assert [each.kind for each in comparison.findings] == ["incomparable"]
+    assert [str(each.kind) for each in comparison.findings] == ["incomparable"]
 
 
 def test_resource_figures_compare_exactly():
@@ -88,16 +88,16 @@ def test_resource_figures_compare_exactly():
 @pytest.mark.parametrize(("before", "after", "kinds"), [(0, 40, ["regression"]), (40, 40, []), (0, 0, [])])
 def test_a_kernel_that_starts_to_spill_under_new_settings_has_regressed(before, after, kinds):
     old, new = (runs(n, method="compiler", metric="spills", params={"BLOCK": i}) for i, n in enumerate((before, after)))
-    assert [each.kind for each in compare(old, new, Comparing()).findings if each.severity == "error"] == kinds
+    assert [str(each.kind) for each in compare(old, new, Comparing()).findings if each.severity == "error"] == kinds
 
 
 def test_new_and_missing():
     old, new = (gate.as_run(0, [gate.figure("kept", [1]), gate.figure(op, [1])]) for op in ("gone", "added"))
     comparison = compare([old], [new], STRICT)
     assert [each.verdict for each in comparison.changes] == ["new", "missing", "same"]
-    assert [each.kind for each in comparison.findings] == ["missing_benchmark"]
+    assert [str(each.kind) for each in comparison.findings] == ["missing_benchmark"]
     crashed = replace(old, tests=(TestResult("added.py", "bench", Outcome.CRASHED),))
-    assert "incomparable" in [each.kind for each in compare([crashed], [new], STRICT).findings]
+    assert "incomparable" in [str(each.kind) for each in compare([crashed], [new], STRICT).findings]
 
 
 def test_the_baseline_is_the_last_source_given_and_not_the_last_to_have_run():

@@ -5,7 +5,8 @@ import pytest
 
 from harness import CPU, REPOSITORY, SUITE, table
 from kernelmatrix.config import load
-from kernelmatrix.model.findings import KernelmatrixError, Status
+from kernelmatrix.model.findings import KernelmatrixError
+from kernelmatrix.model.status import Status
 from kernelmatrix.system import text_files
 from machines import write
 

@@ -106,7 +106,7 @@ def test_a_sound_use_gives_nothing(check, source):
 )
 def test_a_broken_use_is_named_with_its_line(check, source, said):
     (finding,) = check(source)
-    assert (finding.kind, finding.severity, finding.subject) == ("upstream_drift", "error", "main.py:2")
+    assert (str(finding.kind), finding.severity, finding.subject) == ("upstream_drift", "error", "main.py:2")
     assert said in finding.message
 
 

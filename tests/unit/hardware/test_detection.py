@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 from kernelmatrix.hardware import amd, detect
-from kernelmatrix.model.findings import KernelmatrixError, Status
+from kernelmatrix.model.findings import KernelmatrixError
 from kernelmatrix.model.peaks import peak
+from kernelmatrix.model.status import Status
 from machines import uuid, write
 
 

@@ -6,9 +6,11 @@ import pytest
 
 from kernelmatrix.model import codec
 from kernelmatrix.model.events import Finished, Found
-from kernelmatrix.model.findings import Finding, Status
+from kernelmatrix.model.finding_kinds import Kind
+from kernelmatrix.model.findings import Finding
 from kernelmatrix.model.ids import Selector, matches
 from kernelmatrix.model.results import Outcome, Result, TestResult
+from kernelmatrix.model.status import Status
 from kernelmatrix.model.text import printable
 from kernelmatrix.results import junit_writer
 from kernelmatrix.results.journal import NAME, Journal
@@ -84,7 +86,7 @@ def test_any_text_survives_the_journal_and_junit(tmp_path):
 
 
 def test_a_torn_line_costs_only_its_own_event(tmp_path):
-    first, second, third = (Found(Finding("kind", "note", name, "")) for name in "abc")
+    first, second, third = (Found(Finding(Kind.TO_DO, "note", name, "")) for name in "abc")
     lines = [codec.journal_line(event) for event in (first, second, third)]
     (tmp_path / NAME).write_bytes(lines[0][:30] + lines[1] + lines[2][:30])
     journal = Journal(tmp_path)

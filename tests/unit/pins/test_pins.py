@@ -91,7 +91,9 @@ def check(resolve, tmp_path, monkeypatch):
         write(tmp_path / "pins.txt", constraints)
         matrix = resolve(f'{SUITE}[platforms.p]\nconstraints = "pins.txt"\n{platform}')
         programs = Programs(print, lambda: None, offline=True)
-        return [(each.kind, each.subject) for each in pin_checks.consistency(matrix, [matrix.platforms["p"]], programs)]
+        return [
+            (str(each.kind), each.subject) for each in pin_checks.consistency(matrix, [matrix.platforms["p"]], programs)
+        ]
 
     return check
 

@@ -2,6 +2,7 @@ import itertools
 
 import pytest
 
+from kernelmatrix.model.finding_kinds import Kind
 from kernelmatrix.model.findings import Finding
 from kernelmatrix.model.results import Outcome, Result, TestResult
 from kernelmatrix.results import changes
@@ -58,7 +59,7 @@ def test_a_file_or_a_conftest_stands_for_its_tests():
 
 def test_only_a_new_error_is_an_error():
     old, new, remark = (
-        Finding("exit_crash", each, name, "") for each, name in (("error", "a"), ("error", "b"), ("note", "c"))
+        Finding(Kind.EXIT_CRASH, each, name, "") for each, name in (("error", "a"), ("error", "b"), ("note", "c"))
     )
     found = changes.findings_between(run({}, (old, remark)), run({}, (old, new, remark)))
     assert [(each.subject, each.severity) for each in found] == [("cpu: a", "warning"), ("cpu: b", "error")]

@@ -9,6 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from kernelmatrix.cli import main
+from kernelmatrix.model.finding_kinds import Kind
 from kernelmatrix.model.findings import Finding
 from kernelmatrix.model.results import Outcome, Result, Shard, Source, TestResult, status_of
 from kernelmatrix.results import store
@@ -135,7 +136,7 @@ def test_other_work_stands_beside_a_failure(artifacts, later, names):
     assert [(each["session"], each["name"]) for each in summary["sessions"]] == [("rocm", name) for name in names]
 
 
-NO_DEVICE = {"tests": (), "target": "", "python": "", "findings": (Finding("no_device", "error", "rocm", "none"),)}
+NO_DEVICE = {"tests": (), "target": "", "python": "", "findings": (Finding(Kind.NO_DEVICE, "error", "rocm", "none"),)}
 
 
 @pytest.mark.parametrize(
@@ -156,7 +157,7 @@ def test_a_new_attempt_replaces_an_old_one_which_stays_listed(artifacts, earlier
 
 
 def test_a_skip_does_not_take_back_a_failure_that_is_no_tests(artifacts):
-    leak = (Finding("teardown_failed", "error", "t.py::pool", "leaked"),)
+    leak = (Finding(Kind.TEARDOWN_FAILED, "error", "t.py::pool", "leaked"),)
     skipping = result(2)
     skipping = replace(skipping, tests=(replace(skipping.tests[0], outcome=Outcome.SKIPPED), *skipping.tests[1:]))
     artifacts.add(result(1, findings=leak), skipping)
@@ -188,7 +189,7 @@ def test_running_a_shard_again_mends_mixed_versions(artifacts):
 
 
 def test_a_failure_counts_even_behind_a_graver_status(artifacts):
-    misuse = (Finding("bad_usage", "error", "b", "no such option"),)
+    misuse = (Finding(Kind.BAD_USAGE, "error", "b", "no such option"),)
     artifacts.add(result(1, "failed", findings=misuse), result(2, session="cpu"))
     assert artifacts.summary("--expect", "cpu")["exit_status"] == 2
 

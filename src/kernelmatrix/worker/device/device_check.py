@@ -14,7 +14,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...model.events import Found, Used
-from ...model.findings import Finding, Severity
+from ...model.finding_kinds import Kind, Severity
+from ...model.findings import Finding
 from ...model.results import DeviceUse
 from ...model.tpus import TPUS
 from ..emulate import interpret
@@ -95,7 +96,7 @@ class DeviceCheck:
                 worker = os.environ.get("PYTEST_XDIST_WORKER")
                 subject = f"{worker} ({process.name})" if worker else process.name
                 severity: Severity = "error" if is_error else "warning"
-                process.record(Found(Finding("wrong_device", severity, subject, sighting.problem)))
+                process.record(Found(Finding.of(Kind.WRONG_DEVICE, subject, sighting.problem, severity=severity)))
         return sighting.problem if is_error else ""
 
     def _elsewhere(self, use: DeviceUse, where: str, cause: str = "") -> _Sighting:
@@ -175,7 +176,7 @@ class DeviceCheck:
         if backend in self._imposed:
             return self._elsewhere(use, "its interpreter", self._imposed[backend])
         message = f"ran {backend} kernels in an interpreter, and not on {target.name}"  # as a test of that may
-        self._process.record(Found(Finding("interpreted", "warning", test_id, message)))
+        self._process.record(Found(Finding.of(Kind.INTERPRETED, test_id, message)))
         return _Sighting(use)
 
 

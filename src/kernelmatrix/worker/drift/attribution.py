@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ...model.events import SKIP_STATUS
+from ...model.finding_kinds import Kind
 from ...model.findings import Finding
 from ...model.plan import Plan
 from ...model.results import Outcome
@@ -48,7 +49,7 @@ def findings(miss: Miss | None, test_id: str, outcome: Outcome, plan: Plan) -> l
     )
     where = next((f" at {path}:{line}" for path, line in paths if not path.startswith("..")), "")
     message = f"{_WHAT[outcome]} because of the upstream {miss.upstream}{where}: {clip(miss.error, 2_000)}"
-    return [Finding("upstream_drift", "error", test_id.partition("[")[0], message)]
+    return [Finding.of(Kind.UPSTREAM_DRIFT, test_id.partition("[")[0], message)]
 
 
 def for_want_of_a_device(miss: Miss, plan: Plan) -> str | None:

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from ...model.events import Event, Found
+from ...model.finding_kinds import Kind
 from ...model.findings import Finding
 from ...model.results import Outcome
 from ...model.targets import Effort
@@ -93,8 +94,8 @@ class EmulationState:
                 raise failure  # the test has failed already, and this is its `finally`
             self._raise(self.shortfall)
 
-    def warn(self, kind: str, subject: str, message: str) -> None:
-        self.report(Found(Finding(kind, "warning", subject, message)))
+    def warn(self, kind: Kind, subject: str, message: str) -> None:
+        self.report(Found(Finding.of(kind, subject, message)))
 
     def _stop(self, reason: str, outcome: Outcome) -> NoReturn:
         if not self.shortfall and isinstance(failure := sys.exc_info()[1], (AssertionError, OutOfBounds)):

@@ -13,6 +13,7 @@ import pytest
 
 from ...model.declared import why_excluded
 from ...model.events import Requested
+from ...model.finding_kinds import Kind
 from ...model.ids import Selector, file_of
 from ...model.results import Outcome
 from .. import private
@@ -127,10 +128,10 @@ class Imports:
             os.environ[name] = leased
             subject, change = self._current or "conftest", f"set {name} to {value!r} in place of the leased device"
             if frameworks.device_started(process.plan.platform.target):
-                process.find("lease_broken", "error", subject, f"{change} and then started it; remove that setting")
+                process.find(Kind.LEASE_BROKEN, subject, f"{change} and then started it; remove that setting")
                 process.emit(Requested(process.name, "stop", "a process is on a device that it did not lease"))
                 os._exit(1)
-            process.find("lease_broken", "warning", subject, f"{change}; undone")
+            process.find(Kind.LEASE_BROKEN, subject, f"{change}; undone", severity="warning")
 
 
 def _cause(error: BaseException) -> BaseException:

@@ -14,6 +14,7 @@ import pytest
 
 from ...model.declared import judge, stale_gap
 from ...model.events import Finished, Found, Requested
+from ...model.finding_kinds import Kind
 from ...model.findings import not_timed
 from ...model.results import Benchmark, Outcome
 from ...model.text import clip
@@ -86,7 +87,7 @@ class Outcomes:
             raise
         if leaked:
             undone = "undone" if process.plan.undo_leaks else "left as it is"
-            process.find("state_leak", "warning", item.nodeid, f"{', '.join(leaked)}; {undone}")
+            process.find(Kind.STATE_LEAK, item.nodeid, f"{', '.join(leaked)}; {undone}")
         if private.exit_handlers() > handlers:
             leaked.append("registered an exit handler")
         if threading.active_count() > threads:
@@ -103,20 +104,20 @@ class Outcomes:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        emulation = self._attempt
+        attempt = self._attempt
         if report.when == "setup":
             self._devices.note_settings()
         if call.excinfo:
             setattr(report, ERROR, clip(health.describe(call.excinfo.value), DETAIL_LIMIT))
-            emulation.poison = emulation.poison or health.fatal_error(call.excinfo.value)
-            if emulation.first_was_excused is None:
-                emulation.first_was_excused = hasattr(report, "wasxfail")
-            emulation.troubled |= report.failed or hasattr(report, "wasxfail")
+            attempt.poison = attempt.poison or health.fatal_error(call.excinfo.value)
+            if attempt.first_was_excused is None:
+                attempt.first_was_excused = hasattr(report, "wasxfail")
+            attempt.troubled |= report.failed or hasattr(report, "wasxfail")
         # Captured logging joins the rest of the output, where the failure patterns see it.
         self._log_sections(report)
-        if report.when == "teardown" and (fault := self._silent_fault()) and not emulation.troubled:
+        if report.when == "teardown" and (fault := self._silent_fault()) and not attempt.troubled:
             report.outcome, report.longrepr = "failed", fault
-        self._teardowns.poisoned = bool(emulation.poison)
+        self._teardowns.poisoned = bool(attempt.poison)
         if report.when == "teardown" and self._process.is_a_fork:  # of pytest-forked, so only it has seen the test
             self._retries.pass_on(item.nodeid, report)
             self._devices.after_test(item.nodeid)
@@ -133,12 +134,12 @@ class Outcomes:
 
     def _silent_fault(self) -> str | None:
         """Something wrong that raised no exception in the test."""
-        process, emulation = self._process, self._attempt
-        if error := health.check(process.plan.platform.target, thorough=emulation.troubled):
-            emulation.poison = emulation.poison or error
+        process, attempt = self._process, self._attempt
+        if error := health.check(process.plan.platform.target, thorough=attempt.troubled):
+            attempt.poison = attempt.poison or error
             return f"the device failed after the test returned: {error}"
-        emulation.scanned = process.offset()
-        return process.failing_line(emulation.offset)
+        attempt.scanned = process.offset()
+        return process.failing_line(attempt.offset)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._attempt.reports.append(report)

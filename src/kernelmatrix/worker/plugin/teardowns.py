@@ -12,6 +12,7 @@ from collections.abc import Callable
 import pytest
 
 from ...model.events import Found, TearingDown
+from ...model.finding_kinds import Kind
 from ...model.findings import Finding
 from ...model.results import suite_label
 from ...model.text import clip, first_line
@@ -76,4 +77,4 @@ class Teardowns:
 
     def _report(self, name: str, why: str) -> None:
         suite = suite_label(self._process.plan.suite, self._process.plan.variant)
-        self._process.record(Found(Finding("teardown_failed", "error", name, f"its teardown failed in {suite}: {why}")))
+        self._process.record(Found(Finding.of(Kind.TEARDOWN_FAILED, name, f"its teardown failed in {suite}: {why}")))

@@ -18,7 +18,8 @@ from pathlib import Path
 from ...model import codec
 from ...model.declared import Gap, judge
 from ...model.events import Entered, Event, Finished, Found, Phase, log_of
-from ...model.findings import Finding, Severity
+from ...model.finding_kinds import Kind, Severity
+from ...model.findings import Finding
 from ...model.plan import Plan
 from ...model.results import Outcome, TestResult
 from ...model.text import clip
@@ -104,8 +105,8 @@ class Process:
     def add_to_log(self, text: str) -> None:
         _write_all(self._output, text.encode(errors="backslashreplace"))
 
-    def find(self, kind: str, severity: Severity, subject: str, message: str) -> None:
-        self.emit(Found(Finding(kind, severity, subject, message)))
+    def find(self, kind: Kind, subject: str, message: str, *, severity: Severity | None = None) -> None:
+        self.emit(Found(Finding.of(kind, subject, message, severity=severity)))
 
     def blame(self, miss: Miss | None, test_id: str, outcome: Outcome) -> None:
         for finding in attribution.findings(miss, test_id, outcome, self.plan):

@@ -19,6 +19,7 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import CompiledKernel
 from triton.runtime import JITFunction, OutOfResources, _allocation
 
+from ....model.finding_kinds import Kind
 from ....model.targets import Target
 from ....model.text import first_line
 from ...device.health import causes, describe
@@ -160,7 +161,7 @@ def _look_for_host_tensors(kernel: str, arguments: Mapping[str, Any]) -> None:
     for name, tensor in tensors_in(arguments) if "torch" in sys.modules else ():
         if not tensor.is_cuda and not tensor.is_pinned() and (kernel, name) not in _warned:
             _warned.add((kernel, name))
-            emulation.warn("host_tensor", kernel, f"{name} is a CPU tensor, which a real device would refuse")
+            emulation.warn(Kind.HOST_TENSOR, kernel, f"{name} is a CPU tensor, which a real device would refuse")
 
 
 _warned: set[tuple[str, str]] = set()

@@ -10,6 +10,7 @@ from typing import Any
 import triton
 
 from ....model.events import Compiled
+from ....model.finding_kinds import Kind
 from ....model.results import Benchmark, scalar
 from ....model.targets import Target
 from ..emulation_state import emulation
@@ -49,13 +50,15 @@ def record(kernel: Any, target: Target) -> tuple[int, int]:
     )
     emulation.report(Compiled(tuple(figures)))
     if spills:
-        emulation.warn("spills", kernel.name, f"{label(kernel)} spills {spills} registers to memory on {target.name}")
+        emulation.warn(
+            Kind.SPILLS, kernel.name, f"{label(kernel)} spills {spills} registers to memory on {target.name}"
+        )
     for name, (product, instruction) in _NARROW_PRODUCTS.items():
         if re.search(product, kernel.asm.get("ttir", "")) and not re.search(
             instruction, kernel.asm["amdgcn" if amd else "ptx"]
         ):
             message = f"{label(kernel)} multiplies {name}, which the compiler widens to a slower type on {target.name}"
-            emulation.warn("slow_fallback", kernel.name, message)
+            emulation.warn(Kind.SLOW_FALLBACK, kernel.name, message)
     return registers, spills
 
 
