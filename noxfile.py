@@ -1,7 +1,7 @@
 # /// script
 # requires-python = ">=3.11"
 # dependencies = ["click>=8.1", "filelock>=3.16", "jinja2>=3.1", "msgspec>=0.19", "nox>=2026.10.20",
-#                 "packaging>=24", "platformdirs>=4", "pyyaml>=6", "rich>=13.8", "uv>=0.11"]
+#                 "packaging>=24", "platformdirs>=4", "pyyaml>=6", "rich>=13.8", "tomlkit>=0.13", "uv>=0.11"]
 # ///
 """kernelmatrix's own matrix, and its checks."""
 

@@ -24,6 +24,7 @@ from ..results import artifacts, junit_reader
 from ..runner import discovery, session
 from ..runner.request import Request
 from ..system import checkout
+from ..system.text_files import skim_text
 from . import executed, lint, pytest_collection, reach
 from .class_names import Modules
 from .parsed_file import defines_tests
@@ -162,7 +163,7 @@ def of_junit(root: Path, matrix: Matrix | None, paths: Sequence[Path]) -> Audit:
     @functools.cache
     def words(file: str) -> set[str]:
         with contextlib.suppress(OSError):
-            return set(re.findall(r"\w+", (root / file).read_text("utf-8", "replace")))
+            return set(re.findall(r"\w+", skim_text(root / file)))
         return set()
 
     def mentions(file: str, name: str) -> bool:

@@ -13,7 +13,7 @@ from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
 from ..model.needs import Vocabulary
 from ..model.text import nearest
-from ..system.text_files import read_toml
+from ..system.toml_files import read_toml
 from .benchmarks import read_comparing, read_floors, read_ops
 from .matrix import HISTORY, Matrix
 from .platforms import read_platforms, read_targets

@@ -16,7 +16,7 @@ from packaging.utils import canonicalize_name
 from ..model.results import MOST_SHARDS
 from ..model.targets import BUILT_IN, EMULATED, LIMITS, Target, emulated_name, spelling_key
 from ..model.tpus import TPUS
-from ..system.text_files import refuse_long_numbers
+from ..system.toml_files import refuse_long_numbers
 from .matrix import Placement, Platform, Step
 from .paths import suggestion
 from .table import Table

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..model import syntax
+from ..system.text_files import skim_text
 from . import namespaces
 from .namespaces import Binding, Namespace
 from .uses import CALLED
@@ -112,7 +113,7 @@ class Api:
     @functools.cached_property
     def _build_text(self) -> str:
         files = (self._project / name for name in _BUILD_FILES if self._project)
-        return "\n".join(each.read_text("latin-1") for each in files if each.is_file())
+        return "\n".join(skim_text(each) for each in files if each.is_file())
 
     def attribute(self, thing: Thing, name: str) -> list[Thing]:
         """All that it may be. Raises Missing or Unresolved."""

@@ -12,7 +12,8 @@ from packaging.utils import canonicalize_name
 
 from ..config.platforms import FRAMEWORKS, requirement
 from ..model.findings import KernelmatrixError
-from ..system.text_files import read_toml
+from ..system.text_files import skim_text
+from ..system.toml_files import read_toml
 
 # Compilers and build tools read these for any project, or else projects name their switches so.
 _ALWAYS_COUNT = re.compile(
@@ -52,9 +53,9 @@ class BuildFiles:
             system = read_toml(source / "pyproject.toml").get("build-system", {})
         files = [file for pattern in _BUILD_FILES for file in source.glob(pattern)]
         files += (file for folder in system.get("backend-path", ()) for file in (source / folder).glob("*.py"))
-        texts = {file: file.read_text("utf-8", "replace") for file in files if file.is_file()}
+        texts = {file: skim_text(file) for file in files if file.is_file()}
         imports = [".".join(filter(None, names)) for text in texts.values() for names in _IMPORT.findall(text)]
-        helpers = [file.read_text("utf-8", "replace") for name in imports for file in _files_of(name, source)]
+        helpers = [skim_text(file) for name in imports for file in _files_of(name, source)]
         return cls(
             requires=tuple(system.get("requires", _DEFAULT_REQUIREMENTS)),
             variables=frozenset(re.findall(r"\b[A-Z][A-Z0-9_]+\b", "\n".join([*texts.values(), *helpers]))),

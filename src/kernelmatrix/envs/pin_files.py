@@ -17,7 +17,8 @@ from ..config.platforms import requirement
 from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.text import clip, first_line, from_here, without_secrets
-from ..system.text_files import read_text, refuse_long_numbers
+from ..system.text_files import read_text
+from ..system.toml_files import refuse_long_numbers
 
 # The revision follows the path's first `@`. One before the host is a user's name.
 GIT_URL = re.compile(r"git\+(?P<url>\w+://[^/\s]*/[^@#\s]*)(?:@(?P<ref>[^#\s]*))?(?P<fragment>#\S*)?")

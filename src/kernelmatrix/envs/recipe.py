@@ -16,7 +16,7 @@ from packaging.utils import canonicalize_name
 from ..config import Matrix, Platform, Step
 from ..config.platforms import requirement
 from ..model import codec
-from ..system.text_files import read_toml
+from ..system.toml_files import read_toml
 from . import build_inputs, emulation_extras, local_paths, pin_files, pip_settings
 from .build_inputs import BuildFiles
 from .inventory import Inventory

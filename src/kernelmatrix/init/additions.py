@@ -16,7 +16,8 @@ from pathlib import Path
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
 from ..model.text import without_secrets
-from ..system.text_files import append_text, parse_toml, read_text
+from ..system.text_files import append_text, read_text
+from ..system.toml_files import parse_toml
 from .draft import Draft
 
 _REGISTER = "import kernelmatrix.nox{}\n\nkernelmatrix.nox.register()\n"

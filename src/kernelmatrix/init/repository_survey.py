@@ -15,6 +15,7 @@ from ..model import syntax
 from ..model.ids import matches
 from ..runner import discovery
 from ..system import checkout
+from ..system.text_files import skim_text
 
 _USUAL_FIXTURES = re.compile(
     r"self|cls|request|tmp_?(path|dir)\w*|monkeypatch|cap(sys|fd|log)\w*|recwarn|pytestconfig|mocker|benchmark|subtests|record_\w+"
@@ -78,7 +79,7 @@ def look(root: Path) -> Repository:
         (found.tests if wants is not None and wants <= fixtures else found.scripts).append(file)
     found.needed -= {*own, *sys.stdlib_module_names}
     builds = (root / name for name in ("setup.py", "pyproject.toml"))
-    found.compiles = any(each.is_file() and _NATIVE.search(each.read_text("latin-1")) for each in builds)
+    found.compiles = any(each.is_file() and _NATIVE.search(skim_text(each)) for each in builds)
     return found
 
 
@@ -139,6 +140,6 @@ def _names(nodes: Iterable[ast.AST]) -> set[str]:
 def _plugins(root: Path, addopts: object) -> set[str]:
     """Those that the project's metadata names, and those that its pytest settings cannot do without."""
     files = [root / "pyproject.toml", root / "setup.py", root / "setup.cfg", *root.glob("*requirements*.txt")]
-    text = "\n".join(each.read_text("latin-1") for each in files if each.is_file())
+    text = "\n".join(skim_text(each) for each in files if each.is_file())
     named = re.findall(r"""(?m)(?:^\s*|["'])(pytest-[a-z][a-z-]*)(?=["'<>=~;\[\s])""", f"{text}\n")
     return {*named, *(name for option, name in _OPTIONS.items() if option in str(addopts))} - {"pytest-xdist"}

@@ -9,7 +9,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from ..config.platforms import requirement
-from ..system.text_files import read_toml
+from ..system.toml_files import read_toml
 
 
 def of(folder: Path, extras: Iterable[str] | None) -> list[Requirement] | None:

@@ -20,7 +20,7 @@ from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
 from ..model.text import unknown
 from ..system.programs import Programs
-from ..system.text_files import refuse_long_numbers
+from ..system.toml_files import refuse_long_numbers
 from . import edits, lock
 from .edits import Edit, Texts
 from .pin_checks import is_exact

@@ -16,7 +16,7 @@ from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
 from ..model.results import Outcome, Result, TestResult, nothing_ran, status_of
 from ..model.text import clip, first_line, printable, shown
-from ..system import json_files
+from ..system import json_files, text_files
 
 MAX_BYTES = 256 << 20
 _MOST_DEPTH = 100
@@ -236,11 +236,10 @@ def read(path: Path, *, asked_for: bool) -> Report | None:
 
 
 def _decoded(data: bytes) -> str:
-    """A shell that redirects into a file changes its encoding, and not its declaration."""
-    if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        return data.decode("utf-32" if data[2:4] == b"\0\0" else "utf-16")
-    declared = re.match(rb"\s*<\?xml[^>]*encoding=['\"](?!utf)([\w-]+)", data[:200], re.I)
-    return data.decode(declared[1].decode() if declared else "utf-8-sig", "backslashreplace")
+    """Return the document's text. A declaration of UTF-8 is ignored: a shell that redirects may have made it UTF-16."""
+    if declared := re.match(rb"\s*<\?xml[^>]*encoding=['\"](?!utf)([\w-]+)", data[:200], re.I):
+        return data.decode(declared[1].decode(), "backslashreplace")
+    return text_files.decode(data, "backslashreplace")
 
 
 def as_result(session: str, path: Path, report: Report) -> Result:

@@ -17,7 +17,8 @@ from typing import Any
 
 from ..config import Suite
 from ..model.findings import KernelmatrixError
-from ..system.text_files import read_text, read_toml
+from ..system.text_files import read_text
+from ..system.toml_files import read_toml
 
 _DEFAULTS = {
     "python_files": "test_*.py *_test.py",

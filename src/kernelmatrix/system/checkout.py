@@ -13,7 +13,7 @@ from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.results import Source
 from . import git
-from .text_files import decode, read_text
+from .text_files import checked_text, read_text
 
 _NOT_OURS = re.compile(r"(^|/)(\.(?!github$|ci$)[^/]*|node_modules|site-packages|__pycache__)$")
 
@@ -38,7 +38,7 @@ def reader(root: Path, revision: str, option: str) -> Callable[[Path], str | Non
         wanted = os.fsencode(f"{commit}:{name}\n")
         said = git.output(top, "cat-file", "--batch", "--follow-symlinks", stdin=wanted) or b""
         if found := re.match(rb"\w+ blob \d+\n", said):
-            return decode(said[found.end() : -1], f"{revision}:{name}")
+            return checked_text(said[found.end() : -1], f"{revision}:{name}")
         followed = not said.startswith(b"symlink") and git.entries(top, "ls-files", "-z", "--", f":(literal){name}")
         return None if followed else read_text(path)
 

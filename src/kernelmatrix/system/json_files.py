@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import stat
 from collections.abc import Iterable
@@ -15,6 +14,7 @@ import msgspec
 from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.results import FORMAT
+from . import text_files
 
 T = TypeVar("T")
 MAX_BYTES = 1 << 30
@@ -61,12 +61,10 @@ def decode(path: Path, kind: type[T], fault: Kind = Kind.UNREADABLE_RESULT) -> T
         return KernelmatrixError(fault, str(path), why)
 
     try:
-        data = read_bytes(path, MAX_BYTES)
-        if (encoding := json.detect_encoding(data)) != "utf-8":  # saved again by an editor
-            data = data.decode(encoding).encode()
-        if (version := msgspec.json.decode(data, type=_Versioned).format) != FORMAT:
+        text = text_files.decode(read_bytes(path, MAX_BYTES))
+        if (version := msgspec.json.decode(text, type=_Versioned).format) != FORMAT:
             raise refuse(f"has format {version}, and this kernelmatrix reads format {FORMAT}; upgrade it")
-        return msgspec.json.decode(data, type=kind)
+        return msgspec.json.decode(text, type=kind)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise refuse(
             f"is damaged, or is not a kernelmatrix {'result' if fault is Kind.UNREADABLE_RESULT else 'file'}: {error}"

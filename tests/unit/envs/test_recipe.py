@@ -7,7 +7,7 @@ from harness import CPU, REPOSITORY
 from kernelmatrix.config import load
 from kernelmatrix.envs import local_paths, pin_files, recipe, resolver
 from kernelmatrix.envs.inventory import Inventory
-from kernelmatrix.system.text_files import read_toml
+from kernelmatrix.system.toml_files import read_toml
 from machines import write
 
 BASE = Inventory("/python", "3.12.1", "/prefix", (), (), {}, "")
