@@ -20,8 +20,8 @@ _PLATFORM = pytest.StashKey["PlatformPlan"]()
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    """Before the conftests: they import Triton, and their fixtures should override ours."""
-    if not _mentions_us(early_config.rootpath):
+    """Register the markers and fixtures. It must precede the conftests, which import Triton and override fixtures."""
+    if not _mentions_kernelmatrix(early_config.rootpath):
         return
     from .config import find_root
     from .model.findings import KernelmatrixError
@@ -35,8 +35,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         if find_root(early_config.rootpath) is None:
             return
         platform = early_config.stash[_PLATFORM] = _this_platform(early_config.rootpath)
-    except KernelmatrixError as refusal:
-        raise pytest.UsageError(f"kernelmatrix: {refusal}") from None
+    except KernelmatrixError as error:
+        raise pytest.UsageError(f"kernelmatrix: {error}") from None
     if "triton" in platform.target.interpreted and not platform.target.emulated:
         os.environ.setdefault("TRITON_INTERPRET", "1")
     interpret.install(platform.target, Effort())
@@ -48,27 +48,30 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 def pytest_report_header(config: pytest.Config) -> str | None:
     platform = config.stash.get(_PLATFORM, None)
-    return f"kernelmatrix: platform {platform.session} ({platform.target.name})" if platform else None
+    if platform is None:
+        return None
+    return f"kernelmatrix: platform {platform.session} ({platform.target.name})"
 
 
-def _mentions_us(start: Path) -> bool:
-    """Other projects pay for no import, and cannot be broken by our reading of their files."""
+def _mentions_kernelmatrix(start: Path) -> bool:
+    """Whether a pyproject.toml here or above has our name. Other projects then pay for no import and no parsing."""
     files = (folder / "pyproject.toml" for folder in (start, *start.parents))
     return any(os.access(path, os.R_OK) and b"kernelmatrix" in path.read_bytes() for path in files)
 
 
 def _this_platform(start: Path) -> PlatformPlan:
+    """Choose the platform that KERNELMATRIX_PLATFORM names or that this machine is, and set its variables."""
     from .config import load
     from .hardware import detect
     from .model.targets import BUILT_IN
 
     matrix = load(start)
-    chosen = os.environ.get("KERNELMATRIX_PLATFORM")
-    platform = matrix.platform(chosen) if chosen else detect.best(matrix.platforms.values())
+    name = os.environ.get("KERNELMATRIX_PLATFORM")
+    platform = matrix.platform(name) if name else detect.best(matrix.platforms.values())
     if platform is None:  # GPU tests come out unsupported, which is the truth
         return matrix.plan_for("cpu", BUILT_IN["cpu"], 1)
     hardware = detect.match(platform)
-    for name, value in platform.test_env.items():
-        os.environ.setdefault(name, value)
+    for variable, value in platform.test_env.items():
+        os.environ.setdefault(variable, value)
     plan = matrix.plan_for(platform.native.name, hardware.target, len(hardware.devices))
     return replace(plan, device_only=tuple(matrix.upstreams))

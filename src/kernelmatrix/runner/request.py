@@ -1,12 +1,10 @@
-"""What the user asked of one run, from either front door."""
+"""What the user asked of one run, on the command line or through nox."""
 
 from __future__ import annotations
 
 import os
-import re
-import shlex
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ..config import Matrix, Platform, Suite, Variant
@@ -17,37 +15,19 @@ from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.results import Shard, job_name
 from ..model.text import unknown
+from . import pytest_flags
 
-_DEBUGGERS = ("--pdb", "--trace")
-# With these, pytest's own output is the point.
-_LISTINGS = (
-    "--co",
-    "--collect-only",
-    "--collectonly",
-    "--cache-show",
-    "--fixtures",
-    "--fixtures-per-test",
-    "--funcargs",
-    "--markers",
-    "--setup-plan",
-    "--setupplan",
-    "--setup-only",
-    "--setuponly",
-    "-h",
-    "--help",
-    "-V",
-    "-VV",
-    "--version",
-)
-_MOST_WORKERS = 1024
+_MAX_WORKERS = 1024
 
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
+    """One run of one platform, with its options. An option of `kernelmatrix run` is a field of the same name."""
+
     platform: Platform
-    command: tuple[str, ...]  # that would run it again
+    command: tuple[str, ...]  # runs this session again
     venv: Venv | None = None  # None leaves the environment to the user
-    python: str = sys.executable  # the interpreter of that one
+    python: str = sys.executable  # the interpreter to use when there is no `venv`
     suites: tuple[str, ...] = ()
     variants: tuple[str, ...] = ()
     tier: str = ""
@@ -57,98 +37,103 @@ class Request:
     unpinned: bool = False
     only_benchmarks: bool = False
     collect_only: bool = False  # for the audit
-    redirect: tuple[str, ...] = ()  # as in the plan
+    redirect: tuple[str, ...] = ()  # see `Plan.redirect`
     follow_parent: bool = False  # stop if the process that started us ends
 
     def __post_init__(self) -> None:
-        if self.shard and not {"--lf", "--last-failed"}.isdisjoint(self.all_pytest_args):
-            raise KernelmatrixError(
-                Kind.BAD_USAGE, "--lf", "cannot go with --shard; use the rerun command that the failure printed"
-            )
+        if self.shard and pytest_flags.asks_for_last_failed(self.all_pytest_args):
+            message = "cannot go with --shard; use the rerun command that the failure printed"
+            raise KernelmatrixError(Kind.BAD_USAGE, "--lf", message)
 
     @property
     def job(self) -> str:
-        """The name of its folder of results."""
+        """The name of this run's folder of results."""
         return job_name(self.platform.name, self.shard)
 
     @property
     def debugging(self) -> bool:
-        return any(arg in _DEBUGGERS for arg in self.pytest_args)
+        return pytest_flags.asks_for_debugger(self.pytest_args)
 
     @property
     def attached(self) -> bool:
         """Whether pytest gets the terminal, in one process."""
-        uncaptured = self.workers == 0 and any(arg in ("-s", "--capture=no") for arg in self.pytest_args)
+        uncaptured = self.workers == 0 and pytest_flags.asks_for_no_capture(self.pytest_args)
         return self.debugging or uncaptured or self.listing
 
     @property
     def listing(self) -> bool:
-        flags = (arg.partition("=")[0] for arg in self.all_pytest_args)
-        return any(flag in _LISTINGS or re.fullmatch(r"-[qvxs]*[hV][qvxs]*", flag) for flag in flags)
+        """Whether pytest only lists something, as with `--collect-only`."""
+        return pytest_flags.asks_for_listing(self.all_pytest_args)
 
     @property
     def verbose(self) -> bool:
-        return any(re.fullmatch(r"-[xs]*v[vxs]*|--verbose", arg) for arg in self.pytest_args)
+        return pytest_flags.asks_for_verbose(self.pytest_args)
 
     @property
     def all_pytest_args(self) -> tuple[str, ...]:
-        """PYTEST_ADDOPTS narrows a run just as the command line does."""
-        try:
-            return (*shlex.split(os.environ.get("PYTEST_ADDOPTS", "")), *self.pytest_args)
-        except ValueError as error:
-            raise KernelmatrixError(
-                Kind.BAD_USAGE, "PYTEST_ADDOPTS", f"cannot be split into arguments: {error}"
-            ) from None
+        """The arguments with those in PYTEST_ADDOPTS, which narrow a run just as the command line does."""
+        return (*pytest_flags.from_environment(), *self.pytest_args)
 
     def without_pytest(self, root: str) -> Configured:
-        """What the arguments mean when only scripts run: `-x`, `-v`, and the scripts to run."""
+        """Return what the arguments mean when only scripts run: `-x`, `-v`, and the scripts to run."""
+        scripts = []
         for arg in self.pytest_args:
-            if arg.startswith("-") and arg not in _LISTINGS and not re.fullmatch(r"-[xvq]+", arg):
-                raise KernelmatrixError(
-                    Kind.BAD_USAGE, arg, "is for pytest, and this run has only scripts; set a suite's `args`"
-                )
-        named = tuple(os.path.relpath(os.path.join(root, arg), root) for arg in self.pytest_args if arg[:1] != "-")
-        stop = any(re.fullmatch(r"-[vq]*x[xvq]*", arg) for arg in self.pytest_args)
-        return Configured("", filters=named, named=named, maxfail=int(stop))
+            if not arg.startswith("-"):
+                scripts.append(os.path.relpath(os.path.join(root, arg), root))
+            elif not pytest_flags.applies_to_scripts(arg):
+                message = "is for pytest, and this run has only scripts; set a suite's `args`"
+                raise KernelmatrixError(Kind.BAD_USAGE, arg, message)
+        stop_at_first = pytest_flags.asks_to_stop_at_first_failure(self.pytest_args)
+        return Configured("", filters=tuple(scripts), named=tuple(scripts), maxfail=int(stop_at_first))
 
-    def command_for(self, twin: Platform) -> str:
-        """How to run this platform's emulation, through the same front door."""
+    def command_for(self, emulated: Platform) -> str:
+        """Return the command that runs an emulated platform: through nox, if this run was started that way."""
         program = self.command[0]
-        return f"{program} -s {twin.name}" if "-s" in self.command else f"{program} run {twin.native.name} --emulate"
+        if "-s" in self.command:
+            return f"{program} -s {emulated.name}"
+        return f"{program} run {emulated.native.name} --emulate"
 
     def workers_for(self, suite: Suite) -> Count:
-        if self.attached or suite.workers == 0:  # a suite that cannot take xdist cannot be talked into it
+        """Return the number of workers for a suite. `-n` wins, unless the suite says that it cannot take xdist."""
+        if self.attached or suite.workers == 0:
             return 0
         if self.workers is not None:
             return self.workers
-        return self.platform.workers if suite.workers == "auto" else suite.workers
+        if suite.workers == "auto":
+            return self.platform.workers
+        return suite.workers
 
     def with_pytest_args(self, args: Sequence[str]) -> Request:
-        """`-n` is ours, wherever it is written: the workers need leases."""
-        rest, workers = take_option(args, "-n", "--numprocesses")
-        return replace(self, pytest_args=tuple(rest), workers=parse_workers(workers[-1]) if workers else self.workers)
+        """Return this request with pytest's arguments. We take `-n` out of them, because workers need leases."""
+        workers, other_args = pytest_flags.take_workers(args)
+        if workers is None:
+            return replace(self, pytest_args=tuple(other_args))
+        return replace(self, pytest_args=tuple(other_args), workers=parse_workers(workers))
 
     def selected(self, matrix: Matrix) -> list[tuple[Suite, Variant]]:
-        """pytest's suites come first, because pytest tells us which arguments select tests."""
-        available = [suite for suite in matrix.suites.values() if self.platform.name in suite.platforms]
-        available = [each for each in available if not self.only_benchmarks or each.kind == "pytest" or each.metrics]
-        _check("suite", self.suites, list(matrix.suites))
-        _check("tier", filter(None, [self.tier]), [tier for each in matrix.suites.values() for tier in each.tiers])
-        suites = [
-            suite
-            for suite in available
-            if suite.name in (self.suites or [suite.name]) and (not self.tier or self.tier in suite.tiers)
-        ]
-        _check("variant", self.variants, [each.name for suite in suites for each in suite.variants if each.name])
-        return [
-            (suite, variant)
-            for suite in sorted(suites, key=lambda suite: suite.kind)
-            for variant in suite.variants
-            if variant.name in (self.variants or [variant.name])
-        ]
+        """Return what to run. pytest's suites come first, because pytest tells us which arguments select tests."""
+        _check_names("suite", self.suites, set(matrix.suites))
+        if self.tier:
+            _check_names("tier", [self.tier], {tier for suite in matrix.suites.values() for tier in suite.tiers})
+        suites = [suite for suite in matrix.suites.values() if self._selects(suite)]
+        suites.sort(key=lambda suite: suite.kind != "pytest")
+        pairs = [(suite, variant) for suite in suites for variant in suite.variants]
+        if not self.variants:
+            return pairs
+        _check_names("variant", self.variants, {variant.name for _, variant in pairs if variant.name})
+        return [(suite, variant) for suite, variant in pairs if variant.name in self.variants]
+
+    def _selects(self, suite: Suite) -> bool:
+        if self.platform.name not in suite.platforms:
+            return False
+        if self.only_benchmarks and suite.kind == "scripts" and not suite.metrics:
+            return False
+        if self.suites and suite.name not in self.suites:
+            return False
+        return not self.tier or self.tier in suite.tiers
 
     def filters(self, matrix: Matrix) -> Iterator[str]:
-        """What makes this run partial before pytest has a say."""
+        """Yield the reasons why this run is partial, as far as they are known before pytest starts."""
         whole = replace(self, suites=(), variants=())
         if len(self.selected(matrix)) < len(whole.selected(matrix)):
             yield from (f"--suite {name}" for name in self.suites)
@@ -159,38 +144,17 @@ class Request:
             yield "attached to the terminal"
 
 
-def _check(what: str, names: Iterable[str], known: Sequence[str]) -> None:
+def _check_names(what: str, names: Iterable[str], known: Collection[str]) -> None:
     for name in names:
         if name not in known:
-            raise KernelmatrixError(Kind.BAD_USAGE, f"--{what}", unknown(what, name, set(known)))
+            raise KernelmatrixError(Kind.BAD_USAGE, f"--{what}", unknown(what, name, known))
 
 
 def parse_workers(text: str) -> Count:
+    """Return the number of workers that a value of `-n` asks for."""
     if text in ("auto", "logical"):
         return "auto"
-    if not text.isdecimal() or len(text) > 4 or int(text) > _MOST_WORKERS:
-        raise KernelmatrixError(
-            Kind.BAD_USAGE, "-n", f"should be 'auto' or a number from 0 to {_MOST_WORKERS}, not {text!r}"
-        )
+    if not text.isdecimal() or len(text) > 4 or int(text) > _MAX_WORKERS:
+        message = f"should be 'auto' or a number from 0 to {_MAX_WORKERS}, not {text!r}"
+        raise KernelmatrixError(Kind.BAD_USAGE, "-n", message)
     return int(text)
-
-
-def take_option(args: Sequence[str], *flags: str) -> tuple[list[str], list[str]]:
-    """The arguments without this option, and its values. Nothing after `--` is an option."""
-    rest, values = [], []
-    remaining = iter(args)
-    for arg in remaining:
-        attached = (
-            arg[len(flag) :].removeprefix("=") for flag in flags if arg.startswith(flag + "=" * (len(flag) > 2))
-        )
-        if arg == "--":
-            rest += [arg, *remaining]
-        elif arg in flags:
-            if (value := next(remaining, None)) is None:
-                raise KernelmatrixError(Kind.BAD_USAGE, arg, "needs a value")
-            values.append(value)
-        elif (value := next(attached, None)) is not None:
-            values.append(value)
-        else:
-            rest.append(arg)
-    return rest, values

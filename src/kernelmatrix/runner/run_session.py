@@ -1,11 +1,10 @@
-"""`kernelmatrix run`, which is also most of a platform's nox session."""
+"""`kernelmatrix run`: run one session, and print its verdict. A platform's nox session does the same."""
 
 from __future__ import annotations
 
 import os
-import shutil
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,45 +21,33 @@ from .request import Request
 
 
 def run(matrix: Matrix, request: Request, output: Output) -> Result:
+    """Run a session, print its verdict, and return its result."""
     if output.as_json and request.attached:
         raise KernelmatrixError(Kind.BAD_USAGE, "--json", "cannot go with pytest options that write to the terminal")
-    name = request.job
-    progress = Progress(output.console, name, verbose=request.verbose)
+    progress = Progress(output.console, request.job, verbose=request.verbose)
     if request.listing:
-        with tempfile.TemporaryDirectory() as scratch:
-            result = session.run(replace(matrix, results=Path(scratch)), request, progress)
-        terminal.show_findings(output.console, result.findings)
-        progress.say("no test ran, so this is incomplete; the last result is left as it was")
-        return result
+        return _run_listing(matrix, request, output, progress)
     result = session.run(matrix, request, progress)
-    terminal.show_run(output.console, result, Path(os.path.relpath(matrix.results / name)))
+    terminal.show_run(output.console, result, Path(os.path.relpath(matrix.results / request.job)))
     output.json(result_files.result(result))
     return result
 
 
+def _run_listing(matrix: Matrix, request: Request, output: Output, progress: Progress) -> Result:
+    """Let pytest list something. The result goes to a scratch folder, so that the last real one stays."""
+    with tempfile.TemporaryDirectory() as scratch:
+        result = session.run(replace(matrix, results=Path(scratch)), request, progress)
+    terminal.show_findings(output.console, result.findings)
+    progress.say("no test ran, so this is incomplete; the last result is left as it was")
+    return result
+
+
 def install(matrix: Matrix, request: Request, output: Output) -> tuple[Finding, ...]:
+    """Build and verify a session's environment, and print and return the findings."""
     findings = session.install(matrix, request, Progress(output.console, request.platform.name))
     terminal.show_findings(output.console, findings)
     return tuple(findings)
 
 
-def interpreter(name: str) -> str:
-    return os.path.abspath(shutil.which(name) or name)
-
-
 def names(values: Iterable[str]) -> tuple[str, ...]:
-    """`--suite a,b` is `--suite a --suite b`."""
-    return tuple(name for value in values for name in value.replace(",", " ").split())
-
-
-def from_root(args: Sequence[str], root: Path) -> list[str]:
-    """pytest runs in the project's root, so paths typed in a folder below it are rebased."""
-
-    def rebase(arg: str) -> str:
-        path, colons, name = arg.partition("::")
-        looks_like_one = "/" in path or path == "." or path.endswith(".py")
-        if Path.cwd() == root or arg.startswith("-") or not looks_like_one or not os.path.exists(path):
-            return arg
-        return os.path.relpath(path, root) + colons + name
-
-    return [rebase(arg) for arg in args]
+    return tuple(values)

@@ -14,7 +14,6 @@ from kernelmatrix.model.status import Status
 from kernelmatrix.model.text import printable
 from kernelmatrix.results import junit_writer
 from kernelmatrix.results.journal import NAME, Journal
-from kernelmatrix.runner.request import take_option
 
 
 @pytest.mark.parametrize(
@@ -41,18 +40,6 @@ def test_a_selector_covers_what_is_inside_and_touches_what_is_around():
     names = ["a", "a/b.py", "a/b.py::test_x[1]", "a/b.py::test_xy", "c/d.py", "cd"]
     assert [name for name in names if selector.covers(name)] == ["a/b.py::test_x[1]", "c/d.py"]
     assert [name for name in names if not selector.touches(name)] == ["a/b.py::test_xy", "cd"]
-
-
-@pytest.mark.parametrize(
-    ("args", "rest", "values"),
-    [
-        ("-n 4 -x", "-x", ["4"]),
-        ("-n4 --numprocesses=auto", "", ["4", "auto"]),
-        ("-knorm --no-header -- -n 2", "-knorm --no-header -- -n 2", []),
-    ],
-)
-def test_taking_our_option_out_of_pytests(args, rest, values):
-    assert take_option(args.split(), "-n", "--numprocesses") == (rest.split(), values)
 
 
 def test_the_order_of_exit_statuses():

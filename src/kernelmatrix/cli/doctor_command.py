@@ -1,0 +1,30 @@
+"""The arguments of `kernelmatrix doctor`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from . import options
+
+if TYPE_CHECKING:
+    from ..output.command_output import Output
+
+
+@click.command()
+@options.PYTHON
+@options.with_output
+def doctor(*, python: str | None, output: Output) -> None:
+    """Show the devices, masks and versions here, which sessions can run, and why the others cannot.
+
+    \b
+    Example:
+      kernelmatrix doctor
+    """
+    from ..config import find_root, load
+    from ..init import run_doctor
+
+    matrix = load(Path.cwd()) if find_root(Path.cwd()) else None
+    run_doctor.examine(matrix, options.interpreter(python), output)

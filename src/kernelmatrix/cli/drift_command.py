@@ -1,0 +1,40 @@
+"""The arguments of `kernelmatrix drift`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from ..model.status import Status
+from . import options
+
+if TYPE_CHECKING:
+    from ..output.command_output import Output
+
+
+@click.command()
+@click.argument("assignments", nargs=-1, metavar="[NAME[=REF]]...")
+@options.PLATFORMS
+@options.OFFLINE
+@options.with_output
+def drift(*, assignments: tuple[str, ...], platforms: tuple[str, ...], offline: bool, output: Output) -> Status:
+    """Check each use of an upstream against its source, at the pin or at REF. Imports and builds nothing.
+
+    REF is a tag, a branch, a commit, a version, or the path of a checkout.
+
+    \b
+    Examples:
+      kernelmatrix drift
+      kernelmatrix drift aiter=main
+      kernelmatrix drift aiter=../aiter
+    """
+    from ..config import load
+    from ..drift import run_drift
+    from ..pins import run_pins
+
+    with output.programs("drift", offline=offline) as programs:
+        matrix = load(Path.cwd())
+        refs = run_pins.refs(matrix, assignments)
+        return run_drift.drift(matrix, run_pins.natives(matrix, platforms), refs, programs, output)

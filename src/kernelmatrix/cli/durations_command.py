@@ -1,0 +1,30 @@
+"""The arguments of `kernelmatrix durations`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from ..model.status import Status
+from . import options
+
+if TYPE_CHECKING:
+    from ..output.command_output import Output
+
+
+@click.command()
+@options.FOLDERS
+@options.with_output
+def durations(*, folders: tuple[Path, ...], output: Output) -> Status:
+    """Record how long each test took in the results under each DIR, so that shards come out even.
+
+    \b
+    Example:
+      kernelmatrix durations artifacts && git add test-durations.json
+    """
+    from ..ci import run_matrix
+    from ..config import load
+
+    return run_matrix.record_durations(load(Path.cwd()), folders, output)

@@ -1,0 +1,33 @@
+"""The arguments of `kernelmatrix export`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from . import options
+
+if TYPE_CHECKING:
+    pass
+
+
+@click.command()
+@options.FOLDERS
+@click.option(
+    "--better", type=click.Choice(["lower", "higher"]), default="lower", help="Which figures. Default: lower."
+)
+def export(*, folders: tuple[Path, ...], better: str) -> None:
+    """Print the figures under each DIR (default: results) in github-action-benchmark's custom format.
+
+    \b
+    Example:
+      kernelmatrix export --better higher > bigger-is-better.json
+    """
+    from ..compare import run_export
+    from ..compare.project import Project
+    from ..output.command_output import Output
+
+    with Output().exiting():
+        raise SystemExit(run_export.export(Project.here(), folders, better))

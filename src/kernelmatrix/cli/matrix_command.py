@@ -1,0 +1,60 @@
+"""The arguments of `kernelmatrix matrix`."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from ..model.results import MOST_SHARDS
+from . import options
+
+if TYPE_CHECKING:
+    from ..output.command_output import Output
+
+
+@click.command()
+@click.option(
+    "--format", "engine", type=click.Choice(["github", "gitlab", "slurm"]), default="github", help="Default: github."
+)
+@options.PLATFORMS
+@options.TIER
+@click.option(
+    "--shards", type=click.IntRange(1, MOST_SHARDS), metavar="N", help="In place of each platform's `shards`."
+)
+@click.option("--trust-forks", is_flag=True, help="Let a pull request from a fork reach your own runners.")
+@click.option(
+    "--nox", default="nox", envvar="KERNELMATRIX_NOX", metavar="COMMAND", help="How a job starts nox. Default: nox."
+)
+@options.with_output
+def matrix(
+    *,
+    engine: str,
+    platforms: tuple[str, ...],
+    tier: str,
+    shards: int | None,
+    trust_forks: bool,
+    nox: str,
+    output: Output,
+) -> None:
+    """Print the jobs for a CI system, and write the plan that `summary` then expects.
+
+    \b
+    Examples:
+      echo "matrix=$(kernelmatrix matrix)" >> "$GITHUB_OUTPUT"
+      kernelmatrix matrix --format gitlab --tier nightly > child.yml
+      kernelmatrix matrix --format slurm > jobs.sh && bash jobs.sh
+    """
+    from ..ci import run_matrix
+    from ..ci.jobs import CiOptions
+    from ..config import load
+
+    loaded = load(Path.cwd())
+    chosen = {platform.name: platform for platform in map(loaded.platform, platforms)}
+    untrusted = not trust_forks and run_matrix.from_a_fork(os.environ)
+    ci_options = CiOptions(
+        engine=engine, platforms=list(chosen.values()), tier=tier, shards=shards, untrusted=untrusted
+    )
+    run_matrix.print_jobs(loaded, ci_options, nox, output)

@@ -1,0 +1,91 @@
+"""The arguments of `kernelmatrix run`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..model.finding_kinds import Kind
+from ..model.findings import KernelmatrixError
+from ..model.status import Status
+from . import options
+
+if TYPE_CHECKING:
+    from ..config import Platform
+    from ..output.command_output import Output
+    from ..runner.request import Request
+
+
+@click.command()
+@click.argument("platform_name", metavar="PLATFORM")
+@click.argument("pytest_args", nargs=-1, type=click.UNPROCESSED, metavar="[-- PYTEST_ARGS...]")
+@options.SUITES
+@options.names("--variant", "variants", description="Run only this variant. May be repeated.")
+@options.TIER
+@click.option("-n", "workers", metavar="N", help="The number of workers: a number, 'auto', or 0 for no xdist.")
+@click.option("--shard", metavar="I/N", help="Run only this part of the tests. 'auto' asks GitLab or Slurm.")
+@click.option("--emulate", is_flag=True, help="With no device: compile for its target, and run on the CPU.")
+@click.option("--unpinned", is_flag=True, help="Record a pin that does not hold as a warning, and run anyway.")
+@options.with_output
+def run(*, platform_name: str, pytest_args: tuple[str, ...], emulate: bool, output: Output, **values: Any) -> Status:
+    """Run a platform's suites in the current interpreter. Installs nothing.
+
+    \b
+    Examples:
+      kernelmatrix run cuda --suite kernels -n 4 -- -k softmax
+      kernelmatrix run rocm_gfx950 --emulate
+    """
+    from ..config import load
+    from ..runner import run_session
+
+    matrix = load(Path.cwd())
+    platform = matrix.platform(platform_name, emulated=emulate)
+    command = ["kernelmatrix", "run", platform.native.name]
+    if platform.emulates:
+        command.append("--emulate")
+    request = make_request(platform, command, pytest_args=options.from_root(pytest_args, matrix.root), **values)
+    return run_session.run(matrix, request, output).exit_status
+
+
+def make_request(
+    platform: Platform,
+    command: Sequence[str],
+    *,
+    pytest_args: Sequence[str],
+    workers: str | None = None,
+    shard: str | None = None,
+    **fields: Any,
+) -> Request:
+    """Turn the values of `run`'s options into a request. `command` starts the same session again.
+
+    An option that is not named here goes as it is to the field of `Request` that has its name.
+    """
+    from ..runner.request import Request, parse_workers
+    from ..shards import shard_option
+
+    if fields["unpinned"]:
+        command = [*command, "--unpinned"]
+    if workers is not None:
+        fields["workers"] = parse_workers(workers)
+    if shard is not None:
+        fields["shard"] = shard_option.parse(shard, os.environ)
+    return Request(platform=platform, command=tuple(command), **fields).with_pytest_args(pytest_args)
+
+
+def parse_posargs(posargs: list[str]) -> dict[str, Any]:
+    """Return the values of `run`'s options among nox's posargs, with all the other arguments as `pytest_args`.
+
+    Everything after a second `--` is for pytest.
+    """
+    # Short options are left out, or click would find one inside pytest's `-knorm`. `Request` reads `-n` itself.
+    long_options = [param for param in run.params if param.opts[0].startswith("--")]
+    rest = click.Argument(["pytest_args"], nargs=-1, type=click.UNPROCESSED)
+    parser = click.Command("run", params=[*long_options, rest], add_help_option=False)
+    try:
+        return parser.make_context("run", list(posargs), ignore_unknown_options=True).params
+    except click.UsageError as error:
+        raise KernelmatrixError(Kind.BAD_USAGE, "arguments", error.format_message()) from None

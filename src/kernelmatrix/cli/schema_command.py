@@ -1,0 +1,28 @@
+"""The arguments of `kernelmatrix schema`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    pass
+
+
+_NAMES = ["result", "bench", "summary", "summary-bench", "audit", "audit-baseline", "bump", "ci-plan", "durations"]
+
+
+@click.command()
+@click.argument("name", type=click.Choice(_NAMES))
+def schema(name: str) -> None:
+    """Print the JSON Schema of one of the files that kernelmatrix writes.
+
+    \b
+    Example:
+      kernelmatrix schema result > result.schema.json
+    """
+    from .. import schemas
+    from ..output.command_output import Output
+
+    Output(as_json=True).json(schemas.of(name))
