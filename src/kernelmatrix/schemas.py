@@ -31,9 +31,6 @@ TYPES = {
 def of(name: str) -> dict[str, Any]:
     """Return the schema of one of the files in `TYPES`."""
     definitions = msgspec.json.schema(TYPES[name])["$defs"]
-    for definition in definitions.values():
-        if definition.get("description") == "An enumeration.":  # only Python 3.10 says so
-            del definition["description"]
     if definitions.pop("Kind", None):  # later releases add kinds, so the schema must not list them
         definitions["Finding"]["properties"]["kind"] = {"type": "string"}
     top = definitions.pop(TYPES[name].__name__)

@@ -1,4 +1,4 @@
-"""`[tool.kernelmatrix]` in, one resolved and immutable matrix out."""
+"""Reading `[tool.kernelmatrix]` into one checked and immutable `Matrix`."""
 
 from .load import find_root, load
 from .matrix import Matrix, Platform, Step, Suite, Variant

@@ -16,34 +16,42 @@ from ..model.text import nearest
 from ..system.toml_files import read_toml
 from .benchmarks import read_comparing, read_floors, read_ops
 from .matrix import HISTORY, Matrix
-from .platforms import read_platforms, read_targets
+from .platforms import read_platforms
 from .suites import read_auditing, read_gaps, read_suites, read_tolerances
 from .table import Table
+from .target_tables import read_targets
+
+_KEYS = "results history durations targets platforms upstreams suites gaps tolerances ops floors compare audit"
 
 
 def find_root(start: Path) -> Path | None:
-    """The nearest folder, from `start` upwards, whose pyproject.toml has our table."""
-    folders = (start, *start.parents)
-    return next((folder for folder in folders if "kernelmatrix" in _tools(folder)), None)
+    """Return the nearest folder, from `start` upwards, whose pyproject.toml has our table."""
+    for folder in (start, *start.parents):
+        if "kernelmatrix" in _tools(folder):
+            return folder
+    return None
 
 
 def load(start: Path, *, for_audit: bool = False) -> Matrix:
+    """Read the configuration of the project that holds `start`.
+
+    A suite's path that matches nothing is an error. With `for_audit`, it is listed in `Matrix.dangling` instead.
+    """
     root = find_root(start)
     if root is None:
-        close = nearest("kernelmatrix", _tools(start))
-        hint = f"; is [tool.{close}] a misspelling of it?" if close else ""
-        message = f"no [tool.kernelmatrix] table in {start} or a folder above it{hint}"
+        message = f"no [tool.kernelmatrix] table in {start} or a folder above it"
+        if close := nearest("kernelmatrix", _tools(start)):
+            message += f"; is [tool.{close}] a misspelling of it?"
         raise KernelmatrixError(Kind.BAD_CONFIG, "pyproject.toml", message)
-    keys = "results history durations targets platforms upstreams suites gaps tolerances ops floors compare audit"
-    config = Table("tool.kernelmatrix", _tools(root)["kernelmatrix"], keys)
+    config = Table("tool.kernelmatrix", _tools(root)["kernelmatrix"], _KEYS)
     targets = read_targets(config)
     platforms = read_platforms(config, root, targets)
     vocabulary = Vocabulary.of(targets.values(), platforms)
     results = Path(os.path.normpath(root / config.text("results", "results")))
     if root.is_relative_to(results):
         config.fail("results", "should be a folder of its own, not the project's or one above it")
-    declared = dict(config.named("upstreams", "distribution checkout"))
-    upstreams = {name: canonicalize_name(table.text("distribution", name)) for name, table in declared.items()}
+    upstream_tables = dict(config.named("upstreams", "distribution checkout"))
+    upstreams = {name: canonicalize_name(table.text("distribution", name)) for name, table in upstream_tables.items()}
     dangling: list[Finding] = []
     suites = read_suites(config, root, vocabulary, dangling if for_audit else None)
     return Matrix(
@@ -52,7 +60,7 @@ def load(start: Path, *, for_audit: bool = False) -> Matrix:
         platforms=MappingProxyType(platforms),
         suites=MappingProxyType(suites),
         upstreams=MappingProxyType(upstreams),
-        checkouts=tuple(name for name, table in declared.items() if table.flag("checkout")),
+        checkouts=tuple(name for name, table in upstream_tables.items() if table.flag("checkout")),
         gaps=tuple(read_gaps(config, vocabulary.places)),
         tolerances=tuple(read_tolerances(config, vocabulary.places)),
         vocabulary=vocabulary,
@@ -67,6 +75,9 @@ def load(start: Path, *, for_audit: bool = False) -> Matrix:
 
 
 def _tools(folder: Path) -> dict[str, Any]:
+    """Return the `tool` table of a folder's pyproject.toml. It is empty if there is none."""
     path = folder / "pyproject.toml"
-    tools = read_toml(path).get("tool") if path.is_file() else None
+    if not path.is_file():
+        return {}
+    tools = read_toml(path).get("tool")
     return tools if isinstance(tools, dict) else {}

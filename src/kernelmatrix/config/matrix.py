@@ -32,7 +32,7 @@ class Step:
     packages: tuple[str, ...] = ()
     requirement_files: tuple[Path, ...] = ()  # those that `packages` names with -r
     command: tuple[str, ...] = ()
-    inputs: tuple[str, ...] | None = None  # the paths and globs that the command reads; None if that is not said
+    inputs: tuple[str, ...] | None = None  # the paths and globs that the command reads; None if they are not declared
     index: str = ""
     no_deps: bool = False
     no_build_isolation: bool = False
@@ -41,7 +41,7 @@ class Step:
 
 @dataclass(frozen=True, kw_only=True)
 class Placement:
-    """Where a CI system runs a platform."""
+    """Where and how a CI system runs a platform."""
 
     runner: tuple[str, ...]
     container: str
@@ -52,6 +52,8 @@ class Placement:
 
 @dataclass(frozen=True, kw_only=True)
 class Platform:
+    """One session: a kind of device, and the environment to test it in."""
+
     name: str
     targets: tuple[Target, ...]
     python: tuple[str, ...]  # in order of preference; none means any
@@ -66,21 +68,27 @@ class Platform:
     tags: tuple[str, ...]
     ci: Placement
     uncoupled: tuple[str, ...]  # need not be the version that goes with torch's or JAX's
-    pin_texts: Mapping[Path, str]  # what constraints files are taken to hold, in place of what they do
+    pin_texts: Mapping[Path, str]  # text to use in place of these constraints files, during a bump
     emulates: Platform | None = None  # then the steps and pins above are those of a cpu platform
 
     @property
     def native(self) -> Platform:
+        """The platform that this one emulates, or else this one."""
         return self.emulates or self
 
     @property
     def test_env(self) -> Mapping[str, str]:
-        """A device's variables reach emulated tests, but not the install steps, which would build for it."""
+        """The variables for tests. In emulation they include the device's.
+
+        Install steps do not get the device's variables, because they would then build for it.
+        """
         return {**self.env, **self.native.env}
 
 
 @dataclass(frozen=True)
 class Variant:
+    """One way of running a suite, with its own variables and arguments."""
+
     name: str  # empty for a suite that declares none
     env: Mapping[str, str]
     args: tuple[str, ...]
@@ -88,15 +96,17 @@ class Variant:
 
 @dataclass(frozen=True)
 class Labels:
+    """Some labels of a benchmark, to give to a measurement or to find one by."""
+
     names: Mapping[str, str]  # any of op, variant and impl
     params: Mapping[str, Scalar]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Metric:
-    """One way of reading figures from a script."""
+    """One way of reading measurements from a script."""
 
-    where: str
+    where: str  # its place in the configuration, for messages
     format: str
     pattern: str
     file: str  # a path or a glob; empty means the script's output
@@ -111,34 +121,43 @@ class Metric:
 
 @dataclass(frozen=True, kw_only=True)
 class Floor(Declaration):
-    """A bound on some figures, or on their ratio to others."""
+    """A bound on some measurements, or on their ratio to others."""
 
     where: str
     labels: Labels
     metric: str
     bound: float
     at_least: bool
-    of: Labels | None
+    of: Labels | None  # the measurement to divide by, if the bound is on a ratio
 
 
 @dataclass(frozen=True)
 class OpByPlace:
+    """An operator whose baseline may depend on the platform."""
+
     usual: Op
     baselines: tuple[tuple[Declaration, str], ...]
 
     def on(self, platform: str, target: Target) -> Op:
-        own = (name for place, name in self.baselines if place.holds_on(platform, target))
-        return replace(self.usual, baseline=next(own, self.usual.baseline))
+        """Return the operator with the baseline that applies on a platform."""
+        for declaration, baseline in self.baselines:
+            if declaration.holds_on(platform, target):
+                return replace(self.usual, baseline=baseline)
+        return self.usual
 
 
 @dataclass(frozen=True)
 class Comparing:
+    """The `compare` table: when a benchmark has changed, and which changes fail."""
+
     threshold: float = 0.05
     fail_on: tuple[str, ...] = ("spills",)
 
 
 @dataclass(frozen=True)
 class Auditing:
+    """The `audit` table."""
+
     baseline: Path
     exclusions: tuple[Exclusion, ...] = ()
     fail_on: tuple[Kind, ...] = ()
@@ -146,6 +165,8 @@ class Auditing:
 
 @dataclass(frozen=True, kw_only=True)
 class Suite:
+    """A set of tests or scripts, and how to run them."""
+
     name: str
     kind: Literal["pytest", "scripts"]
     paths: tuple[str, ...]  # from the root, with globs expanded
@@ -170,9 +191,11 @@ class Suite:
 
 @dataclass(frozen=True, kw_only=True)
 class Matrix:
+    """The whole of `[tool.kernelmatrix]`."""
+
     root: Path
     results: Path
-    platforms: Mapping[str, Platform]  # by session: each emulated twin has an entry of its own
+    platforms: Mapping[str, Platform]  # by session: each emulated platform has an entry of its own
     suites: Mapping[str, Suite]
     upstreams: Mapping[str, str]  # import name to distribution
     checkouts: tuple[str, ...]  # the upstreams that are put on the path, and not installed
@@ -185,31 +208,35 @@ class Matrix:
     history: Path
     durations: Path
     auditing: Auditing
-    dangling: tuple[Finding, ...]  # suites' paths that match nothing, which only the audit goes on with
+    dangling: tuple[Finding, ...]  # suites' paths that match nothing, which is an error except in the audit
 
     def platform(self, name: str, *, emulated: bool = False) -> Platform:
-        by_folded = {known.lower(): platform for known, platform in self.platforms.items()}
-        if name.lower() not in by_folded:
+        """Return the platform that the user named, in any case. With `emulated`, return its emulated platform."""
+        by_lower_case = {known.lower(): platform for known, platform in self.platforms.items()}
+        if name.lower() not in by_lower_case:
             raise KernelmatrixError(Kind.BAD_USAGE, name, unknown("platform", name, self.platforms))
-        found = by_folded[name.lower()]
-        if not emulated or found.emulates:
-            return found
-        if found.targets[0].kind == "cpu":
-            raise KernelmatrixError(
-                Kind.BAD_USAGE, "--emulate", f"{found.name} is a CPU, so there is nothing to emulate"
-            )
-        twin = self.platforms.get(emulated_name(found.name))
-        if twin is None or twin.emulates is None:
-            advice = f'set `emulate` in [tool.kernelmatrix.platforms.{found.name}] to a cpu platform, such as "cpu"'
-            raise KernelmatrixError(Kind.BAD_USAGE, "--emulate", f"{found.name} has no emulated session; {advice}")
-        return twin
+        platform = by_lower_case[name.lower()]
+        if emulated and not platform.emulates:
+            return self._emulation_of(platform)
+        return platform
+
+    def _emulation_of(self, native: Platform) -> Platform:
+        if native.targets[0].kind == "cpu":
+            message = f"{native.name} is a CPU, so there is nothing to emulate"
+            raise KernelmatrixError(Kind.BAD_USAGE, "--emulate", message)
+        emulated = self.platforms.get(emulated_name(native.name))
+        if emulated is None or emulated.emulates is None:
+            advice = f'set `emulate` in [tool.kernelmatrix.platforms.{native.name}] to a cpu platform, such as "cpu"'
+            raise KernelmatrixError(Kind.BAD_USAGE, "--emulate", f"{native.name} has no emulated session; {advice}")
+        return emulated
 
     def floors_on(self, platform: str, target: Target) -> list[Floor]:
-        """Only emulation has resource figures, and it has no others."""
-        floors = (each for each in self.floors if (each.metric in RESOURCES) == target.emulated)
-        return [each for each in floors if each.holds_on(platform, target)]
+        """Return the floors that apply. Emulation measures kernel resources and nothing else."""
+        measurable = [floor for floor in self.floors if (floor.metric in RESOURCES) == target.emulated]
+        return [floor for floor in measurable if floor.holds_on(platform, target)]
 
     def plan_for(self, platform: str, target: Target, devices: int) -> PlatformPlan:
+        """Return what the markers and fixtures need to know about a platform."""
         from ..model.plan import PlatformPlan  # which `nox -l` can do without
 
         return PlatformPlan(
@@ -218,6 +245,6 @@ class Matrix:
             devices=devices,
             vocabulary=self.vocabulary,
             gaps=tuple(gap for gap in self.gaps if gap.holds_on(platform, target)),
-            tolerances=tuple(each for each in self.tolerances if each.holds_on(platform, target)),
-            ops=tuple(each.on(platform, target) for each in self.ops.values()),
+            tolerances=tuple(tolerance for tolerance in self.tolerances if tolerance.holds_on(platform, target)),
+            ops=tuple(op.on(platform, target) for op in self.ops.values()),
         )

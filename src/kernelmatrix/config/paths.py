@@ -18,6 +18,7 @@ _NEVER_MEANT = re.compile(r"(^|/)(__pycache__|__init__\.py$|conftest\.py$)")
 
 
 def normalise(table: Table, key: str, written: str) -> str:
+    """Return a path from the configuration with forward slashes and no `..`. It must be inside the project."""
     if not written.strip():
         table.fail(key, "holds an empty path")
     path = posixpath.normpath(written.replace("\\", "/"))
@@ -27,8 +28,11 @@ def normalise(table: Table, key: str, written: str) -> str:
 
 
 def expand(table: Table, key: str, root: Path, dangling: list[Finding] | None = None) -> tuple[str, ...]:
-    """What the paths and globs under `key` match, less anything inside another match."""
-    found: list[str] = []
+    """Return what the paths and globs under `key` match, without anything that is inside another match.
+
+    One that matches nothing is an error, unless there is a list of `dangling` findings to add it to.
+    """
+    paths: list[str] = []
     for written in table.texts(key):
         pattern = normalise(table, key, written)
         matched = [pattern] if os.path.exists(root / pattern) else _glob(root, pattern)
@@ -39,11 +43,16 @@ def expand(table: Table, key: str, root: Path, dangling: list[Finding] | None = 
             if dangling is None:
                 table.fail(key, f"{written!r} matches nothing{hint}")
             dangling.append(Finding.of(Kind.DANGLING, pattern, f"matches no file, in {table.where}.{key}{hint}"))
-        found += matched
-    everything = Selector(found)
-    return tuple(
-        path for path in dict.fromkeys(found) if path == "." or not everything.covers(posixpath.dirname(path) or ".")
-    )
+        paths += matched
+    return _outermost(paths)
+
+
+def _outermost(paths: list[str]) -> tuple[str, ...]:
+    """Return the paths once each, without those whose folder is among them."""
+    if "." in paths:
+        return (".",)
+    selector = Selector(paths)
+    return tuple(path for path in dict.fromkeys(paths) if not selector.covers(posixpath.dirname(path) or "."))
 
 
 def _glob(root: Path, pattern: str) -> list[str]:
@@ -52,11 +61,15 @@ def _glob(root: Path, pattern: str) -> list[str]:
 
 
 def suggestion(root: Path, path: str) -> str:
-    """Mend each misspelt part of the path in turn, and offer the outcome if it exists."""
+    """Return a "did you mean" for the end of a message, if correcting the path's spelling gives one that exists."""
     parts: list[str] = []
     for part in path.split("/"):
         folder = root.joinpath(*parts)
-        mendable = os.path.isdir(folder) and not os.path.exists(folder / part) and not glob.has_magic(part)
-        parts.append((nearest(part, os.listdir(folder)) if mendable else None) or part)
-    mended = "/".join(parts)
-    return f"; did you mean {mended!r}?" if mended != path and _glob(root, mended) else ""
+        if os.path.isdir(folder) and not os.path.exists(folder / part) and not glob.has_magic(part):
+            parts.append(nearest(part, os.listdir(folder)) or part)
+        else:
+            parts.append(part)
+    corrected = "/".join(parts)
+    if corrected != path and _glob(root, corrected):
+        return f"; did you mean {corrected!r}?"
+    return ""

@@ -1,4 +1,4 @@
-"""The `suites`, `gaps` and `tolerances` tables."""
+"""Reading the tables that are about tests: `suites`, `gaps`, `tolerances` and `audit`."""
 
 from __future__ import annotations
 
@@ -24,38 +24,30 @@ _KEYS = """
     emulation-budget emulation-autotune metrics
 """
 _DEFAULT_TIMEOUT = 600
+_PYTEST_ONLY_KEYS = ["isolate", "preload", "undo-leaks"]
+_SCRIPTS_ONLY_KEYS = ["launcher", "metrics"]
+_FORBIDDEN_BY_KEY = {"forbid-skips": Outcome.SKIPPED, "forbid-flaky": Outcome.FLAKY}
 
 
 def read_suites(config: Table, root: Path, vocabulary: Vocabulary, dangling: list[Finding] | None) -> dict[str, Suite]:
-    return {name: _suite(name, table, root, vocabulary, dangling) for name, table in config.named("suites", _KEYS)}
+    """Read the `suites` table. `dangling` is as for `paths.expand`."""
+    tables = config.named("suites", _KEYS)
+    return {name: _read_suite(name, table, root, vocabulary, dangling) for name, table in tables}
 
 
-def _suite(name: str, table: Table, root: Path, vocabulary: Vocabulary, dangling: list[Finding] | None) -> Suite:
-    if ("paths" in table) == ("scripts" in table):
-        table.fail("", "needs either `paths` (for pytest) or `scripts` (for plain programs)")
-    scripts = "scripts" in table
-    key = "scripts" if scripts else "paths"
-    table.require(key)
-    paths = expand(table, key, root, dangling)
-    if scripts and (folder := next((path for path in paths if os.path.isdir(root / path)), None)):
-        table.fail(key, f"{folder!r} is a folder; name its scripts, as in '{folder}/*.py'")
-    for other in ("isolate", "preload", "undo-leaks") if scripts else ("launcher", "metrics"):
-        if other in table:
-            table.fail(other, f"has no meaning in a suite with `{key}`")
-    if "platforms" in table and not table.texts("platforms"):
-        table.fail("platforms", "is empty, so the suite would run nowhere; leave the key out for all")
-    seat = DeviceRequest(table.integer("devices", 1, least=1), table.flag("exclusive"))
-    named = table.choices("platforms", "platform", vocabulary.platforms, vocabulary.platforms)
-    forbidden = {"forbid-skips": Outcome.SKIPPED, "forbid-flaky": Outcome.FLAKY}
+def _read_suite(name: str, table: Table, root: Path, vocabulary: Vocabulary, dangling: list[Finding] | None) -> Suite:
+    paths = _read_paths(table, root, dangling)
+    platforms = _read_sessions(table, vocabulary)
+    devices = DeviceRequest(table.integer("devices", 1, least=1), table.flag("exclusive"))
     return Suite(
         name=name,
-        kind="scripts" if scripts else "pytest",
+        kind="scripts" if "scripts" in table else "pytest",
         paths=paths,
-        platforms=tuple(each for each in vocabulary.platforms if each in (*named, *map(emulated_name, named))),
+        platforms=platforms,
         tiers=table.texts("tiers"),
-        need=Need(table.choices("requires", "requirement", vocabulary.needs), DeviceRequest().joined(seat)),
-        exclusions=tuple(_exclusions(table, vocabulary.places)),
-        variants=tuple(_variants(table)),
+        need=Need(table.choices("requires", "requirement", vocabulary.needs), DeviceRequest().joined(devices)),
+        exclusions=tuple(_read_exclusions(table, vocabulary.places)),
+        variants=tuple(_read_variants(table)),
         launcher=table.words("launcher"),
         workers=table.count("workers", least=0),
         timeout=table.seconds("timeout", _DEFAULT_TIMEOUT),
@@ -63,7 +55,7 @@ def _suite(name: str, table: Table, root: Path, vocabulary: Vocabulary, dangling
         isolate="file" if table.choice("isolate", ("none", "file"), "none") == "file" else "none",
         preload=table.texts("preload"),
         fail_patterns=table.patterns("fail-patterns"),
-        forbidden=tuple(outcome for key, outcome in forbidden.items() if table.flag(key)),
+        forbidden=tuple(outcome for key, outcome in _FORBIDDEN_BY_KEY.items() if table.flag(key)),
         undo_leaks=table.flag("undo-leaks", default=True),
         core_dumps=table.flag("core-dumps"),
         metrics=tuple(read_metrics(table, root, paths)),
@@ -74,7 +66,36 @@ def _suite(name: str, table: Table, root: Path, vocabulary: Vocabulary, dangling
     )
 
 
-def _variants(suite: Table) -> Iterator[Variant]:
+def _read_paths(table: Table, root: Path, dangling: list[Finding] | None) -> tuple[str, ...]:
+    """Return a suite's `paths` or its `scripts`, and check that its other keys fit that kind of suite."""
+    if ("paths" in table) == ("scripts" in table):
+        table.fail("", "needs either `paths` (for pytest) or `scripts` (for plain programs)")
+    if "scripts" in table:
+        key, unfit_keys = "scripts", _PYTEST_ONLY_KEYS
+    else:
+        key, unfit_keys = "paths", _SCRIPTS_ONLY_KEYS
+    table.require(key)
+    paths = expand(table, key, root, dangling)
+    for path in paths:
+        if key == "scripts" and os.path.isdir(root / path):
+            table.fail(key, f"{path!r} is a folder; name its scripts, as in '{path}/*.py'")
+    for unfit in unfit_keys:
+        if unfit in table:
+            table.fail(unfit, f"has no meaning in a suite with `{key}`")
+    return paths
+
+
+def _read_sessions(table: Table, vocabulary: Vocabulary) -> tuple[str, ...]:
+    """Return the sessions that run a suite: its `platforms`, and their emulated platforms."""
+    if "platforms" in table and not table.texts("platforms"):
+        table.fail("platforms", "is empty, so the suite would run nowhere; leave the key out for all")
+    named = table.choices("platforms", "platform", vocabulary.platforms, default=vocabulary.platforms)
+    sessions = {*named, *map(emulated_name, named)}
+    return tuple(name for name in vocabulary.platforms if name in sessions)
+
+
+def _read_variants(suite: Table) -> Iterator[Variant]:
+    """Yield a suite's variants. A suite that declares none has one, without a name."""
     env, args = suite.variables("env"), suite.words("args")
     declared = list(suite.named("variants", "env args"))
     if not declared:
@@ -83,17 +104,21 @@ def _variants(suite: Table) -> Iterator[Variant]:
         yield Variant(name, MappingProxyType({**env, **table.variables("env")}), args + table.words("args"))
 
 
-def _ids(table: Table, key: str) -> tuple[str, ...]:
+def _read_test_ids(table: Table, key: str) -> tuple[str, ...]:
+    """Read the patterns of test ids that a declaration is about. It must give a `reason` too."""
     table.require(key, "reason")
-    split = (written.partition("::") for written in table.texts(key))
-    ids = (normalise(table, key, path) + colons + name for path, colons, name in split)
-    return tuple("**" if each == "." else each for each in ids)
+    patterns = []
+    for written in table.texts(key):
+        path, colons, name = written.partition("::")
+        pattern = normalise(table, key, path) + colons + name
+        patterns.append("**" if pattern == "." else pattern)
+    return tuple(patterns)
 
 
-def _exclusions(suite: Table, places: Collection[str]) -> Iterator[Exclusion]:
+def _read_exclusions(suite: Table, places: Collection[str]) -> Iterator[Exclusion]:
     for table in suite.listed("exclude", "paths platforms reason"):
         yield Exclusion(
-            tests=_ids(table, "paths"),
+            tests=_read_test_ids(table, "paths"),
             platforms=table.choices("platforms", "platform", places),
             reason=table.text("reason"),
         )
@@ -101,11 +126,12 @@ def _exclusions(suite: Table, places: Collection[str]) -> Iterator[Exclusion]:
 
 def read_auditing(config: Table, root: Path) -> Auditing:
     table = config.table("audit", "baseline exclude fail-on")
-    listed = table.listed("exclude", "paths reason")
+    excluded = table.listed("exclude", "paths reason")
     return Auditing(
         baseline=root / table.text("baseline", AUDIT_BASELINE),
         exclusions=tuple(
-            Exclusion(tests=_ids(each, "paths"), platforms=(), reason=each.text("reason")) for each in listed
+            Exclusion(tests=_read_test_ids(entry, "paths"), platforms=(), reason=entry.text("reason"))
+            for entry in excluded
         ),
         fail_on=table.kinds("fail-on", AUDIT_WARNINGS),
     )
@@ -115,7 +141,7 @@ def read_gaps(config: Table, places: Collection[str]) -> Iterator[Gap]:
     for table in config.listed("gaps", "tests platforms reason error outcome strict"):
         table.patterns("error")
         yield Gap(
-            tests=_ids(table, "tests"),
+            tests=_read_test_ids(table, "tests"),
             platforms=table.choices("platforms", "platform", places),
             reason=table.text("reason"),
             error=table.text("error"),
@@ -128,7 +154,7 @@ def read_tolerances(config: Table, places: Collection[str]) -> Iterator[Toleranc
     for table in config.listed("tolerances", "tests platforms dtypes values reason"):
         table.require("values", "reason")
         yield Tolerance(
-            tests=_ids(table, "tests") if "tests" in table else ("**",),
+            tests=_read_test_ids(table, "tests") if "tests" in table else ("**",),
             platforms=table.choices("platforms", "platform", places),
             reason=table.text("reason"),
             dtypes=tuple(map(dtype_name, table.texts("dtypes"))),

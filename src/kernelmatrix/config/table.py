@@ -1,4 +1,4 @@
-"""A TOML table that knows where it is, so that every complaint names its key."""
+"""Reading and checking the values in a TOML table."""
 
 from __future__ import annotations
 
@@ -20,12 +20,15 @@ T = TypeVar("T")
 
 # Names become folders, nox sessions and parts of junit identities.
 _SAFE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+_QUANTITY = re.compile(r"\s*(\d+\.?\d*(?:e[+-]?\d{1,2})?|\.\d+)\s*(.*?)\s*")
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
 class Table:
+    """One table of the configuration. Each method reads a key as one type, or raises an error that names the key."""
+
     def __init__(self, where: str, data: object, keys: str) -> None:
-        """`keys` lists the valid keys, with dashes; underscores are accepted in their place."""
+        """Check that `data` has only the `keys`, which are separated by spaces. An underscore counts as a dash."""
         self.where = where
         if not isinstance(data, dict):
             self.fail("", f"should be a table, not {_describe(data)}")
@@ -43,17 +46,22 @@ class Table:
         return key in self._data
 
     def fail(self, key: str, message: str) -> NoReturn:
-        raise KernelmatrixError(Kind.BAD_CONFIG, f"{self.where}.{key}" if key else self.where, message)
+        """Raise an error about a key, or about the whole table if the key is empty."""
+        subject = f"{self.where}.{key}" if key else self.where
+        raise KernelmatrixError(Kind.BAD_CONFIG, subject, message)
 
     def require(self, *keys: str) -> None:
+        """Check that these keys are there, and are not empty."""
         for key in keys:
             value = self._data.get(key, "")
-            if (value.strip() if isinstance(value, str) else value) in ("", [], {}):
+            if isinstance(value, str):
+                value = value.strip()
+            if value in ("", [], {}):
                 self.fail(key, "is required")
 
-    def _get(self, key: str, kind: type[T], wanted: str, default: T) -> T:
+    def _get(self, key: str, value_type: type[T], wanted: str, default: T) -> T:
         value = self._data.get(key, default)
-        if type(value) is not kind:
+        if type(value) is not value_type:
             self.fail(key, f"should be {wanted}, not {_describe(value)}")
         return value
 
@@ -67,7 +75,10 @@ class Table:
         return value
 
     def count(self, key: str, *, least: int) -> Count:
-        return "auto" if self._data.get(key, "auto") == "auto" else self.integer(key, 0, least=least)
+        """Read a whole number, or "auto", which is the default."""
+        if self._data.get(key, "auto") == "auto":
+            return "auto"
+        return self.integer(key, 0, least=least)
 
     def seconds(self, key: str, default: float) -> float:
         value = self._data.get(key, default)
@@ -79,9 +90,8 @@ class Table:
         return self._no_nul(key, self._get(key, str, "a string", default))
 
     def texts(self, key: str, default: Iterable[str] = ()) -> tuple[str, ...]:
-        """A list of strings, or one string."""
-        value = self._data.get(key, list(default))
-        values = value if isinstance(value, list) else [value]
+        """Read a list of strings, or one string."""
+        values = _as_list(self._data.get(key, list(default)))
         for item in values:
             if not isinstance(item, str):
                 self.fail(key, f"should be a string or a list of strings, not {_describe(item)}")
@@ -89,7 +99,7 @@ class Table:
         return tuple(values)
 
     def words(self, key: str) -> tuple[str, ...]:
-        """Arguments: a list, or one string to be split as a shell would."""
+        """Read a command's arguments: a list, or one string that is split as a shell would split it."""
         if not self.is_text(key):
             return self.texts(key)
         try:
@@ -101,9 +111,13 @@ class Table:
         return isinstance(self._data.get(key), str)
 
     def choice(self, key: str, choices: Collection[str], default: str) -> str:
-        return self.spelt(key, "value", self.text(key, default), choices)
+        """Read one of `choices`."""
+        if key not in self:
+            return default
+        return self.spelt(key, "value", self.text(key), choices)
 
     def choices(self, key: str, what: str, choices: Collection[str], default: Iterable[str] = ()) -> tuple[str, ...]:
+        """Read a list of some of `choices`. `what` is the word for one of them in a message."""
         chosen = (self.spelt(key, what, word, choices) for word in self.texts(key, default))
         return tuple(dict.fromkeys(chosen))
 
@@ -112,6 +126,7 @@ class Table:
         return tuple(map(Kind, self.choices(key, "kind", [str(kind) for kind in allowed])))
 
     def spelt(self, key: str, what: str, word: str, choices: Collection[str]) -> str:
+        """Return the choice that a word stands for, such as `sm_90` for `SM90`."""
         if word in choices:
             return word
         alike = [choice for choice in choices if spelling_key(choice) == spelling_key(word)]
@@ -120,6 +135,7 @@ class Table:
         return alike[0]
 
     def patterns(self, key: str) -> tuple[str, ...]:
+        """Read regular expressions."""
         for pattern in self.texts(key):
             try:
                 re.compile(pattern)
@@ -128,6 +144,7 @@ class Table:
         return self.texts(key)
 
     def variables(self, key: str) -> Mapping[str, str]:
+        """Read a table of environment variables."""
         variables = {}
         for name, value in self._get(key, dict, "a table", {}).items():
             if not _VARIABLE.fullmatch(name):
@@ -152,6 +169,7 @@ class Table:
         return MappingProxyType(dict(values))
 
     def strings(self, key: str) -> Mapping[str, str]:
+        """Read a table from names to names."""
         values = self._get(key, dict, "a table", {})
         for name, value in values.items():
             if not isinstance(value, str) or not value.strip() or not _SAFE_NAME.fullmatch(name):
@@ -161,24 +179,24 @@ class Table:
         return MappingProxyType(dict(values))
 
     def quantity(self, key: str) -> tuple[float, str]:
-        """A number that is not negative, and its unit if it is written as a string that has one."""
+        """Read a number that is not negative, and its unit if it has one, as in "4 TB/s"."""
         value = self._data[key]
-        match = re.fullmatch(r"\s*(\d+\.?\d*(?:e[+-]?\d{1,2})?|\.\d+)\s*(.*?)\s*", str(value))
+        match = _QUANTITY.fullmatch(str(value))
         if match is None or type(value) not in (str, int, float):
             self.fail(key, f'should be a number, or one with a unit such as "4 TB/s", not {_describe(value)}')
         return float(match[1]), match[2]
 
     def table(self, key: str, keys: str) -> Table:
+        """Read a table that may have the `keys`."""
         return Table(f"{self.where}.{key}", self._data.get(key, {}), keys)
 
     def listed(self, key: str, keys: str) -> Iterator[Table]:
-        """A list of tables, or one table."""
-        value = self._data.get(key, [])
-        for index, item in enumerate(value if isinstance(value, list) else [value]):
+        """Read a list of tables, or one table."""
+        for index, item in enumerate(_as_list(self._data.get(key, []))):
             yield Table(f"{self.where}.{key}[{index}]", item, keys)
 
     def named(self, key: str, keys: str) -> Iterator[tuple[str, Table]]:
-        """A table of tables, under names that are safe in a path."""
+        """Read a table of tables, whose names must be safe in a path."""
         seen: dict[str, str] = {}
         for name, item in self._get(key, dict, "a table", {}).items():
             if not _SAFE_NAME.fullmatch(name):
@@ -195,9 +213,18 @@ class Table:
         return text
 
 
+def _as_list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
 def _describe(value: object) -> str:
-    if isinstance(value, (dict, list)):
-        return "a table" if isinstance(value, dict) else "a list"
+    """Describe a value of the wrong type, for a message."""
+    if isinstance(value, dict):
+        return "a table"
+    if isinstance(value, list):
+        return "a list"
     if isinstance(value, bool):
         return str(value).lower()
-    return f"the string {clip(value, 60)!r}" if isinstance(value, str) else str(value)
+    if isinstance(value, str):
+        return f"the string {clip(value, 60)!r}"
+    return str(value)

@@ -21,7 +21,7 @@ def dumps(value: object) -> str:
 
 
 def journal_line(event: Event) -> bytes:
-    """Text is made printable here, once, so that no later reader or report can choke on it."""
+    """Return an event as one line of JSON. Its text is made printable here, so that no later reader can fail on it."""
     return (json.dumps({"event": type(event).__name__, **made_printable(event)}) + "\n").encode()
 
 
@@ -36,6 +36,7 @@ def _as_dict(value: Any) -> dict[str, Any]:
 
 
 def made_printable(value: Any) -> Any:
+    """Return a value as plain lists and dicts, in which every string is printable."""
     if isinstance(value, str):
         return printable(value)
     if isinstance(value, Kind):
@@ -48,6 +49,7 @@ def made_printable(value: Any) -> Any:
 
 
 def _build(hint: Any, data: Any) -> Any:
+    """Build a value of the annotated type `hint` from parsed JSON."""
     if data is None:
         return None
     origin = typing.get_origin(hint)
@@ -55,7 +57,9 @@ def _build(hint: Any, data: Any) -> Any:
         return _build(typing.get_args(hint)[0], data)
     if origin is tuple:
         item_hint = typing.get_args(hint)[0]
-        return tuple(data) if item_hint is str else tuple(_build(item_hint, item) for item in data)
+        if item_hint is str:  # there may be very many test ids
+            return tuple(data)
+        return tuple(_build(item_hint, item) for item in data)
     if origin is Mapping:
         return types.MappingProxyType(data)
     if isinstance(hint, type) and dataclasses.is_dataclass(hint):

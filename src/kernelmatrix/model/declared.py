@@ -19,13 +19,17 @@ _DTYPES = {"bf16": "bfloat16", "fp16": "float16", "half": "float16", "fp32": "fl
 
 @dataclass(frozen=True, kw_only=True)
 class Declaration:
+    """Something that a project declares about some tests on some platforms."""
+
     tests: tuple[str, ...]
     platforms: tuple[str, ...]  # platforms, targets, vendors or kinds of device; none means all
     reason: str
 
     def holds_on(self, platform: str, target: Target) -> bool:
-        """What is declared for a platform holds for its emulation too."""
-        names = {platform, *hardware_names(target), *((EMULATED, emulated_name(platform)) if target.emulated else ())}
+        """Whether this applies to a platform. What is declared for a platform applies to its emulation too."""
+        names = {platform, *hardware_names(target)}
+        if target.emulated:
+            names |= {EMULATED, emulated_name(platform)}
         return not self.platforms or not names.isdisjoint(self.platforms)
 
     def covers(self, test_id: str) -> bool:
@@ -34,12 +38,12 @@ class Declaration:
 
 @dataclass(frozen=True, kw_only=True)
 class Exclusion(Declaration):
-    """These tests are `unsupported`, and their files are not imported."""
+    """Tests that are `unsupported`. Their files are not imported."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Gap(Declaration):
-    """These tests run, and are expected to fail in this way."""
+    """Tests that run, and are expected to fail in a certain way."""
 
     error: str = ""
     outcomes: tuple[str, ...] = ("failed",)
@@ -51,28 +55,32 @@ class Gap(Declaration):
 
 @dataclass(frozen=True, kw_only=True)
 class Tolerance(Declaration):
-    """These tests get other bounds from the `tolerance` fixture."""
+    """Tests that get other bounds from the `tolerance` fixture."""
 
     dtypes: tuple[str, ...]
     values: Mapping[str, float]
 
 
 def dtype_name(dtype: object) -> str:
-    """One spelling for `torch.bfloat16`, `jnp.bfloat16` and `"bf16"`."""
+    """Return one spelling for `torch.bfloat16`, `jnp.bfloat16` and `"bf16"`."""
     name = str(getattr(dtype, "__name__", dtype)).rpartition(".")[2].lower()
     return _DTYPES.get(name, name)
 
 
 def why_excluded(exclusions: Iterable[Exclusion], test_id: str) -> str | None:
-    return next((f"excluded: {each.reason}" for each in exclusions if each.covers(test_id)), None)
+    """Return the reason why a test is excluded, or None if it is not."""
+    for exclusion in exclusions:
+        if exclusion.covers(test_id):
+            return f"excluded: {exclusion.reason}"
+    return None
 
 
 def judge(test: TestResult, gaps: Sequence[Gap], target: Target) -> tuple[TestResult, list[Finding]]:
-    """Hold a test's outcome against the gaps that cover it."""
+    """Check a test's outcome against the gaps that cover it. Return the final outcome, and any stale gaps."""
     if test.outcome is Outcome.PASSED:
-        # That a test passes in emulation says nothing of a gap on the device.
-        stale = (gap for gap in gaps if not target.emulated or any(each.endswith(EMULATED) for each in gap.platforms))
-        return test, [stale_gap(test.id, gap.reason, strict=gap.strict) for gap in stale]
+        if target.emulated:  # a pass in emulation says nothing about a gap on the device
+            gaps = [gap for gap in gaps if any(name.endswith(EMULATED) for name in gap.platforms)]
+        return test, [stale_gap(test.id, gap.reason, strict=gap.strict) for gap in gaps]
     if not gaps or not test.outcome.fails:
         return test, []
     for gap in gaps:

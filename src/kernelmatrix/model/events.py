@@ -17,19 +17,21 @@ SKIP_STATUS = 77  # a script's way to skip, as in Automake
 
 
 def log_of(process: str) -> str:
-    """A process's log, from the session's folder."""
+    """Return the path of a process's log, relative to the session's folder."""
     return f"logs/{process}.log"
 
 
 class Event:
-    pass
+    """A record in the journal. The names of the subclasses and of their fields are stored, so they never change."""
 
 
-# What makes up the result.
+# The events that make up the result.
 
 
 @dataclass(frozen=True)
 class Opened(Event):
+    """The journal's first line."""
+
     format: int
 
 
@@ -45,56 +47,64 @@ class Planned(Event):
 
 @dataclass(frozen=True)
 class Deferred:
+    """A test that a batch hands back, with the devices that it needs."""
+
     id: str
     seat: DeviceRequest
 
 
 @dataclass(frozen=True)
 class Collected(Event):
+    """A process has collected its tests, and says which it will run and which it hands back."""
+
     process: str
     suite: str
     variant: str
-    scope: tuple[str, ...] | None  # the files that this speaks for; None is the whole suite
+    scope: tuple[str, ...] | None  # the files that were collected; None means the whole suite
     tests: tuple[str, ...] = ()
     deferred_tests: tuple[Deferred, ...] = ()  # need more hardware than the batch has
     deferred_files: tuple[str, ...] = ()  # need a process of their own
-    left: tuple[str, ...] = ()  # tests and files that are other shards'
-    opened: tuple[str, ...] = ()  # these two only for the audit
+    left: tuple[str, ...] = ()  # the tests and files that belong to other shards
+    opened: tuple[str, ...] = ()  # the files that pytest opened; only the audit uses this and the next
     deselected: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Finished(Event):
+    """A test has its outcome."""
+
     process: str
     test: TestResult
     benchmarks: tuple[Benchmark, ...] = ()
     relaxations: tuple[Relaxation, ...] = ()
-    left: tuple[str, ...] = ()  # what it left in its process, in case that dies at exit
+    left: tuple[str, ...] = ()  # what the test left in its process, in case that dies at exit
     excused: bool = False  # pytest saw a failure, and a declared gap explains it
 
 
 @dataclass(frozen=True)
 class Found(Event):
+    """There is a finding."""
+
     finding: Finding
 
 
 @dataclass(frozen=True)
 class Measured(Event):
-    """Figures that the host has read from a script."""
+    """The host has read measurements from a script's output."""
 
     figures: tuple[Benchmark, ...]
 
 
 @dataclass(frozen=True)
 class Compiled(Event):
-    """The compiler's figures for one specialisation of a kernel. Each worker may report the same one."""
+    """The compiler has reported the resources of one specialisation of a kernel. Several workers may report it."""
 
     figures: tuple[Benchmark, ...]
 
 
 @dataclass(frozen=True)
 class Configured(Event):
-    """What pytest made of its arguments. Only pytest can tell an option's value from a path."""
+    """pytest has parsed its arguments. Only pytest can tell an option's value from a path."""
 
     process: str
     filters: tuple[str, ...] = ()
@@ -133,24 +143,28 @@ class Imported(Event):
 
 @dataclass(frozen=True)
 class Covered(Event):
-    """The coverage so far. Batches add to it, so only the last one is judged."""
+    """pytest-cov has totalled the coverage so far. Each batch adds to it, so only the last total is judged."""
 
     process: str
-    shortfall: str
+    shortfall: str  # empty if the coverage is high enough
 
 
-# What the supervisor follows.
+# The events that the supervisor follows.
 
 
 @dataclass(frozen=True)
 class Spawned(Event):
+    """A process has started."""
+
     process: str  # BATCH/ROLE-PID
     role: Role
-    keeper: int
+    keeper: int  # the process id of its reaper
 
 
 @dataclass(frozen=True)
 class Entered(Event):
+    """A process has entered a phase, such as the import of one file or the run of one test."""
+
     process: str
     phase: Phase
     subject: str = ""
@@ -178,6 +192,8 @@ class Concluded(Event):
 
 @dataclass(frozen=True)
 class Exited(Event):
+    """A process has ended."""
+
     process: str
     returncode: int  # minus the signal's number, if one ended it
     dismissed: bool  # ended on request, through no fault of its own
@@ -185,6 +201,8 @@ class Exited(Event):
 
 @dataclass(frozen=True)
 class Proved(Event):
+    """A probe process has checked the device."""
+
     process: str
     error: str  # empty if every framework computed on the device
 
@@ -225,6 +243,8 @@ class Requested(Event):
 
 @dataclass(frozen=True)
 class DeviceLost(Event):
+    """Devices failed their check after an error, and must not be leased again."""
+
     process: str
     devices: tuple[str, ...]
 

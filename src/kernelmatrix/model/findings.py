@@ -20,7 +20,7 @@ class Finding:
     message: str
 
     def __post_init__(self) -> None:
-        # Both quote paths, arguments and other programs' output.
+        # Both may quote paths, arguments and other programs' output.
         object.__setattr__(self, "subject", printable(self.subject))
         object.__setattr__(self, "message", printable(self.message))
 
@@ -30,12 +30,13 @@ class Finding:
         return cls(kind, severity or kind.severity, subject, message)
 
     def within(self, session: str) -> Finding:
-        """As told among those of other sessions."""
+        """Return this finding with the session's name in its subject, for a report on several sessions."""
         plain = session.partition(" (")[0]  # one of a session's several runs, as in `rocm (gfx942)`
         if self.subject in (session, plain):
             return replace(self, subject=session)
-        is_shard = re.fullmatch(rf"{re.escape(session)}-\d+of\d+", self.subject)
-        return self if is_shard else replace(self, subject=f"{session}: {self.subject}")
+        if re.fullmatch(rf"{re.escape(session)}-\d+of\d+", self.subject):  # one of its shards
+            return self
+        return replace(self, subject=f"{session}: {self.subject}")
 
     @property
     def status(self) -> Status:
@@ -48,11 +49,12 @@ class Finding:
 
 
 def not_timed(subject: str, backend: str) -> Finding:
+    """Return the finding for a benchmark whose kernels ran in an interpreter."""
     return Finding.of(Kind.NOT_TIMED, subject, f"ran {backend} in an interpreter, so its figures are left out")
 
 
 class KernelmatrixError(Exception):
-    """The command cannot go on. The finding says why, and gives the exit status."""
+    """An error that ends the command. Its finding says why, and gives the exit status."""
 
     def __init__(self, kind: Kind, subject: str, message: str) -> None:
         super().__init__(f"{subject}: {message}")

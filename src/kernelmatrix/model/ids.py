@@ -14,14 +14,17 @@ def file_of(test_id: str) -> str:
 
 
 def scope_of(test_id: str) -> str:
-    """What cannot run when this cannot be imported: for a conftest, its whole folder."""
+    """Return what cannot run when this cannot be imported. For a conftest that is its whole folder."""
     folder, _, name = test_id.rpartition("/")
     if name != "conftest.py":
         return test_id
-    return "." if not folder or folder.startswith("..") else folder
+    if not folder or folder.startswith(".."):
+        return "."
+    return folder
 
 
 def lineage(test_id: str) -> Iterator[str]:
+    """Yield everything that holds a test, from the root down to the test itself: folders, file, class and function."""
     yield "."
     for boundary in _BOUNDARY.finditer(test_id):
         yield test_id[: boundary.start()]
@@ -33,18 +36,19 @@ class Selector:
 
     def __init__(self, ids: Iterable[str]) -> None:
         self._ids = set(ids)
-        self._above = {parent for test_id in self._ids for parent in lineage(test_id)}
+        self._ancestors = {parent for test_id in self._ids for parent in lineage(test_id)}
 
     def covers(self, test_id: str) -> bool:
+        """Whether the whole of a folder, file or test is selected."""
         return not self._ids.isdisjoint(lineage(test_id))
 
     def touches(self, test_id: str) -> bool:
         """Whether a folder, file or test is selected, whole or in part."""
-        return test_id in self._above or self.covers(test_id)
+        return test_id in self._ancestors or self.covers(test_id)
 
     def holds_more_than(self, test_id: str) -> bool:
-        """Whether something inside it is selected."""
-        return test_id in self._above and test_id not in self._ids
+        """Whether something inside a folder or file is selected, though it is not selected itself."""
+        return test_id in self._ancestors and test_id not in self._ids
 
 
 def matches(patterns: Iterable[str], test_id: str) -> bool:
@@ -54,6 +58,7 @@ def matches(patterns: Iterable[str], test_id: str) -> bool:
 
 @functools.cache
 def _compile(pattern: str) -> re.Pattern[str]:
+    """Turn a glob over test ids into a regular expression."""
     path, colons, name = pattern.partition("::")
     wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
     parts = re.split(r"(\*\*/|\*\*|\*|\?)", path)

@@ -12,7 +12,7 @@ from .text import plural
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """The names that a project may use. Any other is a typing mistake, never an unmet need."""
+    """The names that a project may use. Any other name is a typing mistake, and never an unmet need."""
 
     features: tuple[str, ...]
     backends: tuple[str, ...]
@@ -22,19 +22,22 @@ class Vocabulary:
     @classmethod
     def of(cls, targets: Iterable[Target], platforms: Iterable[str]) -> Vocabulary:
         targets = list(targets)
+        hardware = {name: target.kind for target in targets for name in sorted(hardware_names(target))}
         return cls(
             features=tuple(sorted({name for target in targets for name in target.features})),
             backends=tuple(sorted({name for target in targets for name in target.backends})),
-            hardware=MappingProxyType({name: each.kind for each in targets for name in sorted(hardware_names(each))}),
+            hardware=MappingProxyType(hardware),
             platforms=tuple(platforms),
         )
 
     @property
     def needs(self) -> tuple[str, ...]:
+        """The names that `requires` accepts."""
         return self.features + self.backends + tuple(self.hardware)
 
     @property
     def places(self) -> tuple[str, ...]:
+        """The names that a declaration's `platforms` accepts."""
         return (*self.platforms, *self.hardware, EMULATED)
 
 
@@ -51,15 +54,16 @@ class DeviceRequest:
     serial: bool = False  # nothing else in the run is running at all
 
     def joined(self, other: DeviceRequest) -> DeviceRequest:
-        """The least that satisfies both."""
+        """Return the smallest request that satisfies both."""
         devices = max(self.devices, other.devices)
         serial = self.serial or other.serial
-        return DeviceRequest(devices, self.exclusive or other.exclusive or serial or devices > 1, serial)
+        exclusive = self.exclusive or other.exclusive or serial or devices > 1
+        return DeviceRequest(devices, exclusive, serial)
 
 
 @dataclass(frozen=True)
 class Need:
-    """Every feature and backend in `names` must be there, and any one of its hardware names."""
+    """What a test or a suite requires: every feature and backend in `names`, and any one of its hardware names."""
 
     names: tuple[str, ...] = ()
     seat: DeviceRequest = DeviceRequest()
@@ -67,9 +71,9 @@ class Need:
     def unmet(
         self, target: Target, devices: int, vocabulary: Vocabulary, installed: Callable[[str], bool]
     ) -> str | None:
-        """Why this need is not met, or None."""
+        """Return the reason why a target with this many devices does not meet the need, or None if it does."""
         hardware = [name for name in self.names if name in vocabulary.hardware]
-        # "gpu" beside "amd" means an AMD GPU.
+        # "gpu" beside "amd" means an AMD GPU, so a kind of device counts only if no name narrows it.
         narrowed = {vocabulary.hardware[name] for name in hardware if vocabulary.hardware[name] != name}
         choices = [name for name in hardware if name not in narrowed]
         if choices and hardware_names(target).isdisjoint(choices):

@@ -10,15 +10,22 @@ from .targets import Target
 
 @dataclass(frozen=True)
 class Op:
+    """An operator, with its implementations and the one that the others are compared with."""
+
     name: str
     baseline: str
-    impls: Mapping[str, str]  # each one's backend, the baseline's included
+    impls: Mapping[str, str]  # the backend of each, including the baseline
 
     def why_not(self, impl: str, targets: Sequence[Target]) -> str | None:
-        """An allowlist, so that a new backend is left out until a target says that it runs there."""
-        for name in (impl, self.baseline):  # with nothing to compare it with, none is worth timing
+        """Return the reason why an implementation cannot be timed on all these targets, or None if it can.
+
+        A target must list the backend, so a new backend is left out until a target says that it runs there.
+        """
+        for name in (impl, self.baseline):  # without its baseline, an implementation is not worth timing
             backend = self.impls[name]
-            needs = f"its baseline, {name}, needs {backend}" if name == self.baseline else f"needs {backend}"
+            needs = f"needs {backend}"
+            if name == self.baseline:
+                needs = f"its baseline, {name}, {needs}"
             for target in targets:
                 if backend not in target.backends:
                     return f"{needs}, which {target.name} cannot run"
@@ -27,4 +34,5 @@ class Op:
         return None
 
     def rivals(self, targets: Sequence[Target]) -> list[str]:
+        """Return the implementations, other than the baseline, that can be timed on these targets."""
         return sorted(name for name in self.impls if name != self.baseline and not self.why_not(name, targets))

@@ -1,4 +1,4 @@
-"""The makers' peak figures for a device, as its name reads in a result."""
+"""The peak bandwidth and throughput that makers state, by the device's name in a result."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ _PEAKS = {
 
 
 def peak(device: str, metric: str) -> float | None:
+    """Return a device's peak `bandwidth` or `throughput`, or None if it is not known."""
     for name, (bandwidth, throughput) in _PEAKS.items():
         if re.fullmatch(name, device):
             return {"bandwidth": bandwidth, "throughput": throughput}.get(metric)

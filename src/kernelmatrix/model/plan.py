@@ -1,4 +1,4 @@
-"""plan.json: all that the processes of one batch are told."""
+"""plan.json, which the host writes for each batch and the worker side reads."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .targets import Effort, Target, emulated_name
 
 @dataclass(frozen=True, kw_only=True)
 class PlatformPlan:
-    """Enough for the markers and fixtures, which also work under plain pytest."""
+    """What the markers and fixtures need to know about a platform. They also use it under plain pytest."""
 
     name: str  # of the native platform, in an emulated session too
     target: Target
@@ -46,11 +46,13 @@ class Lease:
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
+    """Everything that the host tells the processes of one batch."""
+
     format: int = FORMAT
     platform: PlatformPlan
-    frameworks: tuple[str, ...]  # that prove the device before the tests
+    frameworks: tuple[str, ...]  # those that probe the device before the tests
     on_device: tuple[str, ...] = ()  # the frameworks that no test process may run anywhere else
-    own_modules: tuple[str, ...] = ()  # the project's top-level ones
+    own_modules: tuple[str, ...] = ()  # the project's top-level modules
 
     python: str
     root: str
@@ -67,11 +69,11 @@ class Plan:
     only: tuple[str, ...] | None = None  # these files or tests, of all under `paths`
     set_aside: tuple[str, ...] = ()  # files and folders whose import already has an outcome
     exclusions: tuple[Exclusion, ...] = ()
-    postponed: tuple[str, ...] = ()  # hand these back unopened
+    postponed: tuple[str, ...] = ()  # files to hand back without importing them
     list_files: bool = False  # import nothing, and hand every file back
     only_benchmarks: bool = False
     collect_only: bool = False
-    redirect: tuple[str, ...] = ()  # the live checkout, and the one to import from in its place
+    redirect: tuple[str, ...] = ()  # the current checkout, and another to import from in its place
     user_args: tuple[str, ...] = ()
 
     timeout: float = 0.0
@@ -99,12 +101,15 @@ class Plan:
     def durations(self) -> str:
         return f"{self.results}/logs/durations.json"
 
-    def left_to_others(self, units: Mapping[str, str]) -> tuple[str, ...]:
-        """Only a suite's first collection is split. What comes after it is this shard's already."""
+    def left_to_others(self, groups: Mapping[str, str]) -> tuple[str, ...]:
+        """Return the tests and files that other shards run. `groups` is as for `Share.takes`.
+
+        Only a suite's first collection is split. Later batches hold only this shard's tests.
+        """
         if self.share is None or self.only is not None:
             return ()
         with open(self.durations, "rb") as file:
-            return tuple(sorted(units.keys() - self.share.takes(units, json.load(file))))
+            return tuple(sorted(groups.keys() - self.share.takes(groups, json.load(file))))
 
     @property
     def last_failed(self) -> str:

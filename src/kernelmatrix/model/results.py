@@ -1,4 +1,4 @@
-"""What a run leaves behind. These types are the stored format: only ever add to them."""
+"""The result of a run. These types are the stored format: only ever add to them."""
 
 from __future__ import annotations
 
@@ -21,13 +21,17 @@ from .units import RATES
 FORMAT = 1
 LABELS = ("op", "variant", "impl")  # of a benchmark
 MOST_SHARDS = 1000
-_MOST_SAMPLES_KEPT = 1000
+_MAX_SAMPLES_KEPT = 1000
+_MAD_TO_DEVIATION = 1.4826  # for normal noise
+_TEST_PREFIX = re.compile(r"^(test_|Test)?(bench(mark)?_)?")
 
 Scalar = str | int | float | bool | None
 Evidence = Literal["native", "emulated", "foreign"]  # the last is another tool's junit
 
 
 class Outcome(str, Enum):
+    """How a test ended. Every planned test has exactly one outcome."""
+
     PASSED = "passed"
     FAILED = "failed"
     CRASHED = "crashed"
@@ -48,13 +52,16 @@ class Outcome(str, Enum):
         return self not in (Outcome.SKIPPED, Outcome.UNSUPPORTED, Outcome.NOT_RUN)
 
 
+Counts = Mapping[Outcome, int]
+
+
 def now() -> str:
-    """In a form that sorts as text."""
+    """Return the time in UTC, in a form that sorts as text."""
     return datetime.now(timezone.utc).isoformat(timespec="milliseconds")
 
 
 def scalar(value: object) -> Scalar:
-    """A form that JSON can hold, and that is the same in the next run."""
+    """Return a parameter in a form that JSON can hold, and that is the same in the next run."""
     if value is None or type(value) in (str, int, bool) or (type(value) is float and math.isfinite(value)):
         return value  # type: ignore[return-value]
     text = str(getattr(value, "__name__", value))
@@ -62,29 +69,38 @@ def scalar(value: object) -> Scalar:
 
 
 def identity(test: str, parameters: Mapping[str, object]) -> dict[str, Any]:
-    """A benchmark's labels, from its parameters and its test's name, as in `TestNorm::test_forward[small]`."""
-    name, _, case = test.removesuffix("]").partition("[")
-    op = ".".join(re.sub(r"^(test_|Test)?(bench(mark)?_)?", "", each) or each for each in name.split("::"))
-    own = {key: scalar(value) for key, value in parameters.items() if _has_a_name(value)}
-    if len(own) < len(parameters):  # pytest's id stands for a tensor or a lambda
-        own["id"] = case
-    labels = {key: str(own.pop(key, usual)) for key, usual in (("op", op), ("variant", ""), ("impl", ""))}
-    return {**labels, "params": own}
+    """Return a benchmark's labels, from its parameters and its test's name, as in `TestNorm::test_forward[small]`."""
+    name, _, case_id = test.removesuffix("]").partition("[")
+    params = {key: scalar(value) for key, value in parameters.items() if _has_a_name(value)}
+    if len(params) < len(parameters):  # pytest's id stands for a tensor or a lambda
+        params["id"] = case_id
+    default_op = ".".join(_TEST_PREFIX.sub("", part) or part for part in name.split("::"))
+    op = str(params.pop("op", default_op))
+    variant = str(params.pop("variant", ""))
+    impl = str(params.pop("impl", ""))
+    return {"op": op, "variant": variant, "impl": impl, "params": params}
 
 
 def _has_a_name(value: object) -> bool:
-    if isinstance(value, (tuple, list, dict)):
-        return all(map(_has_a_name, value.values() if isinstance(value, dict) else value))
-    array = not isinstance(value, type) and getattr(value, "ndim", 0) != 0
-    return not array and not re.search(r"<lambda>|<.* object\b", str(scalar(value)))
+    """Whether a parameter can be written as a label. An array, a lambda and a plain object cannot."""
+    if isinstance(value, dict):
+        return all(map(_has_a_name, value.values()))
+    if isinstance(value, (tuple, list)):
+        return all(map(_has_a_name, value))
+    is_array = not isinstance(value, type) and getattr(value, "ndim", 0) != 0
+    return not is_array and not re.search(r"<lambda>|<.* object\b", str(scalar(value)))
 
 
 def spread_of(samples: Sequence[float]) -> float | None:
-    """As a proportion of the median. For normal noise it is the standard deviation, and outliers do not move it."""
+    """Return the spread of samples, as a proportion of their median.
+
+    For normal noise it equals the standard deviation, and outliers do not move it.
+    """
     median = statistics.median(samples)
     if len(samples) < 2 or not 0 < abs(median) < math.inf:
         return None
-    return round(1.4826 * statistics.median(abs(each - median) for each in samples) / abs(median), 5)
+    deviation = statistics.median(abs(sample - median) for sample in samples)
+    return round(_MAD_TO_DEVIATION * deviation / abs(median), 5)
 
 
 def suite_label(suite: str, variant: str) -> str:
@@ -93,6 +109,8 @@ def suite_label(suite: str, variant: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class TestResult:
+    """The outcome of one test, in one suite and variant."""
+
     __test__ = False  # not a class of tests, whatever pytest makes of the name
 
     id: str
@@ -109,6 +127,8 @@ class TestResult:
 
 @dataclass(frozen=True)
 class Benchmark:
+    """One measurement: a metric of an operator, with the labels that identify it."""
+
     op: str
     variant: str
     impl: str
@@ -129,14 +149,16 @@ class Benchmark:
     speedup: float | None = None  # over the operator's baseline
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "better", self.better or ("higher" if self.metric in RATES else "lower"))
+        if not self.better:
+            object.__setattr__(self, "better", "higher" if self.metric in RATES else "lower")
 
     @classmethod
     def of(cls, samples: Sequence[float], **fields: Any) -> Benchmark:
-        kept = samples[:: math.ceil(len(samples) / _MOST_SAMPLES_KEPT)]
+        """Make a measurement from its samples."""
+        kept = samples[:: math.ceil(len(samples) / _MAX_SAMPLES_KEPT)]
         return cls(
-            value=float(f"{statistics.median(samples):.12g}"),  # without the dust that a change of unit leaves
-            samples=tuple(float(f"{each:.6g}") for each in kept),
+            value=float(f"{statistics.median(samples):.12g}"),  # without the rounding error of a change of unit
+            samples=tuple(float(f"{sample:.6g}") for sample in kept),
             count=len(samples),
             spread=spread_of(samples),
             **fields,
@@ -144,15 +166,19 @@ class Benchmark:
 
     @property
     def exact(self) -> bool:
+        """Whether it comes from the compiler, and so has no noise."""
         return self.method == "compiler"
 
     @property
     def shown(self) -> str:
-        return f"{self.value:{'.3g' if abs(self.value) < 100 else ',.0f'}} {self.unit}".strip()
+        """The value and its unit, as reports print them."""
+        if abs(self.value) < 100:
+            return f"{self.value:.3g} {self.unit}".strip()
+        return f"{self.value:,.0f} {self.unit}".strip()
 
     @property
     def label(self) -> str:
-        """Everything that tells this figure from the session's others, except its metric."""
+        """Everything that tells this measurement from the session's others, except its metric."""
         names = "/".join(filter(None, (self.suite_variant, self.op, self.variant, self.impl)))
         return " ".join([names, *(f"{key}={value}" for key, value in sorted(self.params.items()))])
 
@@ -169,6 +195,8 @@ class Relaxation:
 
 @dataclass(frozen=True)
 class Device:
+    """One device of the machine."""
+
     id: str  # as a device mask names it
     vendor: str
     arch: str
@@ -196,13 +224,17 @@ def merge_uses(uses: Iterable[DeviceUse]) -> tuple[DeviceUse, ...]:
 
 @dataclass(frozen=True)
 class Source:
+    """The state of the project's checkout."""
+
     commit: str | None = None  # None if git could not tell
     changes: str | None = None  # a digest of the changes to tracked files, if there are any
 
     def __str__(self) -> str:
         if self.commit is None:
             return "an unknown source"
-        return self.commit[:10] + (f" with changes {self.changes[:6]}" if self.changes else "")
+        if self.changes:
+            return f"{self.commit[:10]} with changes {self.changes[:6]}"
+        return self.commit[:10]
 
 
 @dataclass(frozen=True)
@@ -211,7 +243,7 @@ class Shard:
 
     index: int  # from 1; in a summary, 0 stands for all of them
     count: int
-    durations: str = ""  # a digest of those that it was split by
+    durations: str = ""  # a digest of the durations that the session was split by
     left: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by suite: collected, and left to the others
     empty: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by suite: its files that had no test
 
@@ -221,12 +253,15 @@ class Shard:
 
 
 def job_name(session: str, shard: Shard | None) -> str:
-    return f"{session}-{shard.index}of{shard.count}" if shard and shard.index else session
+    """Return the name of a run's folder of results, as in `cuda` or `cuda-2of4`."""
+    if shard and shard.index:
+        return f"{session}-{shard.index}of{shard.count}"
+    return session
 
 
 @dataclass(frozen=True, kw_only=True)
 class Record:
-    """All that is said of a run as a whole."""
+    """What is stored about a run as a whole."""
 
     format: int = FORMAT
     session: str
@@ -260,6 +295,8 @@ class Record:
 
 @dataclass(frozen=True, kw_only=True)
 class Result(Record):
+    """A run, with its tests and measurements."""
+
     tests: tuple[TestResult, ...] = ()
     benchmarks: tuple[Benchmark, ...] = ()  # stored apart, in bench.json
     # These two are not stored. The summary fills them in.
@@ -269,11 +306,13 @@ class Result(Record):
     @property
     def name(self) -> str:
         """What reports call this run, as in `rocm` or `rocm (gfx942)`."""
-        return f"{self.session} ({self.distinction})" if self.distinction else self.session
+        if self.distinction:
+            return f"{self.session} ({self.distinction})"
+        return self.session
 
     @property
     def status(self) -> Status:
-        """The stored status, checked against the tests and findings, so that it can never vouch for itself."""
+        """The stored status, checked against the tests and findings, so that a wrong one cannot hide a failure."""
         return Status.worst([self.exit_status, status_of(self.tests, self.findings)])
 
     @property
@@ -284,18 +323,20 @@ class Result(Record):
 
     @property
     def unambiguous(self) -> list[Benchmark]:
-        """The figures that no other shares its labels with. Of those that do, none can be trusted."""
-        keys = [(each.label, each.metric) for each in self.benchmarks]
-        times = Counter(keys)
-        return [each for each, key in zip(self.benchmarks, keys, strict=True) if times[key] == 1]
+        """The measurements whose labels are unique. If several share their labels, none of them can be trusted."""
+        keys = [(benchmark.label, benchmark.metric) for benchmark in self.benchmarks]
+        occurrences = Counter(keys)
+        return [benchmark for benchmark, key in zip(self.benchmarks, keys, strict=True) if occurrences[key] == 1]
 
 
 def count(tests: Iterable[TestResult]) -> dict[Outcome, int]:
+    """Count the tests of each outcome that occurs."""
     counts = Counter(test.outcome for test in tests)
     return {outcome: counts[outcome] for outcome in Outcome if counts[outcome]}
 
 
 def nothing_ran(session: str, tests: Sequence[TestResult], why: str = "no test was selected") -> Iterator[Finding]:
+    """Yield a finding if none of these tests ran. `why` is the reason to give if there are no tests at all."""
     if not any(test.outcome.ran for test in tests):
         if any(test.outcome is Outcome.NOT_RUN for test in tests):
             why = f"none of {plural(len(tests), 'test')} was run"
@@ -305,6 +346,7 @@ def nothing_ran(session: str, tests: Sequence[TestResult], why: str = "no test w
 
 
 def status_of(tests: Iterable[TestResult], findings: Iterable[Finding]) -> Status:
+    """Return the exit status that these tests and findings cause."""
     statuses = [finding.status for finding in findings]
     for outcome in count(tests):
         if outcome.fails:
@@ -312,6 +354,3 @@ def status_of(tests: Iterable[TestResult], findings: Iterable[Finding]) -> Statu
         elif outcome is Outcome.NOT_RUN:
             statuses.append(Status.INCOMPLETE)
     return Status.worst(statuses)
-
-
-Counts = Mapping[Outcome, int]

@@ -10,31 +10,42 @@ from dataclasses import dataclass
 
 from .ids import file_of
 
-_LEAST_SECONDS = 0.001  # or all the tests that take no time would go to one shard
+_MIN_SECONDS = 0.001  # or all the tests that take no time would go to one shard
 
 
 @dataclass(frozen=True)
 class Share:
+    """One shard's share of a suite."""
+
     index: int  # from 1
     count: int
-    turn: int  # the shard that is dealt to first, so that many small suites do not all land on one
+    turn: int  # the shard that gets the longest group, so that many small suites do not all go to one shard
 
-    def takes(self, units: Mapping[str, str], durations: Mapping[str, float]) -> set[str]:
-        """`units` gives each test, script or unopened file the name of what it must stay with."""
-        files: dict[str, float] = defaultdict(float)
-        for name, seconds in durations.items():
-            files[file_of(name)] += seconds
-        known = {name: durations.get(name, files.get(name)) for name in units}
-        usual = statistics.median([each for each in known.values() if each is not None] or [1.0])
-        weights: dict[str, float] = defaultdict(float)
-        for name in sorted(units):  # a plugin may have shuffled them
-            recorded = known[name]
-            weights[units[name]] += max(usual if recorded is None else recorded, _LEAST_SECONDS)
-        loads = [(0.0, place) for place in range(self.count)]
-        ours = set()
-        for unit in sorted(weights, key=lambda unit: (-weights[unit], unit)):  # the longest first, to the least loaded
-            load, place = loads[0]
-            heapq.heapreplace(loads, (load + weights[unit], place))
-            if (place + self.turn) % self.count == self.index - 1:
-                ours.add(unit)
-        return {name for name, unit in units.items() if unit in ours}
+    def takes(self, groups: Mapping[str, str], durations: Mapping[str, float]) -> set[str]:
+        """Return the tests, scripts and unopened files that this shard runs.
+
+        `groups` gives each of them the name of its group. A group is never split.
+        """
+        seconds = _seconds_by_group(groups, durations)
+        loads = [(0.0, slot) for slot in range(self.count)]  # a heap
+        taken = set()
+        # The longest group goes first, each time to the shard with the least load.
+        for group in sorted(seconds, key=lambda group: (-seconds[group], group)):
+            load, slot = loads[0]
+            heapq.heapreplace(loads, (load + seconds[group], slot))
+            if (slot + self.turn) % self.count == self.index - 1:
+                taken.add(group)
+        return {name for name, group in groups.items() if group in taken}
+
+
+def _seconds_by_group(groups: Mapping[str, str], durations: Mapping[str, float]) -> dict[str, float]:
+    """Estimate how long each group takes. A test with no recorded duration counts as the median of the others."""
+    by_file: dict[str, float] = defaultdict(float)
+    for name, seconds in durations.items():
+        by_file[file_of(name)] += seconds
+    recorded = {**by_file, **durations}
+    median = statistics.median([recorded[name] for name in groups if name in recorded] or [1.0])
+    totals: dict[str, float] = defaultdict(float)
+    for name in sorted(groups):  # a plugin may have shuffled them, and every shard must get the same sums
+        totals[groups[name]] += max(recorded.get(name, median), _MIN_SECONDS)
+    return totals

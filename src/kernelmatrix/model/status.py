@@ -7,6 +7,8 @@ from enum import IntEnum
 
 
 class Status(IntEnum):
+    """An exit status."""
+
     PASSED = 0
     FAILED = 1
     WRONG_USAGE = 2
@@ -19,6 +21,9 @@ class Status(IntEnum):
 
     @classmethod
     def worst(cls, statuses: Iterable[Status]) -> Status:
+        """Return the status that matters most. A failure comes before a wrong environment or a hole."""
         present = set(statuses)
-        order = (cls.WRONG_USAGE, cls.FAILED, cls.WRONG_ENVIRONMENT, cls.INCOMPLETE)
-        return next((status for status in order if status in present), cls.PASSED)
+        for status in (cls.WRONG_USAGE, cls.FAILED, cls.WRONG_ENVIRONMENT, cls.INCOMPLETE):
+            if status in present:
+                return status
+        return cls.PASSED

@@ -11,11 +11,11 @@ FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 class Unreadable(Exception):
-    pass
+    """A file cannot be read as Python. The message says why."""
 
 
 def parse(path: Path) -> ast.Module:
-    """From bytes, so that a byte order mark or a coding line counts as it does for Python."""
+    """Parse a file. It is given as bytes, so that a byte order mark or a coding line counts as it does for Python."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise Unreadable(f"is over the limit of {MAX_BYTES >> 20} MiB")
@@ -29,26 +29,36 @@ def parse(path: Path) -> ast.Module:
 
 
 def dotted(node: ast.AST | None) -> str:
-    """`a.b.c`, or nothing if it is no such chain."""
+    """Return a chain of attributes as text, such as `a.b.c`. Any other expression gives an empty string."""
     parts = []
     while isinstance(node, ast.Attribute):
         parts.append(node.attr)
         node = node.value
-    return ".".join([node.id, *reversed(parts)]) if isinstance(node, ast.Name) else ""
+    if not isinstance(node, ast.Name):
+        return ""
+    return ".".join([node.id, *reversed(parts)])
 
 
 def last_name(node: ast.AST | None) -> str:
-    """`skipif` for `pytest.mark.skipif(...)`."""
+    """Return the last name of an expression, such as `skipif` for `pytest.mark.skipif(...)`."""
     while isinstance(node, (ast.Call, ast.Subscript)):
         node = node.func if isinstance(node, ast.Call) else node.value
     return str(getattr(node, "attr", getattr(node, "id", "")))
 
 
 def text(node: ast.AST | None) -> str | None:
-    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else None
+    """Return the value of a string literal, or None for any other node."""
+    if isinstance(node, ast.Constant) and isinstance(node.value, str):
+        return node.value
+    return None
 
 
 def absolute(node: ast.ImportFrom, package: str) -> str:
-    """The module that an import names, when it stands in this package."""
-    parents = package.split(".")[: package.count(".") + 2 - node.level] if node.level and package else []
-    return ".".join([*parents, *filter(None, [node.module])])
+    """Return the full name of the module that an import statement in `package` names."""
+    parts = []
+    if node.level and package:
+        parts = package.split(".")
+        parts = parts[: len(parts) + 1 - node.level]  # one dot is the package itself
+    if node.module:
+        parts.append(node.module)
+    return ".".join(parts)

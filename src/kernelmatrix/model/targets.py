@@ -15,11 +15,12 @@ LIMITS = ("wave", "threads", "shared_memory", "tensor_memory", "vmem")
 KEY_PACKAGES = ("torch", "triton", "triton-rocm", "pytorch-triton-rocm", "jax", "libtpu", "amd-aiter")
 # The module that must be installed before a backend can run.
 BACKEND_MODULES = {"torch": "torch", "jax": "jax", "triton": "triton", "aiter": "aiter", "pallas": "jax"}
+_MAX_REGISTERS = {r"sm_\d+": 255, r"gfx9(0a|[45]\w)": 512, r"gfx1[012]\w\w": 256}
 
 
 @dataclass(frozen=True)
 class Target:
-    """What the `target` fixture gives."""
+    """A kind of device, and what it can do. The `target` fixture gives one."""
 
     name: str
     vendor: str
@@ -35,6 +36,7 @@ class Target:
 
     @property
     def kind(self) -> str:
+        """`cpu`, `gpu` or `tpu`."""
         return {"cpu": "cpu", "google": "tpu"}.get(self.vendor, "gpu")
 
     @property
@@ -47,9 +49,12 @@ class Target:
         """The name that torch, JAX and ml_dtypes all give to the device's e4m3 type."""
         if "fp8_ocp" in self.features:
             return "float8_e4m3fn"
-        return "float8_e4m3fnuz" if "fp8_fnuz" in self.features else None
+        if "fp8_fnuz" in self.features:
+            return "float8_e4m3fnuz"
+        return None
 
     def has(self, name: str) -> bool:
+        """Whether it has a feature or a backend."""
         return name in self.features or name in self.backends
 
 
@@ -57,73 +62,78 @@ class Target:
 class Effort:
     """How far emulation goes."""
 
-    budget: float = 30.0  # for one test, in the nominal seconds that worker/emulate/attempt.py counts
+    budget: float = 30.0  # for one test, in the nominal seconds that worker/emulate/emulation_state.py counts
     all_configurations: bool = False  # of an autotuned kernel
 
 
 def emulated_name(platform: str) -> str:
-    """The session that emulates a platform."""
+    """Return the name of the session that emulates a platform."""
     return f"{platform}_{EMULATED}"
 
 
 def registers_of(arch: str) -> int | None:
-    """The most that one thread can have. On CDNA 2 and later that is vector and accumulation registers together."""
-    known = {r"sm_\d+": 255, r"gfx9(0a|[45]\w)": 512, r"gfx1[012]\w\w": 256}
-    return next((number for pattern, number in known.items() if re.fullmatch(pattern, arch)), None)
+    """Return the most registers that one thread can have. On CDNA 2 and later that includes accumulation registers."""
+    for pattern, registers in _MAX_REGISTERS.items():
+        if re.fullmatch(pattern, arch):
+            return registers
+    return None
 
 
 def spelling_key(name: str) -> str:
-    """`GFX950`, `sm90`, `sm_90` and `TPU v5e` are ordinary ways to write a target."""
+    """Return a key that is the same for the usual spellings of a target, such as `sm90` and `SM_90`."""
     return re.sub(r"[\s_.-]|^tpu", "", name.strip().lower()) or name.lower()
 
 
 def _features(words: str) -> tuple[str, ...]:
-    return ("bf16", *(["fp8"] if "fp8_" in words else []), *words.split())
+    """Return the features that a target lists, with those that they imply."""
+    if "fp8_" in words:
+        return ("bf16", "fp8", *words.split())
+    return ("bf16", *words.split())
 
 
-def _amd(arch: str, features: str, wave: int, shared_kib: int) -> Target:
+def _amd(arch: str, features: str, *, wave: int, shared_kib: int) -> Target:
     limits = {"wave": wave, "threads": 1024, "shared_memory": shared_kib * KIB}
     backends = ("torch", "jax", "triton", "aiter")
-    return Target(arch, "amd", arch, "cuda", _features(features), backends, (), MappingProxyType(limits))
+    return Target(arch, "amd", arch, "cuda", _features(features), backends, limits=MappingProxyType(limits))
 
 
-def _nvidia(arch: str, features: str, shared_kib: int, **more: int) -> Target:
+def _nvidia(arch: str, features: str, *, shared_kib: int, **more: int) -> Target:
     limits = {"wave": 32, "threads": 1024, "shared_memory": shared_kib * KIB, **more}
     backends = ("torch", "jax", "triton")
-    return Target(arch, "nvidia", arch, "cuda", _features(features), backends, (), MappingProxyType(limits))
+    return Target(arch, "nvidia", arch, "cuda", _features(features), backends, limits=MappingProxyType(limits))
 
 
-def _tpu(arch: str, features: str, vmem_mib: int) -> Target:
+def _tpu(arch: str, features: str, *, vmem_mib: int) -> Target:
     limits = MappingProxyType({"vmem": vmem_mib * MIB})
-    return Target(arch, "google", arch, "tpu", _features(features), ("torch", "jax", "pallas"), (), limits)
+    return Target(arch, "google", arch, "tpu", _features(features), ("torch", "jax", "pallas"), limits=limits)
 
 
 _BUILT_IN = (
     Target(
-        "cpu",
-        "cpu",
-        "cpu",
-        "cpu",
+        name="cpu",
+        vendor="cpu",
+        arch="cpu",
+        device="cpu",
         features=_features("fp8_ocp"),
         backends=("torch", "jax", "triton", "pallas"),
         interpreted=("triton", "pallas"),
         limits=MappingProxyType({}),
     ),
-    _amd("gfx90a", "", 64, 64),
-    _amd("gfx942", "tf32 fp8_fnuz", 64, 64),
-    _amd("gfx950", "fp8_ocp mxfp8 mxfp4", 64, 160),
-    _amd("gfx1100", "", 32, 64),
-    _amd("gfx1201", "fp8_ocp", 32, 64),
-    _nvidia("sm_80", "tf32", 163),
-    _nvidia("sm_86", "tf32", 99),
-    _nvidia("sm_89", "tf32 fp8_ocp", 99),
-    _nvidia("sm_90", "tf32 fp8_ocp", 227),
-    _nvidia("sm_100", "tf32 fp8_ocp mxfp8 mxfp4", 227, tensor_memory=256 * KIB),
-    _nvidia("sm_120", "tf32 fp8_ocp mxfp8 mxfp4", 99),
-    _tpu("v4", "", 16),
-    _tpu("v5e", "", 128),
-    _tpu("v5p", "", 64),
-    _tpu("v6e", "fp8_ocp", 128),
-    _tpu("7x", "fp8_ocp", 64),
+    _amd("gfx90a", "", wave=64, shared_kib=64),
+    _amd("gfx942", "tf32 fp8_fnuz", wave=64, shared_kib=64),
+    _amd("gfx950", "fp8_ocp mxfp8 mxfp4", wave=64, shared_kib=160),
+    _amd("gfx1100", "", wave=32, shared_kib=64),
+    _amd("gfx1201", "fp8_ocp", wave=32, shared_kib=64),
+    _nvidia("sm_80", "tf32", shared_kib=163),
+    _nvidia("sm_86", "tf32", shared_kib=99),
+    _nvidia("sm_89", "tf32 fp8_ocp", shared_kib=99),
+    _nvidia("sm_90", "tf32 fp8_ocp", shared_kib=227),
+    _nvidia("sm_100", "tf32 fp8_ocp mxfp8 mxfp4", shared_kib=227, tensor_memory=256 * KIB),
+    _nvidia("sm_120", "tf32 fp8_ocp mxfp8 mxfp4", shared_kib=99),
+    _tpu("v4", "", vmem_mib=16),
+    _tpu("v5e", "", vmem_mib=128),
+    _tpu("v5p", "", vmem_mib=64),
+    _tpu("v6e", "fp8_ocp", vmem_mib=128),
+    _tpu("7x", "fp8_ocp", vmem_mib=64),
 )
 BUILT_IN: Mapping[str, Target] = MappingProxyType({target.name: target for target in _BUILT_IN})

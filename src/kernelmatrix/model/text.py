@@ -23,6 +23,7 @@ def printable(text: str) -> str:
 
 
 def without_secrets(text: str) -> str:
+    """Remove the user name and password from each address in a text."""
     return re.sub(r"(?<=://)(?!git@)[^/\s]+@", "", text)
 
 
@@ -39,12 +40,17 @@ def first_line(text: str) -> str:
 
 
 def from_here(path: Path) -> str:
-    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+    """Return an absolute path relative to the current folder, if it is inside it."""
+    if path.is_relative_to(Path.cwd()):
+        return os.path.relpath(path)
+    return str(path)
 
 
 def shown(path: Path) -> str:
-    """A path as a report gives it."""
-    return printable(from_here(path) if path.is_absolute() else os.path.normpath(path))
+    """Return a path as reports print it."""
+    if path.is_absolute():
+        return printable(from_here(path))
+    return printable(os.path.normpath(path))
 
 
 def plural(count: int, noun: str) -> str:
@@ -52,23 +58,30 @@ def plural(count: int, noun: str) -> str:
 
 
 def some(names: Iterable[str], limit: int = 5) -> str:
-    """`a, b, c and 7 more`."""
+    """List the first few names, as in `a, b, c and 7 more`."""
     names = list(names)
-    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + more
+    listed = ", ".join(names[:limit])
+    if len(names) > limit:
+        return f"{listed} and {len(names) - limit:,} more"
+    return listed
 
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:
-    by_folded = {choice.lower(): choice for choice in choices}
-    parts = {word.lower()[start : start + 3] for start in range(min(len(word), 200))}
-    # difflib takes a second for 50,000 names.
-    likely = heapq.nlargest(200, by_folded, key=lambda each: sum(map(each.__contains__, parts)) - len(each) / 100)
-    close = difflib.get_close_matches(word.lower(), likely, n=1)
-    return by_folded[close[0]] if close else None
+    """Return the choice that a word is most likely a misspelling of, or None."""
+    word = word.lower()
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    trigrams = {word[start : start + 3] for start in range(min(len(word), 200))}
+
+    def likeness(choice: str) -> float:
+        return sum(trigram in choice for trigram in trigrams) - len(choice) / 100
+
+    likely = heapq.nlargest(200, by_lower_case, key=likeness)  # difflib takes a second for 50,000 names
+    close = difflib.get_close_matches(word, likely, n=1)
+    return by_lower_case[close[0]] if close else None
 
 
 def unknown(what: str, word: str, choices: Iterable[str]) -> str:
-    """The message for a name that is not one of `choices`."""
+    """Return the message for a name that is not one of `choices`."""
     choices = sorted(choices)
     if close := nearest(word, choices):
         return f"unknown {what} {word!r}; did you mean {close!r}?"

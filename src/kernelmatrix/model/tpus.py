@@ -9,6 +9,8 @@ from .targets import Target
 
 @dataclass(frozen=True)
 class Chip:
+    """The names and the shape of one generation of TPU."""
+
     kind: str  # JAX's `device_kind`
     cores: int  # that one JAX device has
     topology: str
@@ -25,7 +27,10 @@ TPUS = {
 
 
 def without_a_chip(target: Target) -> dict[str, str]:
-    """Unless it is told all of this, libtpu asks a cloud's metadata address as it loads."""
+    """Return the variables under which libtpu compiles for a TPU that is not there.
+
+    Without all of them, libtpu asks a cloud's metadata address as it loads.
+    """
     if target.kind != "tpu":
         return {}
     return {

@@ -1,4 +1,4 @@
-"""The many spellings of a few units. Figures are stored in microseconds, TB/s and TFLOP/s."""
+"""The many spellings of a few units. Measurements are stored in microseconds, TB/s and TFLOP/s."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _TIME_PER_THING = re.compile(rf"{_DURATION}/(\w+)")
 
 @dataclass(frozen=True)
 class Unit:
-    """A unit that figures are stored in."""
+    """A unit that measurements are stored in."""
 
     metric: str
     name: str
@@ -34,8 +34,11 @@ def normalise(written: str) -> Unit | None:
         return Unit("time", "us", _MICROSECONDS[match[1]])
     if match := _BANDWIDTH.fullmatch(text):
         # `Gb/s` is bits. `gbps` is how Triton's tutorials write bytes.
-        bits = match[3].startswith("bit") or re.match(r"[KMGT]i?b[/p]", written.strip())
-        return Unit("bandwidth", "TB/s", (1024 if match[2] else 1000) ** _power(match[1]) / (8e12 if bits else 1e12))
+        prefix, binary, word = match.groups()
+        scale = (1024 if binary else 1000) ** _power(prefix) / 1e12
+        if word.startswith("bit") or re.match(r"[KMGT]i?b[/p]", written.strip()):
+            scale /= 8
+        return Unit("bandwidth", "TB/s", scale)
     if match := _THROUGHPUT.fullmatch(text):
         return Unit("throughput", "TFLOP/s", 1000 ** _power(match[1] or match[2] or "") / 1e12)
     return None
@@ -48,12 +51,16 @@ def direction(written: str) -> str:
         return "higher" if known.metric in RATES else "lower"
     if _PER_TIME.search(text):  # as in tokens/s
         return "higher"
-    return "lower" if _TIME_PER_THING.fullmatch(text) else ""  # as in ms/token
+    if _TIME_PER_THING.fullmatch(text):  # as in ms/token
+        return "lower"
+    return ""
 
 
 def _plain(written: str) -> str:
+    """Return a unit in lower case, without spaces, and with a slash for "per"."""
     return re.sub(r"[\s_-]per[\s_-]", "/", written.strip().lower()).replace(" ", "")
 
 
 def _power(prefix: str) -> int:
+    """Return the power of 1000 that a prefix stands for."""
     return ["", "k", "m", "g", "t", "p"].index(prefix)

@@ -1,4 +1,4 @@
-"""What git says about the project's checkout."""
+"""Questions about the project's checkout: its commit, its files, and its files at other revisions."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import functools
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from ..model.finding_kinds import Kind
@@ -15,32 +15,39 @@ from ..model.results import Source
 from . import git
 from .text_files import checked_text, read_text
 
-_NOT_OURS = re.compile(r"(^|/)(\.(?!github$|ci$)[^/]*|node_modules|site-packages|__pycache__)$")
+# Hidden folders other than CI's, and folders that hold other people's code.
+_FOREIGN_FOLDER = re.compile(r"(^|/)(\.(?!github$|ci$)[^/]*|node_modules|site-packages|__pycache__)$")
+# A folder that holds one of these is an environment, a cache or another repository.
+_FOREIGN_MARKS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", ".git")
 
 
 def find(root: Path, revision: str, option: str) -> tuple[Path, str]:
-    """The top of the checkout, and the revision's commit."""
-    found = git.output(root, "rev-parse", "--show-toplevel", "--verify", "--end-of-options", f"{revision}^{{commit}}")
-    if found is None:
-        raise KernelmatrixError(
-            Kind.BAD_USAGE, option, f"git knows no commit {revision!r} in {root}; it may need fetching"
-        )
-    top, _, commit = os.fsdecode(found).strip().rpartition("\n")
+    """Return the top folder of the checkout, and the commit of the revision that the user gave to `option`."""
+    answer = git.output(root, "rev-parse", "--show-toplevel", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+    if answer is None:
+        message = f"git knows no commit {revision!r} in {root}; it may need fetching"
+        raise KernelmatrixError(Kind.BAD_USAGE, option, message)
+    top, _, commit = os.fsdecode(answer).strip().rpartition("\n")
     return Path(top), commit
 
 
 def reader(root: Path, revision: str, option: str) -> Callable[[Path], str | None]:
-    """Gives a file's text at that revision, or None. One that git does not follow is taken to have been as it is."""
+    """Return a function that gives a file's text at a revision, or None if the file did not exist then.
+
+    A file that git does not track is taken to have been as it is today.
+    """
     top, commit = find(root, revision, option)
 
     def read(path: Path) -> str | None:
         name = os.path.relpath(path.parent.resolve() / path.name, top)
-        wanted = os.fsencode(f"{commit}:{name}\n")
-        said = git.output(top, "cat-file", "--batch", "--follow-symlinks", stdin=wanted) or b""
-        if found := re.match(rb"\w+ blob \d+\n", said):
-            return checked_text(said[found.end() : -1], f"{revision}:{name}")
-        followed = not said.startswith(b"symlink") and git.entries(top, "ls-files", "-z", "--", f":(literal){name}")
-        return None if followed else read_text(path)
+        query = os.fsencode(f"{commit}:{name}\n")
+        answer = git.output(top, "cat-file", "--batch", "--follow-symlinks", stdin=query) or b""
+        if header := re.match(rb"\w+ blob \d+\n", answer):
+            return checked_text(answer[header.end() : -1], f"{revision}:{name}")
+        links_outside = answer.startswith(b"symlink")
+        if not links_outside and git.entries(top, "ls-files", "-z", "--", f":(literal){name}"):
+            return None
+        return read_text(path)
 
     return read
 
@@ -50,22 +57,28 @@ def python_files(root: Path) -> list[str]:
 
 
 def own_files(root: Path, suffixes: tuple[str, ...]) -> list[str]:
-    """The project's own: none that git ignores, and none of an environment or of another repository."""
-    patterns = (f"*{suffix}" for suffix in suffixes)
-    known = git.entries(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *patterns)
+    """List the project's own files: none that git ignores, and none of an environment or of another repository."""
 
     @functools.cache
     def is_foreign(folder: str) -> bool:
-        marked = any(
-            os.path.exists(root / folder / mark) for mark in ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", ".git")
-        )
-        return bool(folder) and (marked or bool(_NOT_OURS.search(folder)) or is_foreign(os.path.dirname(folder)))
+        if not folder:
+            return False
+        if _FOREIGN_FOLDER.search(folder) or any(os.path.exists(root / folder / mark) for mark in _FOREIGN_MARKS):
+            return True
+        return is_foreign(os.path.dirname(folder))
 
-    for parent, folders, names in () if known else os.walk(root):
-        inside = os.path.relpath(parent, root) + "/" if Path(parent) != root else ""
-        folders[:] = [name for name in folders if not is_foreign(inside + name)]
-        known += [inside + name for name in names if name.endswith(suffixes)]
-    return sorted({name for name in known if not is_foreign(os.path.dirname(name)) and os.path.isfile(root / name)})
+    patterns = [f"*{suffix}" for suffix in suffixes]
+    names = git.entries(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *patterns)
+    if not names:  # there may be no git
+        names = [name for name in _walk(root, is_foreign) if name.endswith(suffixes)]
+    return sorted({name for name in names if not is_foreign(os.path.dirname(name)) and os.path.isfile(root / name)})
+
+
+def _walk(root: Path, is_foreign: Callable[[str], bool]) -> Iterator[str]:
+    for parent, folders, files in os.walk(root):
+        prefix = "" if Path(parent) == root else os.path.relpath(parent, root) + "/"
+        folders[:] = [name for name in folders if not is_foreign(prefix + name)]
+        yield from (prefix + name for name in files)
 
 
 def source(root: Path) -> Source:
@@ -74,39 +87,44 @@ def source(root: Path) -> Source:
     if not top:
         return Source()
     if Path(top) != root.resolve() and not git.entries(root, "ls-files", "-z"):
-        return Source()  # the project lies inside a repository that does not follow it
+        return Source()  # the project lies inside a repository that does not track it
     options = ("--name-only", "--no-renames", "--no-relative", "--ignore-submodules=untracked", "-z")
     listing = git.output(root, "diff", *options, "HEAD", "--")
     if listing is None:
         return Source()
-    # The files' contents, because the text of a diff depends on each machine's git settings.
+    changed = sorted(name for name in listing.split(b"\0") if name)
+    if not changed:
+        return Source(commit)
+    # We hash the files' contents, because the text of a diff depends on each machine's git settings.
     digest = hashlib.sha256()
-    changed = sorted(filter(None, listing.split(b"\0")))
     for name in changed:
-        digest.update(name + b"\0" + _state(Path(top, os.fsdecode(name))))
-    return Source(commit, digest.hexdigest()[:16] if changed else None)
+        digest.update(name + b"\0" + _content(Path(top, os.fsdecode(name))))
+    return Source(commit, digest.hexdigest()[:16])
 
 
-def _state(path: Path) -> bytes:
+def _content(path: Path) -> bytes:
+    """Return bytes that change whenever what is at this path does."""
     if path.is_symlink():
         return os.fsencode(path.readlink())
     if (path / ".git").exists():  # a submodule
         return repr(source(path)).encode()
-    return hashlib.sha256(path.read_bytes()).digest() if path.is_file() else b"deleted"
+    if path.is_file():
+        return hashlib.sha256(path.read_bytes()).digest()
+    return b"deleted"
 
 
 def untracked(root: Path) -> set[str]:
-    """Files and folders that git would offer to add, less the ones that Python and pytest-cov make."""
-    usual = ("--exclude=__pycache__", "--exclude=.coverage*", "--exclude=.hypothesis", "--exclude=.benchmarks")
+    """Return the files and folders that git would offer to add, except those that Python and pytest-cov make."""
+    excludes = ("--exclude=__pycache__", "--exclude=.coverage*", "--exclude=.hypothesis", "--exclude=.benchmarks")
     options = ("--others", "--exclude-standard", "--directory", "--no-empty-directory", "-z")
-    return set(git.entries(root, "ls-files", *options, *usual))
+    return set(git.entries(root, "ls-files", *options, *excludes))
 
 
 def ancestors_first(root: Path, commits: Iterable[str]) -> dict[str, int]:
-    """A place in order for each of these commits that the checkout has. A shallow one does not know the order."""
-    given = "".join(f"{each}\n" for each in commits if re.fullmatch(r"[0-9a-f]+", each))
-    if not given or git.output(root, "rev-parse", "--is-shallow-repository") != b"false\n":
+    """Number the commits that the checkout has, oldest first. A shallow checkout cannot, and gives nothing."""
+    query = "".join(f"{commit}\n" for commit in commits if re.fullmatch(r"[0-9a-f]+", commit))
+    if not query or git.output(root, "rev-parse", "--is-shallow-repository") != b"false\n":
         return {}
     options = ("--date-order", "--reverse", "--ignore-missing", "--stdin")
-    listing = git.output(root, "rev-list", *options, stdin=given.encode())
+    listing = git.output(root, "rev-list", *options, stdin=query.encode())
     return {commit: index for index, commit in enumerate((listing or b"").decode().split())}

@@ -40,8 +40,9 @@ def invocation(args: Sequence[str], settings: Mapping[str, str]) -> tuple[list[s
     The settings go in variables, so that a password in an address is never on a command line.
     """
     environ = {**clean_environ(), "GIT_TERMINAL_PROMPT": "0"}
-    count = environ.get("GIT_CONFIG_COUNT", "")  # of the user's own settings
-    for number, (key, value) in enumerate(settings.items(), int(count) if count.isdecimal() else 0):
+    count = environ.get("GIT_CONFIG_COUNT", "")  # of the user's own settings, which ours follow
+    first = int(count) if count.isdecimal() else 0
+    for number, (key, value) in enumerate(settings.items(), first):
         environ[f"GIT_CONFIG_KEY_{number}"] = key
         environ[f"GIT_CONFIG_VALUE_{number}"] = value
         environ["GIT_CONFIG_COUNT"] = str(number + 1)
@@ -66,4 +67,5 @@ def text(folder: Path, *args: str) -> str:
 
 def entries(folder: Path, *args: str) -> list[str]:
     """Run a git command that has `-z`, and return the entries that it lists."""
-    return list(filter(None, os.fsdecode(output(folder, *args) or b"").split("\0")))
+    listing = os.fsdecode(output(folder, *args) or b"")
+    return [entry for entry in listing.split("\0") if entry]

@@ -9,18 +9,19 @@ import time
 from collections.abc import Iterator
 
 _POLL_SECONDS = 0.01
-_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Interrupted(Exception):
-    pass
+    """A signal has arrived, or the parent process has ended. The message names which."""
 
 
 class Stopped(Exception):
-    """The run itself asks to start nothing more, as `-x` does."""
+    """The run must start nothing more, for a reason of its own, such as `-x`."""
 
 
 class Interrupts:
+    """Remembers a signal until `check` or `wait` is called, and then raises `Interrupted`."""
+
     def __init__(self, *, debugging: bool = False, follow_parent: bool = False) -> None:
         self._debugging = debugging
         self._parent = os.getppid() if follow_parent else None
@@ -28,13 +29,16 @@ class Interrupts:
 
     @contextlib.contextmanager
     def caught(self) -> Iterator[None]:
-        def note(number: int, _: object) -> None:
+        """Handle the signals for as long as the block runs."""
+
+        def remember(number: int, _: object) -> None:
             if not (self._debugging and number == signal.SIGINT):  # Ctrl-C is the debugger's
                 self.cause = signal.Signals(number).name
 
-        # Under nohup, a hang-up stays ignored.
-        wanted = [each for each in _SIGNALS if each != signal.SIGHUP or signal.getsignal(each) != signal.SIG_IGN]
-        previous = {number: signal.signal(number, note) for number in wanted}
+        signals = [signal.SIGINT, signal.SIGTERM]
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # under nohup, a hang-up stays ignored
+            signals.append(signal.SIGHUP)
+        previous = {number: signal.signal(number, remember) for number in signals}
         try:
             yield
         finally:
@@ -42,12 +46,13 @@ class Interrupts:
                 signal.signal(number, handler)
 
     def check(self) -> None:
+        """Raise `Interrupted` if there is a cause."""
         if self._parent is not None and os.getppid() != self._parent:
             self.cause = self.cause or "the end of nox"
         if self.cause:
             raise Interrupted(self.cause)
 
     def wait(self) -> None:
-        """One beat of a polling loop."""
+        """Check, and then sleep for one turn of a polling loop."""
         self.check()
         time.sleep(_POLL_SECONDS)

@@ -22,6 +22,8 @@ MAX_BYTES = 1 << 30
 
 @dataclass(frozen=True)
 class _Versioned:
+    """The one field that every stored file has in every format."""
+
     format: int
 
 
@@ -34,7 +36,7 @@ def write_json(path: Path, value: object) -> None:
 
 
 def write_file(path: Path, chunks: Iterable[bytes]) -> None:
-    """A reader sees the old file or the new one, never half of one."""
+    """Replace a file in one step, so that a reader never sees half of it."""
     temporary = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         with temporary.open("wb") as file:
@@ -45,6 +47,7 @@ def write_file(path: Path, chunks: Iterable[bytes]) -> None:
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
+    """Read a file of results that has at most `limit` bytes."""
     try:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):  # a pipe or a device might never end
@@ -56,16 +59,15 @@ def read_bytes(path: Path, limit: int) -> bytes:
         raise KernelmatrixError(Kind.UNREADABLE_RESULT, str(path), f"cannot be read: {error.strerror}") from None
 
 
-def decode(path: Path, kind: type[T], fault: Kind = Kind.UNREADABLE_RESULT) -> T:
-    def refuse(why: str) -> KernelmatrixError:
-        return KernelmatrixError(fault, str(path), why)
-
+def decode(path: Path, file_type: type[T], fault: Kind = Kind.UNREADABLE_RESULT) -> T:
+    """Read a stored file as a `file_type`. If it is damaged or too new, raise an error of the kind `fault`."""
     try:
         text = text_files.decode(read_bytes(path, MAX_BYTES))
-        if (version := msgspec.json.decode(text, type=_Versioned).format) != FORMAT:
-            raise refuse(f"has format {version}, and this kernelmatrix reads format {FORMAT}; upgrade it")
-        return msgspec.json.decode(text, type=kind)
+        version = msgspec.json.decode(text, type=_Versioned).format
+        if version != FORMAT:
+            message = f"has format {version}, and this kernelmatrix reads format {FORMAT}; upgrade it"
+            raise KernelmatrixError(fault, str(path), message)
+        return msgspec.json.decode(text, type=file_type)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise refuse(
-            f"is damaged, or is not a kernelmatrix {'result' if fault is Kind.UNREADABLE_RESULT else 'file'}: {error}"
-        ) from None
+        what = "result" if fault is Kind.UNREADABLE_RESULT else "file"
+        raise KernelmatrixError(fault, str(path), f"is damaged, or is not a kernelmatrix {what}: {error}") from None

@@ -22,18 +22,23 @@ from ..worker.processes import command_lines
 
 @dataclass(frozen=True)
 class Done:
+    """How a program ended, and what it printed."""
+
     ok: bool
     out: str
-    complaint: str
+    complaint: str  # its standard error, without passwords
 
 
 @dataclass(frozen=True)
 class Programs:
-    say: Callable[[str], None]
-    wait: Callable[[], None]  # one beat of a polling loop; it raises at an interruption
+    """Runs other programs, and waits for locks, in a way that an interruption can end."""
+
+    say: Callable[[str], None]  # shows progress
+    wait: Callable[[], None]  # sleeps for one turn of a polling loop, and raises at an interruption
     offline: bool = False
 
     def run(self, command: Sequence[str], cwd: Path, env: Mapping[str, str], seconds: float = math.inf) -> Done:
+        """Run a command to its end, or for at most `seconds`. All its descendants end with it."""
         deadline = time.monotonic() + seconds
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as errors:
             # With no terminal, nothing can wait for a password.
@@ -60,25 +65,26 @@ class Programs:
             return Done(process.returncode == 0, os.fsdecode(out.read()), complaint)
 
     def locked(self, path: Path, what: str) -> contextlib.AbstractContextManager[None]:
-        """`path` is a file or a folder that only one run at a time may write."""
+        """Lock a file or a folder that only one run at a time may write."""
         message = f"waiting for another run to finish with {what}"
         return locked(path.with_name(f"{path.name}.lock"), lambda: self.say(message), self.wait)
 
 
 @contextlib.contextmanager
 def locked(path: Path, waiting: Callable[[], None], wait: Callable[[], None]) -> Iterator[None]:
+    """Hold a file lock. If another process has it, call `waiting` once, and then `wait` until it is free."""
     import filelock
 
     lock = filelock.FileLock(path, blocking=False)
-    told = False
+    announced = False
     while True:
         try:
             lock.acquire()
             break
         except filelock.Timeout:
-            if not told:
+            if not announced:
                 waiting()
-                told = True
+                announced = True
             wait()
     try:
         yield
@@ -87,7 +93,7 @@ def locked(path: Path, waiting: Callable[[], None], wait: Callable[[], None]) ->
 
 
 def cache(kind: str, *identity: object) -> Path:
-    """A folder outside the project, which is safe to delete between runs."""
+    """Return the cache folder for this identity. It is outside the project, and is safe to delete between runs."""
     import platformdirs
 
     name = hashlib.sha256(repr(identity).encode()).hexdigest()[:16]

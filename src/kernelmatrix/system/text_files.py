@@ -1,4 +1,4 @@
-"""Reading text files as people save them."""
+"""Reading and editing text files, however people have saved them."""
 
 from __future__ import annotations
 
@@ -72,7 +72,7 @@ def _with_endings_of(example: str, text: str) -> str:
 
 
 def _replace(path: Path, data: bytes) -> None:
-    """A full disk leaves the file as it was."""
+    """Replace a file in one step and keep its mode, so that a full disk leaves it as it was."""
     temporary = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         temporary.write_bytes(data)
