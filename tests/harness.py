@@ -15,6 +15,8 @@ from xml.etree import ElementTree
 from machines import INHERITED, write
 
 REPOSITORY = Path(__file__).parent.parent
+# What the release with format 1 wrote, and a project for it. Nothing in there may be edited.
+FORMAT_1 = REPOSITORY / "tests/released/format1"
 CPU = '[platforms.cpu]\ntarget = "cpu"\nworkers = 2\n'
 SUITE = '[suites.main]\npaths = ["tests"]\n'
 # Only ever reached when something is broken.
@@ -36,6 +38,15 @@ def eventually(condition):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.02)
     return value
+
+
+def holds(written, stored):
+    """Whether all that was stored is still there. New fields may stand beside it."""
+    if isinstance(stored, dict):
+        return all(key in written and holds(written[key], value) for key, value in stored.items())
+    if isinstance(stored, list):
+        return len(written) == len(stored) and all(map(holds, written, stored))
+    return written == stored
 
 
 def _hear_hang_ups():

@@ -2,11 +2,10 @@
 
 import json
 import random
-from pathlib import Path
 
 import pytest
 
-from harness import CPU, SUITE, table
+from harness import CPU, FORMAT_1, SUITE, table
 from kernelmatrix.benchmarks import reading
 from kernelmatrix.config import load
 from kernelmatrix.envs import pin_files
@@ -50,7 +49,7 @@ READERS = {
     "pytest.json": (json.dumps(PYTEST_BENCHMARK, indent=1), figures(2)),
     "google.json": (json.dumps(GOOGLE_BENCHMARK, indent=1), figures(3)),
     "result.json": (
-        (Path(__file__).parents[1] / "format1/result.json").read_text(),
+        (FORMAT_1 / "reference_run/result.json").read_text(),
         lambda path: json_files.decode(path, Result),
     ),
     "durations.json": ('{"format": 1,\n"sessions": {"cpu": {"é": 1}}}\n', durations.durations),

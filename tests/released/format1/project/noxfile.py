@@ -1,0 +1,3 @@
+import kernelmatrix.nox
+
+kernelmatrix.nox.register()
