@@ -18,17 +18,50 @@ import kernelmatrix.nox
 kernelmatrix.nox.register()
 
 
-@nox.session(default=False, reuse_venv=True)
-def tests(session: nox.Session) -> None:
-    """Run ruff, mypy, import-linter and kernelmatrix's own tests."""
+def install_tools(session: nox.Session) -> None:
     tools = nox.project.dependency_groups(nox.project.load_toml(), "tests")
     session.install("--constraint=constraints/tests.txt", "--editable=.", *tools)
+
+
+def run_linters(session: nox.Session) -> None:
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy")
     session.run("lint-imports", "--no-cache", "--no-logo")
+
+
+def run_pytest(session: nox.Session, *args: str) -> None:
     # Plain pytest, so that a bug in the runner cannot pass itself.
-    session.run("pytest", "-p", "no:kernelmatrix", "--numprocesses=auto", "--maxprocesses=8", *session.posargs)
+    session.run("pytest", "-p", "no:kernelmatrix", "--numprocesses=auto", "--maxprocesses=8", *args)
+
+
+@nox.session(default=False, reuse_venv=True)
+def lint(session: nox.Session) -> None:
+    """Run ruff, mypy and import-linter."""
+    install_tools(session)
+    run_linters(session)
+
+
+@nox.session(default=False, reuse_venv=True)
+def unit(session: nox.Session) -> None:
+    """Run the quick tests. Arguments go to pytest, and a path among them takes the place of tests/unit."""
+    install_tools(session)
+    run_pytest(session, "--override-ini=testpaths=tests/unit", *session.posargs)
+
+
+@nox.session(default=False, reuse_venv=True)
+def tests(session: nox.Session) -> None:
+    """Run the linters and all of kernelmatrix's own tests. Arguments go to pytest."""
+    install_tools(session)
+    run_linters(session)
+    run_pytest(session, *session.posargs)
+
+
+@nox.session(default=False, reuse_venv=True)
+def docs(session: nox.Session) -> None:
+    """Write the JSON Schemas and the table of findings in docs/ from the code."""
+    session.install("--constraint=constraints/tests.txt", "--editable=.")
+    session.run("python", "ci/generate_docs.py")
 
 
 @nox.session(default=False, reuse_venv=True)

@@ -1,18 +1,16 @@
 """The manual's examples and tables are true."""
 
-import json
 import re
 
 import pytest
 
+from generate_docs import generated_files
 from harness import CPU, REPOSITORY
-from kernelmatrix import schemas
 from kernelmatrix.cli import main
 from kernelmatrix.model.targets import BUILT_IN, KIB, MIB
-from kernelmatrix.system import json_files
 from machines import write
 
-PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+PAGES = [*sorted(REPOSITORY.glob("*.md")), *sorted(REPOSITORY.glob("docs/*.md"))]
 EXAMPLES = [block for page in PAGES for block in re.findall(r"```toml\n(.*?)```", page.read_text(), re.DOTALL)]
 
 
@@ -46,10 +44,9 @@ def test_links_lead_somewhere(page):
         assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
 
 
-@pytest.mark.parametrize("name", schemas.TYPES)
-def test_the_published_schemas_are_those_of_the_types(name):
-    published = json.loads((REPOSITORY / f"docs/schemas/{name}.json").read_text())
-    assert published == json.loads(json_files.encode(schemas.of(name))), f"run `kernelmatrix schema {name}`"
+def test_the_schemas_and_the_table_of_findings_are_those_of_the_code():
+    outdated = [path.name for path, text in generated_files().items() if path.read_text("utf-8") != text]
+    assert not outdated, "run `ci/nox -s docs`"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
