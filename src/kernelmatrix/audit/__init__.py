@@ -1,1 +1,1 @@
-"""What a matrix misses: files that no suite reaches, tests that ran nowhere, and habits that hide both."""
+"""Finding what a matrix misses: files that no suite reaches, tests that ran nowhere, and code that hides both."""

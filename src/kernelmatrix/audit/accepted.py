@@ -1,4 +1,4 @@
-"""A baseline of old debts, so that only new findings count."""
+"""The audit's baseline: the findings that a project has accepted, so that only new ones count."""
 
 from __future__ import annotations
 
@@ -6,24 +6,40 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.results import FORMAT
-from .lint import KINDS as HABITS
+from . import lint
+
+_LINE_NUMBER = re.compile(r":\d+$")
 
 
+# The name of this class is part of the published schema.
 @dataclass(frozen=True, order=True)
 class Debt:
+    """An accepted finding, as the baseline stores it."""
+
     kind: str
     subject: str
-    code: str = ""  # stands for the line's number, which any edit above it would change
+    code: str = ""  # the line's text, in place of its number, which any edit above it would change
 
     @classmethod
-    def of(cls, finding: Finding) -> Debt:
-        if finding.kind in HABITS:
-            return cls(str(finding.kind), re.sub(r":\d+$", "", finding.subject), finding.message.partition("\n")[2])
-        return cls(str(finding.kind), finding.subject)
+    def from_finding(cls, finding: Finding) -> Debt:
+        if finding.kind not in lint.KINDS:
+            return cls(str(finding.kind), finding.subject)
+        file = _LINE_NUMBER.sub("", finding.subject)
+        code = finding.message.partition("\n")[2]
+        return cls(str(finding.kind), file, code)
+
+
+class SplitFindings(NamedTuple):
+    """The result of checking findings against a baseline."""
+
+    new: list[Finding]
+    accepted: list[Finding]
+    stale: list[Debt]  # the entries of the baseline that match no finding
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,20 +49,22 @@ class Baseline:
     format: int = FORMAT
     accepted: tuple[Debt, ...]
 
-    def renewed(self, findings: Iterable[Finding], unchecked: Collection[Kind]) -> Baseline:
-        """Debts of a kind that was not looked for this time stay."""
-        kept = (each for each in self.accepted if Kind(each.kind) in unchecked)
-        return Baseline(
-            accepted=tuple(sorted([*kept, *(Debt.of(each) for each in findings if each.kind not in unchecked)]))
-        )
+    def accepting(self, findings: Iterable[Finding], unchecked_kinds: Collection[Kind]) -> Baseline:
+        """Return a baseline of these findings. It keeps the old entries of the kinds that this audit did not check."""
+        kept = [entry for entry in self.accepted if Kind(entry.kind) in unchecked_kinds]
+        added = [Debt.from_finding(finding) for finding in findings if finding.kind not in unchecked_kinds]
+        return Baseline(accepted=tuple(sorted(kept + added)))
 
-    def split(self, findings: Sequence[Finding]) -> tuple[list[Finding], list[Finding], list[Debt]]:
-        """The new findings, the accepted ones, and the debts that no finding is left of."""
-        left = Counter(self.accepted)
-        new: list[Finding] = []
-        old: list[Finding] = []
-        for each in findings:
-            debt = Debt.of(each)
-            (old if left[debt] > 0 else new).append(each)
-            left[debt] -= 1
-        return new, old, list(left.elements())
+    def split(self, findings: Sequence[Finding]) -> SplitFindings:
+        """Separate the new findings from the accepted ones. One entry accepts only one finding."""
+        unused = Counter(self.accepted)
+        new = []
+        accepted = []
+        for finding in findings:
+            entry = Debt.from_finding(finding)
+            if unused[entry] > 0:
+                unused[entry] -= 1
+                accepted.append(finding)
+            else:
+                new.append(finding)
+        return SplitFindings(new, accepted, stale=list(unused.elements()))

@@ -1,4 +1,4 @@
-"""audit.json, as a type. Its schema is generated from this, so only add to it."""
+"""The format of audit.json. The published schema is generated from this type, so only add to it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ..model.status import Status
 
 @dataclass(frozen=True, kw_only=True)
 class AuditFile:
-    """audit.json."""
+    """The contents of audit.json."""
 
     format: int = FORMAT
     exit_status: Status

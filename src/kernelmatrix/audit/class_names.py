@@ -1,43 +1,89 @@
-"""From junit's dotted class names back to the project's files."""
+"""Finding the file that a junit class name, such as `tests.test_gemm.TestSplitK`, refers to."""
 
 from __future__ import annotations
 
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
-_MOST_PARTS = 30
+_MAX_MODULE_PARTS = 30
 
 
-class Modules:
+class Location(NamedTuple):
+    """Where a junit case is in the project."""
+
+    files: list[str]  # several, if the junit does not say which one it is
+    classes: list[str]  # the classes around the test, outermost first
+
+
+class _Split(NamedTuple):
+    """One way to read a class name: as a module, followed by classes."""
+
+    module: str
+    classes: list[str]
+
+
+class ModuleIndex:
+    """The project's Python files, indexed by their dotted names."""
+
     def __init__(self, files: Iterable[str], mentions: Callable[[str, str], bool]) -> None:
-        """`mentions` says whether a file has a test's name in it."""
+        """`mentions(file, name)` says whether a file contains a test's name."""
         self._mentions = mentions
-        self._files = {file.removesuffix(".py").replace("/", "."): file for file in files}
-        self._paths = set(self._files.values())
-        self._tops = {dotted.partition(".")[0] for dotted in self._files}
-        self._endings: dict[str, list[str]] = defaultdict(list)
-        for dotted, file in self._files.items():
-            parts = dotted.split(".")
-            for start in range(1, len(parts)):
-                self._endings[".".join(parts[start:])].append(file)
+        self._file_by_module = {file.removesuffix(".py").replace("/", "."): file for file in files}
+        self._files = set(self._file_by_module.values())
+        self._top_level_names = {module.partition(".")[0] for module in self._file_by_module}
 
-    def find(self, classname: str, name: str, file: str) -> tuple[list[str], list[str]]:
-        """The files that it may be, and the classes within. Several files mean that the junit does not say which.
+        # `a/b/c.py` is listed under `b.c` and under `c`.
+        self._files_by_suffix: dict[str, list[str]] = defaultdict(list)
+        for module, file in self._file_by_module.items():
+            for suffix in _suffixes(module):
+                self._files_by_suffix[suffix].append(file)
 
-        pytest's root may have been above the project's, or below it.
-        """
+    def locate(self, classname: str, name: str, file: str) -> Location:
+        """Return where a junit case is. pytest's root may have been the project's root, or below it, or above it."""
         parts = classname.split(".")
-        cuts = [(".".join(parts[:end]), parts[end:]) for end in range(min(len(parts), _MOST_PARTS), 0, -1)]
-        for dotted, classes in sorted(cuts, key=lambda cut: cut[0] not in self._files):
-            exact = [self._files[dotted]] if dotted in self._files else []
-            if fitting := [*exact, *self._endings.get(dotted, ())]:
-                likely = [each for each in fitting if len(fitting) == 1 or self._mentions(each, name)] or fitting
-                return exact if likely[:1] == exact else likely, classes
-        for dotted, classes in cuts if parts[0] not in self._tops else ():
-            tails = (dotted.split(".", start)[-1] for start in range(1, dotted.count(".") + 1))
-            # A bare name is left of every path, so that alone is no match.
-            if found := next((self._files[each] for each in tails if each in self._files and "." in each), None):
-                return [found], classes
+        longest = min(len(parts), _MAX_MODULE_PARTS)
+        splits = [_Split(".".join(parts[:end]), parts[end:]) for end in range(longest, 0, -1)]
+
+        location = self._locate_from_root_or_below(splits, name)
+        if location is None and parts[0] not in self._top_level_names:
+            location = self._locate_from_above_root(splits)
+        if location is not None:
+            return location
+
         path = posixpath.normpath(file.replace("\\", "/"))
-        return ([path], []) if path in self._paths else ([], [])
+        if path in self._files:
+            return Location(files=[path], classes=[])
+        return Location(files=[], classes=[])
+
+    def _locate_from_root_or_below(self, splits: list[_Split], name: str) -> Location | None:
+        """Look for files whose dotted name is the module, or ends with it. An exact match is preferred."""
+        exact_first = sorted(splits, key=lambda split: split.module not in self._file_by_module)
+        for module, classes in exact_first:
+            exact_file = self._file_by_module.get(module)
+            files = list(self._files_by_suffix.get(module, ()))
+            if exact_file is not None:
+                files.insert(0, exact_file)
+            if len(files) > 1:
+                files = [file for file in files if self._mentions(file, name)] or files
+            if exact_file in files:
+                return Location([exact_file], classes)
+            if files:
+                return Location(files, classes)
+        return None
+
+    def _locate_from_above_root(self, splits: list[_Split]) -> Location | None:
+        """Look for a file whose dotted name is the end of the module."""
+        for module, classes in splits:
+            for suffix in _suffixes(module):
+                # Every path ends in a bare name, so a bare name is not enough for a match.
+                if "." in suffix and suffix in self._file_by_module:
+                    return Location([self._file_by_module[suffix]], classes)
+        return None
+
+
+def _suffixes(module: str) -> list[str]:
+    """Return `b.c` and `c` for `a.b.c`."""
+    parts = module.split(".")
+    return [".".join(parts[start:]) for start in range(1, len(parts))]

@@ -1,9 +1,9 @@
-"""Which tests executed nowhere, or only in emulation, across any number of runs."""
+"""Finding the tests that executed nowhere, or only in emulation, in any number of results."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding
@@ -13,45 +13,81 @@ from ..model.text import first_line, some
 
 KINDS = (Kind.NEVER_RAN, Kind.ONLY_EMULATED)
 
-
-def function_of(test_id: str) -> str:
-    return test_id.partition("[")[0] if "::" in test_id else test_id
+_MAX_REASONS_SHOWN = 4
 
 
-def findings(
+def without_parameters(test_id: str) -> str:
+    """Return `file.py::test` for `file.py::test[1-2]`. Brackets in the id of a whole file are part of its name."""
+    if "::" not in test_id:
+        return test_id
+    return test_id.partition("[")[0]
+
+
+def check_results(
     results: Sequence[Result],
-    matters: Callable[[Result, str], bool],
+    should_run: Callable[[Result, str], bool],
     scripts: Collection[str] = (),
     collected: Iterable[str] = (),
 ) -> Iterator[Finding]:
-    """`matters` says whether a test is still there, and has no reason in the configuration to be left out."""
+    """Report the tests that never ran natively.
 
-    def executed(test: TestResult) -> bool:
-        """A file that fails at import has run none of its tests."""
-        return test.outcome.ran and ("::" in test.id or test.id in scripts or test.outcome is Outcome.PASSED)
-
-    ran: dict[bool, set[str]] = {True: set(), False: set()}  # by whether in emulation
+    `should_run(result, test_id)` says whether the test still exists, and the configuration does not excuse it.
+    `collected` has the tests that exist in the checkout, which the results may not know at all.
+    """
+    ran_natively: set[str] = set()
+    ran_anywhere: set[str] = set()
     for result in results:
-        ran[result.evidence == "emulated"].update(test.id for test in result.tests if executed(test))
-    natively, anywhere = Selector(ran[False]), ran[True] | ran[False]
-    reasons: dict[str, dict[str, None]] = defaultdict(dict)
-    emulators: dict[str, dict[str, None]] = defaultdict(dict)
+        executed = {test.id for test in result.tests if _executed(test, scripts)}
+        ran_anywhere |= executed
+        if result.evidence != "emulated":
+            ran_natively |= executed
+
+    reasons_by_test: dict[str, set[str]] = defaultdict(set)
+    emulated_sessions_by_test: dict[str, set[str]] = defaultdict(set)
     for result in results:
         for test in result.tests:
-            if test.id in ran[False] or not matters(result, test.id):
+            if test.id in ran_natively or not should_run(result, test.id):
                 continue
-            if test.id not in anywhere:
-                reasons[test.id][f"{test.outcome.value}: {first_line(test.reason) or 'no reason was given'}"] = None
-            elif executed(test):
-                emulators[test.id][result.session] = None
-    # A file that one platform skips at import is spoken for by the tests that another finds in it.
-    inner = Selector(name for name in (*anywhere, *reasons) if "::" in name)
-    for name, why in sorted(reasons.items()):
-        if "::" in name or not (inner.holds_more_than(scope_of(name)) or natively.holds_more_than(scope_of(name))):
-            yield Finding.of(Kind.NEVER_RAN, name, f"executed on no platform ({'; '.join(sorted(why)[:4])})")
-    seen = Selector(function_of(scope_of(test.id)) for result in results for test in result.tests)
-    for name in sorted(set(map(function_of, collected))) if results else ():
-        if not seen.covers(name):
-            yield Finding.of(Kind.NEVER_RAN, name, "is in none of the results: no job has run it")
-    for name, sessions in sorted(emulators.items()):
-        yield Finding.of(Kind.ONLY_EMULATED, name, f"has run only in emulation, on {some(sorted(sessions))}")
+            if test.id not in ran_anywhere:
+                reason = first_line(test.reason) or "no reason was given"
+                reasons_by_test[test.id].add(f"{test.outcome.value}: {reason}")
+            elif _executed(test, scripts):
+                emulated_sessions_by_test[test.id].add(result.session)
+
+    yield from _report_never_executed(reasons_by_test, ran_natively, ran_anywhere)
+    if results:
+        yield from _report_missing_from_results(collected, results)
+    for test_id, sessions in sorted(emulated_sessions_by_test.items()):
+        yield Finding.of(Kind.ONLY_EMULATED, test_id, f"has run only in emulation, on {some(sorted(sessions))}")
+
+
+def _executed(test: TestResult, scripts: Collection[str]) -> bool:
+    """Return whether a test's code ran. A file that fails at import has an outcome, but has run none of its tests."""
+    return test.outcome.ran and ("::" in test.id or test.id in scripts or test.outcome is Outcome.PASSED)
+
+
+def _report_never_executed(
+    reasons_by_test: Mapping[str, set[str]], ran_natively: set[str], ran_anywhere: set[str]
+) -> Iterator[Finding]:
+    native_tests = Selector(ran_natively)
+    tests_inside_files = Selector(test_id for test_id in (*ran_anywhere, *reasons_by_test) if "::" in test_id)
+    for test_id, reasons in sorted(reasons_by_test.items()):
+        if "::" not in test_id:
+            # One platform skipped this file at import. If another found tests in it, those are judged instead.
+            scope = scope_of(test_id)
+            if tests_inside_files.holds_more_than(scope) or native_tests.holds_more_than(scope):
+                continue
+        shown_reasons = "; ".join(sorted(reasons)[:_MAX_REASONS_SHOWN])
+        yield Finding.of(Kind.NEVER_RAN, test_id, f"executed on no platform ({shown_reasons})")
+
+
+def _report_missing_from_results(collected: Iterable[str], results: Sequence[Result]) -> Iterator[Finding]:
+    reported: set[str] = set()
+    for result in results:
+        reported.update(without_parameters(scope_of(test.id)) for test in result.tests)
+    in_results = Selector(reported)
+
+    functions = {without_parameters(test_id) for test_id in collected}
+    for function in sorted(functions):
+        if not in_results.covers(function):
+            yield Finding.of(Kind.NEVER_RAN, function, "is in none of the results: no job has run it")

@@ -1,70 +1,174 @@
-"""Asking pytest what a platform's suites hold, on a machine that need not have its device."""
+"""Asking pytest which tests the suites have, on a machine that need not have the platforms' devices."""
 
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from ..config import Matrix, Platform, Suite
+from ..envs.venv import Venv
 from ..hardware import detect
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
-from ..model.ids import scope_of
+from ..model.ids import Selector, scope_of
 from ..model.needs import Need
-from ..model.results import Outcome
+from ..model.results import Outcome, Result
 from ..model.targets import BUILT_IN
-from ..model.text import first_line
+from ..model.text import first_line, some
 from ..output.progress import Progress
 from ..runner import session
 from ..runner.request import Request
+from . import dangling, reach
 from .reach import Collection
+from .source_audit import Audit
+
+# A session that ends with one of these has still said what it collects.
+_HARMLESS_KINDS = (Kind.NOTHING_RAN, Kind.EMPTY_SUITE, Kind.EXIT_CRASH)
 
 
 def collect(
-    matrix: Matrix, platform: Platform, suites: Iterable[Suite], request: Request, progress: Progress, into: Collection
+    matrix: Matrix, audit: Audit, ran_on_devices: set[str], python: str, envs: Venv | None, progress: Progress
+) -> tuple[Collection, list[Finding]]:
+    """Collect the pytest suites. Return what they have, and findings for what could not be collected.
+
+    Every suite is collected once. It is collected again, as on another platform, only while something in it is not
+    accounted for.
+    """
+    host = _host_platform(matrix)
+    request = Request(platform=host, command=(), python=python, unpinned=True)
+    if envs and any(suite.kind == "pytest" for suite in matrix.suites.values()):
+        request = _with_environment(matrix, request, envs, progress)
+
+    collection = Collection()
+    findings: list[Finding] = []
+    # The host comes first, then the emulated platforms, then the rest.
+    platforms = sorted(matrix.platforms.values(), key=lambda platform: (platform is not host, not platform.emulates))
+    for platform in platforms:
+        unaccounted = _unaccounted_ids(matrix, audit, collection, ran_on_devices)
+        suites = _suites_to_collect(matrix, platform, collection, unaccounted)
+        if suites:
+            progress.say(f"collecting {some(suite.name for suite in suites)} as on {platform.name}")
+            findings += _collect_as_on(matrix, platform, suites, request, progress, collection)
+    return collection, findings
+
+
+def _host_platform(matrix: Matrix) -> Platform:
+    """Return the platform whose environment is used to collect: the cpu platform, or else one with only pytest."""
+    platforms = list(matrix.platforms.values())
+    for platform in platforms:
+        if platform.targets[0].kind == "cpu":
+            return platform
+    return replace(
+        platforms[0],
+        name="audit",
+        targets=(BUILT_IN["cpu"],),
+        python=(),
+        constraints=(),
+        inherit=(),
+        install=(),
+        install_project=False,
+        env={},
+    )
+
+
+def _with_environment(matrix: Matrix, request: Request, envs: Venv, progress: Progress) -> Request:
+    """Build the environment of the request's platform, and return a request that uses it as it is."""
+    venv = replace(envs, path=envs.path / request.platform.name)
+    for finding in session.install(matrix, replace(request, venv=venv), progress):
+        if finding.status:
+            raise KernelmatrixError(finding.kind, finding.subject, finding.message)
+    return replace(request, venv=replace(venv, reuse="as_it_is"))
+
+
+def _unaccounted_ids(matrix: Matrix, audit: Audit, collection: Collection, ran_on_devices: set[str]) -> list[str]:
+    """Return the files and tests that the audit would report if it collected nothing more."""
+    ids = list(reach.unreached_files(matrix, audit.test_files, collection, ran_on_devices))
+    ids += collection.always_deselected
+    for finding in dangling.check_declarations(matrix, audit.python_files, collection, ran_on_devices):
+        if "::" in finding.subject:
+            ids.append(finding.subject)
+    return ids
+
+
+def _suites_to_collect(
+    matrix: Matrix, platform: Platform, collection: Collection, unaccounted: Sequence[str]
+) -> list[Suite]:
+    """Return the platform's pytest suites that are not collected yet, or that hold something unaccounted for."""
+    suites = []
+    for suite in matrix.suites.values():
+        if suite.kind != "pytest" or not suite.paths or platform not in reach.capable_platforms(matrix, suite):
+            continue
+        paths = Selector(suite.paths)
+        if suite.name not in collection.suites or any(paths.covers(test_id) for test_id in unaccounted):
+            suites.append(suite)
+    return suites
+
+
+def _collect_as_on(
+    matrix: Matrix,
+    platform: Platform,
+    suites: Sequence[Suite],
+    request: Request,
+    progress: Progress,
+    collection: Collection,
 ) -> Iterator[Finding]:
-    """In the request's environment. Says what could not be collected."""
-    own = {each.name: _opened_up(each, platform) for each in suites}
-    if platform.targets[0].kind != "cpu" and not (platform.emulates and detect.can_run(platform)):
-        platform = replace(platform, targets=(BUILT_IN["cpu"],), env=platform.test_env, emulates=None)
+    """Collect the suites in the request's environment, and add them to `collection`. Report what went wrong."""
+    relaxed_suites = {suite.name: _relax_suite(suite, platform) for suite in suites}
+    request = replace(request, platform=_runnable_here(platform), collect_only=True)
     with tempfile.TemporaryDirectory(prefix="kernelmatrix-") as scratch:
-        narrowed = replace(matrix, suites=own, results=Path(scratch), floors=(), gaps=(), upstreams={})
-        result, pages = session.collect(narrowed, replace(request, platform=platform, collect_only=True), progress)
-    if any(each.kind is Kind.INTERRUPTED for each in result.findings):
+        narrowed = replace(matrix, suites=relaxed_suites, results=Path(scratch), floors=(), gaps=(), upstreams={})
+        result, suite_states = session.collect(narrowed, request, progress)
+    if any(finding.kind is Kind.INTERRUPTED for finding in result.findings):
         raise KernelmatrixError(Kind.INTERRUPTED, "audit", "was interrupted")
-    into.suites.update(own)
-    for page in pages:
-        into.opened.update(page.opened)
-        into.deselected.update(page.deselected)
+
+    collection.suites.update(relaxed_suites)
+    for state in suite_states:
+        collection.opened.update(state.opened)
+        collection.deselected.update(state.deselected)
+    yield from _record_tests(result, collection)
+
+    errors = [finding for finding in result.findings if finding.status and finding.kind not in _HARMLESS_KINDS]
+    if errors and not suite_states:
+        for suite in suites:
+            collection.closed.update(suite.paths)
+    for error in errors:
+        message = f"what it collects is unknown: {error.subject} {error.message}"
+        yield Finding.of(Kind.UNCHECKED, platform.name, message)
+
+
+def _record_tests(result: Result, collection: Collection) -> Iterator[Finding]:
+    """Add a result's tests to `collection`, and report the files that could not be imported."""
     for test in result.tests:
         if "::" in test.id and test.outcome in (Outcome.NOT_RUN, Outcome.UNSUPPORTED):
-            into.tests.add(test.id)
+            collection.tests.add(test.id)
         elif not test.reason.startswith("excluded: "):
-            into.closed.add(scope_of(test.id))
+            scope = scope_of(test.id)
+            collection.closed.add(scope)
             if test.outcome.fails:
+                is_conftest = scope != test.id
                 message = f"counts as reached, though it cannot be imported here: {first_line(test.reason)}"
-                yield Finding.of(
-                    Kind.NOT_COLLECTED, test.id, message, severity="note" if scope_of(test.id) == test.id else "warning"
-                )
-    for each in result.findings:
-        if each.status and each.kind not in (Kind.NOTHING_RAN, Kind.EMPTY_SUITE, Kind.EXIT_CRASH):
-            into.closed.update(path for suite in own.values() if not pages for path in suite.paths)
-            yield Finding.of(
-                Kind.UNCHECKED, platform.name, f"what it collects is unknown: {each.subject} {each.message}"
-            )
+                yield Finding.of(Kind.NOT_COLLECTED, test.id, message, severity="warning" if is_conftest else "note")
 
 
-def _opened_up(suite: Suite, platform: Platform) -> Suite:
-    """Whatever this machine lacks, in one process."""
-    exclusions = (
-        each for each in suite.exclusions if all(each.holds_on(platform.native.name, t) for t in platform.targets)
-    )
+def _runnable_here(platform: Platform) -> Platform:
+    """Return the platform itself if it needs no device, or else a cpu platform with its environment variables."""
+    if platform.targets[0].kind == "cpu" or (platform.emulates and detect.can_run(platform)):
+        return platform
+    return replace(platform, targets=(BUILT_IN["cpu"],), env=platform.test_env, emulates=None)
+
+
+def _relax_suite(suite: Suite, platform: Platform) -> Suite:
+    """Return a copy of the suite that is collected in one process, whatever this machine lacks."""
+    exclusions = []
+    for exclusion in suite.exclusions:
+        if all(exclusion.holds_on(platform.native.name, target) for target in platform.targets):
+            exclusions.append(replace(exclusion, platforms=()))
     return replace(
         suite,
         need=Need(),
-        exclusions=tuple(replace(each, platforms=()) for each in exclusions),
+        exclusions=tuple(exclusions),
         workers=0,
         isolate="none",
         preload=(),

@@ -1,136 +1,138 @@
-"""Which test files the suites reach, going by full paths and by what pytest really collects."""
+"""Finding the test files that no suite reaches. It goes by full paths, and by what pytest really collects."""
 
 from __future__ import annotations
 
-import os
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..config import Matrix, Platform, Suite
-from ..config.paths import suggestion
 from ..model.declared import Declaration
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding
-from ..model.ids import Selector, file_of, matches
+from ..model.ids import Selector, file_of
 from ..model.needs import Need
-from ..model.text import nearest, some
+from ..model.text import some
+
+_MAX_PATHS_SHOWN = 20
 
 
 @dataclass
 class Collection:
-    """What pytest made of the suites, on all the platforms that have been asked."""
+    """What pytest found in the suites, on all the platforms that have been collected so far."""
 
     suites: set[str] = field(default_factory=set)
-    opened: set[str] = field(default_factory=set)
+    opened: set[str] = field(default_factory=set)  # the files in which pytest looked for tests
     tests: set[str] = field(default_factory=set)
-    deselected: set[str] = field(default_factory=set)
-    closed: set[str] = field(default_factory=set)  # files and folders that pytest went for, and could not get into
+    deselected: set[str] = field(default_factory=set)  # in at least one suite
+    closed: set[str] = field(default_factory=set)  # the files and folders that pytest tried to open, and could not
+
+    @property
+    def always_deselected(self) -> set[str]:
+        return self.deselected - self.tests
 
 
-def why_unmet(matrix: Matrix, suite: Suite, platform: Platform) -> str | None:
-    """On any of its targets, with any number of devices and anything installed."""
-    reasons = [Need(suite.need.names).unmet(each, 1, matrix.vocabulary, lambda _: True) for each in platform.targets]
-    return reasons[0] if all(reasons) else None
+def capable_platforms(matrix: Matrix, suite: Suite) -> list[Platform]:
+    """Return those of a suite's platforms that can meet its requirements."""
+    platforms = [matrix.platforms[name] for name in suite.platforms]
+    return [platform for platform in platforms if not _unmet_requirement(matrix, suite, platform)]
 
 
-def places(matrix: Matrix, suite: Suite) -> list[Platform]:
-    platforms = (matrix.platforms[name] for name in suite.platforms)
-    return [each for each in platforms if not why_unmet(matrix, suite, each)]
+def _unmet_requirement(matrix: Matrix, suite: Suite, platform: Platform) -> str | None:
+    """Return why none of the platform's targets can run the suite, or None if one can.
+
+    The number of devices and the installed packages are left out of the question.
+    """
+    need = Need(suite.need.names)
+    reasons = [need.unmet(target, 1, matrix.vocabulary, lambda _: True) for target in platform.targets]
+    if all(reasons):
+        return reasons[0]
+    return None
 
 
-def holds(declaration: Declaration, platform: Platform) -> bool:
+def applies_to(declaration: Declaration, platform: Platform) -> bool:
+    """Return whether a declaration applies to at least one of the platform's targets."""
     return any(declaration.holds_on(platform.native.name, target) for target in platform.targets)
 
 
-def excused(matrix: Matrix, test_id: str) -> bool:
-    """Whether the configuration gives a reason for running it nowhere."""
+def is_excused(matrix: Matrix, test_id: str) -> bool:
+    """Return whether the configuration gives a reason to run a test, or a file, on no platform."""
+    if any(_is_excluded_everywhere(matrix, suite, test_id) for suite in matrix.suites.values()):
+        return True
+    return any(exclusion.covers(test_id) for exclusion in matrix.auditing.exclusions)
+
+
+def _is_excluded_everywhere(matrix: Matrix, suite: Suite, test_id: str) -> bool:
+    exclusions = [exclusion for exclusion in suite.exclusions if exclusion.covers(test_id)]
+    if not exclusions:
+        return False
+    for name in suite.platforms:
+        if not any(applies_to(exclusion, matrix.platforms[name]) for exclusion in exclusions):
+            return False
+    return True
+
+
+def unreached_files(
+    matrix: Matrix, test_files: Sequence[str], collection: Collection, ran_on_devices: Iterable[str]
+) -> dict[str, str]:
+    """Return the test files that no suite reaches, each with the cause.
+
+    A file whose tests ran on a device is reached even if it was not collected here: a conftest may ask for the device.
+    """
+    reached = {file_of(test_id) for test_id in (*collection.tests, *ran_on_devices)}
     for suite in matrix.suites.values():
-        own = [each for each in suite.exclusions if each.covers(test_id)]
-        if own and all(any(holds(each, matrix.platforms[name]) for each in own) for name in suite.platforms):
-            return True
-    return any(each.covers(test_id) for each in matrix.auditing.exclusions)
+        if suite.kind == "scripts" and capable_platforms(matrix, suite):
+            reached.update(suite.paths)
 
-
-def unreached(matrix: Matrix, files: Sequence[str], collection: Collection, ran: Iterable[str]) -> dict[str, str]:
-    """Each file with its cause. `ran` is what the devices' own results hold: a conftest may ask for the device."""
-    scripts = (
-        path
-        for suite in matrix.suites.values()
-        if suite.kind == "scripts" and places(matrix, suite)
-        for path in suite.paths
-    )
-    reached = {*map(file_of, collection.tests), *map(file_of, ran), *scripts}
-    closed, deselected = Selector(collection.closed), set(map(file_of, collection.deselected))
-    suites = [(suite, Selector(suite.paths)) for suite in matrix.suites.values()]
+    closed = Selector(collection.closed)
+    deselected_files = {file_of(test_id) for test_id in collection.deselected}
+    suite_paths = [(suite, Selector(suite.paths)) for suite in matrix.suites.values()]
     causes = {}
-    for file in files:
-        if file in reached or closed.touches(file) or excused(matrix, file):
+    for file in test_files:
+        if file in reached or closed.touches(file) or is_excused(matrix, file):
             continue
-        owners = [suite for suite, paths in suites if paths.covers(file)]
-        if not owners:
-            causes[file] = "is in no suite; add it to one, or to `audit.exclude` with a reason"
-        elif not any(places(matrix, suite) for suite in owners):
-            unmet = (why_unmet(matrix, owners[0], matrix.platforms[name]) for name in owners[0].platforms)
-            causes[file] = f"is in the suite {owners[0].name}, which no platform can run: it {next(unmet, 'has none')}"
-        else:
-            why = "pytest is kept from it, by the suite's `args`, its own settings or a conftest"
-            why = (
-                "pytest finds no test in it; if it is a program, list it under `scripts`"
-                if file in collection.opened
-                else why
-            )
-            why = "all its tests are deselected" if file in deselected else why
-            causes[file] = f"is in the suite {some(each.name for each in owners)}, but {why}"
+        suites = [suite for suite, paths in suite_paths if paths.covers(file)]
+        causes[file] = _why_unreached(
+            matrix, suites, opened=file in collection.opened, deselected=file in deselected_files
+        )
     return causes
 
 
-def of_files(files: Sequence[str], causes: Mapping[str, str]) -> Iterator[Finding]:
-    namesakes = defaultdict(list)
-    for file in files:
-        namesakes[posixpath.basename(file)].append(file)
-    for file, cause in causes.items():
+def _why_unreached(matrix: Matrix, suites: Sequence[Suite], *, opened: bool, deselected: bool) -> str:
+    """Explain why a file is not reached. `suites` are those whose paths include it."""
+    if not suites:
+        return "is in no suite; add it to one, or to `audit.exclude` with a reason"
+
+    if not any(capable_platforms(matrix, suite) for suite in suites):
+        suite = suites[0]
+        reason: str | None = "has none"
+        if suite.platforms:
+            reason = _unmet_requirement(matrix, suite, matrix.platforms[suite.platforms[0]])
+        return f"is in the suite {suite.name}, which no platform can run: it {reason}"
+
+    if deselected:
+        reason = "all its tests are deselected"
+    elif opened:
+        reason = "pytest finds no test in it; if it is a program, list it under `scripts`"
+    else:
+        reason = "pytest is kept from it, by the suite's `args`, its own settings or a conftest"
+    return f"is in the suite {some(suite.name for suite in suites)}, but {reason}"
+
+
+def report_files(test_files: Sequence[str], unreached: Mapping[str, str]) -> Iterator[Finding]:
+    """Report the unreached files, and then the file names that are used in several folders."""
+    for file, cause in unreached.items():
         yield Finding.of(Kind.UNREACHED, file, cause)
-    for name, paths in namesakes.items():
-        if len(paths) > 1:
-            hidden = [each for each in paths if each in causes]
-            message = f"is the name of {some(paths, 20)}"
-            message += f"; a search by name would not show that {some(hidden)} never runs" * (
-                0 < len(hidden) < len(paths)
-            )
-            yield Finding.of(Kind.BASENAME_COLLISION, name, message)
 
-
-def declared(matrix: Matrix) -> Iterator[tuple[str, Declaration]]:
-    tables: list[tuple[str, Sequence[Declaration]]] = [("gaps", matrix.gaps), ("tolerances", matrix.tolerances)]
-    tables += [(f"suites.{name}.exclude", suite.exclusions) for name, suite in matrix.suites.items()]
-    for table, own in (*tables, ("audit.exclude", matrix.auditing.exclusions)):
-        yield from ((f"{table}[{index}]", each) for index, each in enumerate(own))
-
-
-def dangling(
-    matrix: Matrix, python_files: Sequence[str], collection: Collection, ran: Iterable[str]
-) -> Iterator[Finding]:
-    """A declaration that a rename has left behind no longer covers the test, and nobody is told."""
-    files = {*python_files, *collection.opened, *(path for suite in matrix.suites.values() for path in suite.paths)}
-    by_file = defaultdict(list)
-    for test in (*collection.tests, *collection.deselected, *ran):
-        by_file[file_of(test)].append(test)
-    closed = Selector(collection.closed)
-    for where, declaration in declared(matrix):
-        if not any(holds(declaration, each) for each in matrix.platforms.values()):
-            yield Finding.of(
-                Kind.DANGLING, where, f"is for {some(declaration.platforms)}, which no platform is", severity="warning"
-            )
-        for pattern in declaration.tests:
-            path = file_of(pattern)
-            own = [path] if os.path.exists(matrix.root / path) else [each for each in files if matches([path], each)]
-            tests = [test for file in own for test in by_file[file]]
-            known = all(file in collection.opened and not closed.touches(file) for file in own)
-            if not own:
-                yield Finding.of(Kind.DANGLING, pattern, f"matches no file, in {where}{suggestion(matrix.root, path)}")
-            elif pattern != path and known and not any(matches([pattern], test) for test in tests):
-                close = nearest(pattern, tests)
-                hint = f"; did you mean {close!r}?" if close else ""
-                yield Finding.of(Kind.DANGLING, pattern, f"matches no test, in {where}{hint}")
+    paths_by_name = defaultdict(list)
+    for file in test_files:
+        paths_by_name[posixpath.basename(file)].append(file)
+    for name, paths in paths_by_name.items():
+        if len(paths) == 1:
+            continue
+        message = f"is the name of {some(paths, _MAX_PATHS_SHOWN)}"
+        hidden = [path for path in paths if path in unreached]
+        if 0 < len(hidden) < len(paths):
+            message += f"; a search by name would not show that {some(hidden)} never runs"
+        yield Finding.of(Kind.BASENAME_COLLISION, name, message)

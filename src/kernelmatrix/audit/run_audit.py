@@ -1,9 +1,10 @@
-"""`kernelmatrix audit`: the verdict, less what the baseline accepts."""
+"""The last step of `kernelmatrix audit`: take out the findings that the baseline accepts, and report the rest."""
 
 from __future__ import annotations
 
 import os
 from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,49 +17,91 @@ from ..output import github_actions, markdown
 from ..output.command_output import Output
 from ..results import store
 from ..system import json_files
-from . import audit_file, executed
+from . import executed
 from .accepted import Baseline
-from .inspection import Audit
+from .audit_file import AuditFile
+from .source_audit import Audit
+
+_MAX_MARKDOWN_BYTES = 100_000
 
 
 def conclude(audit: Audit, settings: Auditing, folder: Path | None, output: Output, *, accept: bool) -> Status:
-    path = settings.baseline
-    baseline = json_files.decode(path, Baseline, Kind.BAD_CONFIG) if path.exists() else Baseline(accepted=())
-    findings = [
-        replace(each, severity="error") if each.kind in settings.fail_on and each.severity == "warning" else each
-        for each in dict.fromkeys(audit.findings)
-    ]
-    unchecked = () if audit.runs else executed.KINDS
+    """Report an audit, write audit.json in `folder`, and return the exit status.
+
+    With `accept`, the audit's findings are first written to the baseline.
+    """
+    baseline = _read_baseline(settings.baseline)
+    unique_findings = dict.fromkeys(audit.findings)
+    findings = [_apply_fail_on(finding, settings.fail_on) for finding in unique_findings]
+    # Without results, the audit cannot tell what ran.
+    unchecked_kinds = () if audit.result_count else executed.KINDS
     if accept:
-        if hole := next((each for each in findings if each.status is Status.INCOMPLETE), None):
-            raise KernelmatrixError(hole.kind, hole.subject, f"{hole.message}; so the baseline is left as it was")
-        baseline = baseline.renewed((each for each in findings if each.severity != "note"), unchecked)
-        json_files.write_json(path, baseline)
-    findings, accepted, paid = baseline.split(findings)
-    if paid := [each for each in paid if Kind(each.kind) not in unchecked]:
-        message = f"{plural(len(paid), 'accepted finding')} no longer applies; --accept drops them"
-        findings.append(Finding.of(Kind.STALE_BASELINE, os.path.relpath(path), message))
-    kinds = Counter(each.kind for each in findings)
-    said = f"{plural(len(audit.files), 'test file')}, " + (
-        f"against {plural(audit.runs, 'result')}" if audit.runs else "and no results, so what ran is unchecked"
-    )
-    said += "".join(f"; {count:,} {kind}" for kind, count in kinds.items())
-    said += f"; {len(accepted):,} accepted in {os.path.relpath(path)}" * bool(accepted)
-    status = Status.worst(each.status for each in findings)
-    document = audit_file.AuditFile(
-        exit_status=status, test_files=len(audit.files), results=audit.runs, accepted=accepted, findings=findings
-    )
-    page = markdown.page(
-        [
-            markdown.heading(status, f"Audit {status.label}"),
-            markdown.text(said),
-            markdown.findings_table(findings, "the log"),
-        ],
-        100_000,
-        "the log",
+        baseline = _accept_findings(baseline, findings, unchecked_kinds)
+        json_files.write_json(settings.baseline, baseline)
+
+    findings, accepted, stale = baseline.split(findings)
+    stale = [entry for entry in stale if Kind(entry.kind) not in unchecked_kinds]
+    if stale:
+        message = f"{plural(len(stale), 'accepted finding')} no longer applies; --accept drops them"
+        findings.append(Finding.of(Kind.STALE_BASELINE, os.path.relpath(settings.baseline), message))
+
+    summary = _summary_line(audit, findings, accepted, settings.baseline)
+    status = Status.worst(finding.status for finding in findings)
+    document = AuditFile(
+        exit_status=status,
+        test_files=len(audit.test_files),
+        results=audit.result_count,
+        accepted=accepted,
+        findings=findings,
     )
     if folder:
         store.make_folder(folder)
         json_files.write_json(folder / "audit.json", document)
-    github_actions.publish(output.console, page, findings, (), audit.root)
-    return output.conclude("audit", said, findings, vars(document), in_full=True)
+    github_actions.publish(output.console, _markdown_report(status, summary, findings), findings, (), audit.root)
+    return output.conclude("audit", summary, findings, vars(document), in_full=True)
+
+
+def _read_baseline(path: Path) -> Baseline:
+    if not path.exists():
+        return Baseline(accepted=())
+    return json_files.decode(path, Baseline, Kind.BAD_CONFIG)
+
+
+def _apply_fail_on(finding: Finding, fail_on: Collection[Kind]) -> Finding:
+    """Turn a warning into an error, if the project wants to fail on its kind."""
+    if finding.kind in fail_on and finding.severity == "warning":
+        return replace(finding, severity="error")
+    return finding
+
+
+def _accept_findings(baseline: Baseline, findings: Sequence[Finding], unchecked_kinds: Collection[Kind]) -> Baseline:
+    """Return a baseline that accepts the errors and warnings. Raise an error if the audit is incomplete."""
+    for finding in findings:
+        if finding.status is Status.INCOMPLETE:
+            message = f"{finding.message}; so the baseline is left as it was"
+            raise KernelmatrixError(finding.kind, finding.subject, message)
+    errors_and_warnings = [finding for finding in findings if finding.severity != "note"]
+    return baseline.accepting(errors_and_warnings, unchecked_kinds)
+
+
+def _summary_line(audit: Audit, findings: Sequence[Finding], accepted: Sequence[Finding], baseline_path: Path) -> str:
+    """Return a line such as `12 test files, against 3 results; 2 never_ran`."""
+    test_files = plural(len(audit.test_files), "test file")
+    if audit.result_count:
+        parts = [f"{test_files}, against {plural(audit.result_count, 'result')}"]
+    else:
+        parts = [f"{test_files}, and no results, so what ran is unchecked"]
+    for kind, count in Counter(finding.kind for finding in findings).items():
+        parts.append(f"{count:,} {kind}")
+    if accepted:
+        parts.append(f"{len(accepted):,} accepted in {os.path.relpath(baseline_path)}")
+    return "; ".join(parts)
+
+
+def _markdown_report(status: Status, summary: str, findings: Sequence[Finding]) -> str:
+    sections = [
+        markdown.heading(status, f"Audit {status.label}"),
+        markdown.text(summary),
+        markdown.findings_table(findings, "the log"),
+    ]
+    return markdown.page(sections, _MAX_MARKDOWN_BYTES, "the log")

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..audit.parsed_file import defines_tests
+from ..audit.defined_tests import defines_tests
 from ..model import syntax
 from ..model.ids import matches
 from ..runner import discovery

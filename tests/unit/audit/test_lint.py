@@ -3,13 +3,13 @@ import ast
 import pytest
 
 from kernelmatrix.audit import lint
-from kernelmatrix.audit.parsed_file import defines_tests
+from kernelmatrix.audit.defined_tests import defines_tests
 
 CAPABILITY = "torch.cuda.get_device_capability()"
 
 
 def found(source, path="tests/test_it.py"):
-    return [(str(each.kind), each.subject) for each in lint.findings(path, ast.parse(source), is_test=True)]
+    return [(str(each.kind), each.subject) for each in lint.check_file(path, ast.parse(source), is_test=True)]
 
 
 @pytest.mark.parametrize(
