@@ -1,1 +1,4 @@
-"""A first configuration for a repository, from what is in it. None of its code is run."""
+"""The commands for getting started: `init` and `doctor`.
+
+`init` drafts a first configuration from what is in a repository, without running any of its code.
+"""

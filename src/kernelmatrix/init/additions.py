@@ -1,8 +1,7 @@
-"""Putting a draft into a repository. A file that is there is only ever added to."""
+"""The text that `init` adds to a repository's files. It never changes what a file already has."""
 
 from __future__ import annotations
 
-import contextlib
 import importlib.metadata
 import json
 import os
@@ -12,6 +11,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
@@ -20,70 +20,113 @@ from ..system.text_files import append_text, read_text
 from ..system.toml_files import parse_toml
 from .draft import Draft
 
-_REGISTER = "import kernelmatrix.nox{}\n\nkernelmatrix.nox.register()\n"
+_EMPTY_CONSTRAINTS = "# This platform's pins, as in torch==2.10.0\n"
+_NEW_NOXFILE = "import kernelmatrix.nox\n\nkernelmatrix.nox.register()\n"
+_END_OF_EXISTING_NOXFILE = "\nimport kernelmatrix.nox  # noqa: E402\n\nkernelmatrix.nox.register()\n"
+
+_KERNELMATRIX_IMPORT = re.compile(r"^\s*(import|from) kernelmatrix", re.MULTILINE)
+_CLASHING_SESSION = re.compile(r"^def (summary|audit|pins|bump|cpu|cuda|tpu)\(", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class Addition:
+    """Text to append to a file, which need not exist."""
+
     path: str
     text: str
 
     def write(self, root: Path) -> None:
-        (root / self.path).parent.mkdir(parents=True, exist_ok=True)
-        append_text(root / self.path, self.text)
+        path = root / self.path
+        path.parent.mkdir(parents=True, exist_ok=True)
+        append_text(path, self.text)
 
 
-def of_draft(root: Path, draft: Draft) -> Iterator[Addition]:
-    before = _text(root / "pyproject.toml")
+def draft_additions(root: Path, draft: Draft) -> Iterator[Addition]:
+    """Yield a draft's constraints files and its matrix. A constraints file that exists gets a finding instead."""
+    pyproject = _read_if_present(root / "pyproject.toml")
+    matrix = draft.to_toml()
     try:
-        parse_toml(f"{before}\n{draft.toml}", "pyproject.toml")
+        parse_toml(f"{pyproject}\n{matrix}", "pyproject.toml")
     except KernelmatrixError:
-        raise KernelmatrixError(
-            Kind.BAD_CONFIG, "pyproject.toml", "writes `tool` as an inline table, to which nothing can be added"
-        ) from None
+        message = "writes `tool` as an inline table, to which nothing can be added"
+        raise KernelmatrixError(Kind.BAD_CONFIG, "pyproject.toml", message) from None
+
     for name, lines in draft.constraints.items():
-        if os.path.lexists(root / (path := f"constraints/{name}.txt")):
+        path = f"constraints/{name}.txt"
+        if os.path.lexists(root / path):
             draft.findings.append(Finding.of(Kind.TO_DO, path, "was there, and is used as it is", severity="note"))
+        elif lines:
+            yield Addition(path, "\n".join(lines) + "\n")
         else:
-            yield Addition(
-                path, "".join(f"{line}\n" for line in lines or ["# This platform's pins, as in torch==2.10.0"])
-            )
-    yield Addition("pyproject.toml", _after(before, draft.toml.lstrip("\n")))
+            yield Addition(path, _EMPTY_CONSTRAINTS)
+    yield Addition("pyproject.toml", _separator_after(pyproject) + matrix)
 
 
-def of_noxfile(root: Path, findings: list[Finding]) -> Iterator[Addition]:
-    before, requirement = _text(root / "noxfile.py"), _own_requirement()
-    if not before.strip():
-        header = f'# /// script\n# dependencies = ["nox", {json.dumps(requirement)}]\n# ///\n' if requirement else ""
-        yield Addition("noxfile.py", header + _REGISTER.format(""))
-    elif not re.search(r"^\s*(import|from) kernelmatrix", before, re.MULTILINE):
-        yield Addition("noxfile.py", _after(before, "\n" + _REGISTER.format("  # noqa: E402")))
-        for name in re.findall(r"(?m)^def (summary|audit|pins|bump|cpu|cuda|tpu)\(", before):
-            findings.append(
-                Finding.of(Kind.TO_DO, "noxfile.py", f"has a session {name}, as kernelmatrix does; rename one")
-            )
-        if requirement or "/// script" in before:
-            message = (
-                f"now needs kernelmatrix; install it beside nox, or name {requirement or 'it'} in its script metadata"
-            )
-            findings.append(Finding.of(Kind.TO_DO, "noxfile.py", message))
+def noxfile_additions(root: Path, findings: list[Finding]) -> Iterator[Addition]:
+    """Yield the lines that register kernelmatrix's sessions, if the noxfile lacks them.
+
+    What the user must then do by hand is added to `findings`.
+    """
+    noxfile = _read_if_present(root / "noxfile.py")
+    requirement = _kernelmatrix_requirement()
+    if not noxfile.strip():
+        yield Addition("noxfile.py", _script_metadata(requirement) + _NEW_NOXFILE)
+        return
+    if _KERNELMATRIX_IMPORT.search(noxfile):
+        return
+
+    yield Addition("noxfile.py", _separator_after(noxfile) + _END_OF_EXISTING_NOXFILE)
+    for session in _CLASHING_SESSION.findall(noxfile):
+        message = f"has a session {session}, as kernelmatrix does; rename one"
+        findings.append(Finding.of(Kind.TO_DO, "noxfile.py", message))
+    if requirement or "/// script" in noxfile:
+        message = f"now needs kernelmatrix; install it beside nox, or name {requirement or 'it'} in its script metadata"
+        findings.append(Finding.of(Kind.TO_DO, "noxfile.py", message))
 
 
-def _text(path: Path) -> str:
+def _read_if_present(path: Path) -> str:
     return read_text(path) if path.exists() else ""
 
 
-def _after(before: str, text: str) -> str:
-    return text if not before.strip() else "\n" * (2 - min(len(before) - len(before.rstrip("\n")), 2)) + text
+def _separator_after(text: str) -> str:
+    """Return the newlines that put a blank line between a file's text and an addition."""
+    if not text.strip() or text.endswith("\n\n"):
+        return ""
+    if text.endswith("\n"):
+        return "\n"
+    return "\n\n"
 
 
-def _own_requirement() -> str:
-    """Where nox can get kernelmatrix. A path of this machine is written only if the nox here would need it."""
-    origin = {}
-    with contextlib.suppress(importlib.metadata.PackageNotFoundError, ValueError):
-        origin = json.loads(importlib.metadata.distribution("kernelmatrix").read_text("direct_url.json") or "{}")
-    url, nox = without_secrets(origin.get("url", "")), shutil.which("nox")
+def _script_metadata(requirement: str) -> str:
+    """Return the comment block (PEP 723) that makes nox install kernelmatrix, if there is a requirement for it."""
+    if not requirement:
+        return ""
+    return f'# /// script\n# dependencies = ["nox", {json.dumps(requirement)}]\n# ///\n'
+
+
+def _kernelmatrix_requirement() -> str:
+    """Return the requirement from which nox can install this kernelmatrix, or "" if none should be written.
+
+    A path on this machine is written only if the nox here needs it.
+    """
+    origin = _install_origin()
+    url = without_secrets(origin.get("url", ""))
     if "vcs_info" in origin:
         return f"kernelmatrix @ git+{url}@{origin['vcs_info']['commit_id']}"
-    another_nox = nox and Path(nox).resolve().parent != Path(sys.executable).parent.resolve()
-    return f"kernelmatrix @ {url}" if url and (another_nox or not url.startswith("file:")) else ""
+    if not url or (url.startswith("file:") and not _nox_is_in_another_environment()):
+        return ""
+    return f"kernelmatrix @ {url}"
+
+
+def _install_origin() -> Any:
+    """Return the installer's record (PEP 610) of the URL that kernelmatrix came from. It may be empty."""
+    try:
+        record = importlib.metadata.distribution("kernelmatrix").read_text("direct_url.json")
+        return json.loads(record or "{}")
+    except (importlib.metadata.PackageNotFoundError, ValueError):
+        return {}
+
+
+def _nox_is_in_another_environment() -> bool:
+    nox = shutil.which("nox")
+    return nox is not None and Path(nox).resolve().parent != Path(sys.executable).parent.resolve()

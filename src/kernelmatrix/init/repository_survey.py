@@ -1,4 +1,4 @@
-"""What a repository has: its tests, how they are meant to be run, and what they import."""
+"""Surveying a repository: which tests it has, how they are meant to be run, and what they import."""
 
 from __future__ import annotations
 
@@ -16,130 +16,153 @@ from ..model.ids import matches
 from ..runner import discovery
 from ..system import checkout
 from ..system.text_files import skim_text
+from .pytest_or_script import defined_fixtures, fixtures_needed_for_pytest
 
-_USUAL_FIXTURES = re.compile(
-    r"self|cls|request|tmp_?(path|dir)\w*|monkeypatch|cap(sys|fd|log)\w*|recwarn|pytestconfig|mocker|benchmark|subtests|record_\w+"
-)
-_OPTIONS = {
+_PLUGINS_BY_OPTION = {
     "--timeout": "pytest-timeout",
     "--cov": "pytest-cov",
     "--benchmark": "pytest-benchmark",
     "--reruns": "pytest-rerunfailures",
 }
-_NATIVE = re.compile(r"ext_modules|CUDAExtension|CppExtension|cmake|scikit.build|maturin|mesonpy", re.IGNORECASE)
+# A name such as `pytest-mock`, at the start of a line or of a string.
+_PLUGIN_REQUIREMENT = re.compile(r"""(?m)(?:^\s*|["'])(pytest-[a-z][a-z-]*)(?=["'<>=~;\[\s])""")
+_NATIVE_BUILD = re.compile(r"ext_modules|CUDAExtension|CppExtension|cmake|scikit.build|maturin|mesonpy", re.IGNORECASE)
 
 
 @dataclass
 class Repository:
-    tests: list[str] = field(default_factory=list)  # for pytest
-    scripts: list[str] = field(default_factory=list)  # named as tests, and run as programs
-    helpers: list[str] = field(default_factory=list)  # named as tests, and neither
-    imported: set[str] = field(default_factory=set)  # anywhere, as dotted names
-    needed: set[str] = field(default_factory=set)  # other people's packages that a test file cannot be imported without
-    outside: list[str] = field(default_factory=list)  # of pytest's `testpaths`
-    plugins: set[str] = field(default_factory=set)
-    compiles: bool = False  # installing it would
+    """What `init` has learned about a repository."""
+
+    # Each file that is named like a test is in one of these four lists.
+    pytest_files: list[str] = field(default_factory=list)
+    scripts: list[str] = field(default_factory=list)  # they are run as programs
+    helpers: list[str] = field(default_factory=list)  # they have no tests
+    outside_testpaths: list[str] = field(default_factory=list)  # pytest's `testpaths` leaves them out
+
+    imports: set[str] = field(default_factory=set)  # the dotted names that any file imports
+    test_dependencies: set[str] = field(default_factory=set)  # third-party modules needed to import the test files
+    pytest_plugins: set[str] = field(default_factory=set)
+    has_compiled_code: bool = False  # installing the project would compile something
+
+    @property
+    def imported_packages(self) -> set[str]:
+        """The top-level names of the imports, such as `jax` for `jax.numpy`."""
+        return {name.partition(".")[0] for name in self.imports}
 
 
-def look(root: Path) -> Repository:
+def survey_repository(root: Path) -> Repository:
+    """Describe a repository. Its files are parsed, and never imported."""
     files = checkout.python_files(root)
-    named, found = set(discovery.named_as_tests(files, root)), Repository()
-    settings = discovery.pytest_settings(root)
-    paths = settings.get("testpaths") or ["**"]
-    patterns = [
-        "**" if each in (".", "./") else posixpath.normpath(each)
-        for each in (paths.split() if isinstance(paths, str) else paths)
-    ]
-    found.outside = sorted(file for file in named if not matches(patterns, file))
-    found.outside *= len(found.outside) < len(named)  # pytest too looks everywhere if they lead nowhere
-    named.difference_update(found.outside)
-    found.plugins = _plugins(root, settings.get("addopts"))
-    own = {part.removesuffix(".py") for file in files for part in _importable(file, root)}
-    folders = {file.partition("/")[0] for file in named}
-    own.update(Path(file).stem for file in files if file.partition("/")[0] in folders)  # the tests' helpers
+    test_files = set(discovery.named_as_tests(files, root))
+    pytest_settings = discovery.pytest_settings(root)
+
+    repository = Repository()
+    repository.outside_testpaths = _outside_testpaths(test_files, pytest_settings.get("testpaths"))
+    repository.pytest_plugins = _pytest_plugins(root, pytest_settings.get("addopts"))
+    test_files.difference_update(repository.outside_testpaths)
+    _read_python_files(repository, root, files, test_files)
+    repository.has_compiled_code = _has_compiled_code(root)
+    return repository
+
+
+def _outside_testpaths(test_files: set[str], testpaths: str | Sequence[str] | None) -> list[str]:
+    """Return the test files that pytest's `testpaths` setting leaves out."""
+    if not testpaths:
+        return []
+    if isinstance(testpaths, str):
+        testpaths = testpaths.split()
+    patterns = ["**" if path in (".", "./") else posixpath.normpath(path) for path in testpaths]
+    outside = sorted(file for file in test_files if not matches(patterns, file))
+    if len(outside) == len(test_files):
+        return []  # if the setting leads to no test, pytest looks everywhere
+    return outside
+
+
+def _read_python_files(repository: Repository, root: Path, files: Sequence[str], test_files: set[str]) -> None:
+    """Record what the files import, and sort the test files into pytest files, scripts and helpers."""
+    test_folders = {_top_folder(file) for file in test_files}
     fixtures: set[str] = set()
-    candidates = {}
+    needed_fixtures_by_file = {}
     for file in files:
         try:
             tree = syntax.parse(root / file)
         except syntax.Unreadable:
-            found.tests += [file] * (file in named)  # pytest will say what is wrong with it
+            if file in test_files:
+                repository.pytest_files.append(file)  # pytest will say what is wrong with it
             continue
-        found.imported.update(_imports(ast.walk(tree)))
-        if file in named or file.partition("/")[0] in folders or file == "conftest.py":
-            found.needed.update(name.partition(".")[0] for name in _imports(tree.body))
-            fixtures.update(
-                each.name for each in _functions(tree) if "fixture" in map(syntax.last_name, each.decorator_list)
-            )
-        if file in named and defines_tests(tree):
-            candidates[file] = _wants(tree)
-        elif file in named:
-            found.helpers.append(file)
-    for file, wants in candidates.items():
-        (found.tests if wants is not None and wants <= fixtures else found.scripts).append(file)
-    found.needed -= {*own, *sys.stdlib_module_names}
-    builds = (root / name for name in ("setup.py", "pyproject.toml"))
-    found.compiles = any(each.is_file() and _NATIVE.search(skim_text(each)) for each in builds)
-    return found
+
+        repository.imports.update(_imports(ast.walk(tree)))
+        if _top_folder(file) in test_folders or file == "conftest.py":
+            repository.test_dependencies.update(name.partition(".")[0] for name in _imports(tree.body))
+            fixtures.update(defined_fixtures(tree))
+        if file not in test_files:
+            continue
+        if defines_tests(tree):
+            needed_fixtures_by_file[file] = fixtures_needed_for_pytest(tree)
+        else:
+            repository.helpers.append(file)
+
+    # A fixture may be defined in any of the files, so this has to wait until all are read.
+    for file, needed in needed_fixtures_by_file.items():
+        if needed is not None and needed <= fixtures:
+            repository.pytest_files.append(file)
+        else:
+            repository.scripts.append(file)
+
+    repository.test_dependencies -= _project_modules(root, files, test_folders)
+    repository.test_dependencies -= sys.stdlib_module_names
 
 
-def _importable(file: str, root: Path) -> Iterator[str]:
-    """The names under which it could be imported: its own or its outermost package's, and its top folder's."""
+def _top_folder(file: str) -> str:
+    """Return the first part of a path. For a file in the root, that is the file itself."""
+    return file.partition("/")[0]
+
+
+def _project_modules(root: Path, files: Sequence[str], test_folders: set[str]) -> set[str]:
+    """Return the names under which the project's own files could be imported."""
+    modules = set()
+    for file in files:
+        modules.add(_top_folder(file).removesuffix(".py"))
+        modules.add(_outermost_package(root, file).removesuffix(".py"))
+        if _top_folder(file) in test_folders:
+            modules.add(Path(file).stem)  # tests import their helpers by their bare names
+    return modules
+
+
+def _outermost_package(root: Path, file: str) -> str:
+    """Return the name of the outermost package that has the file. Without one, return the file's name."""
     parts = file.split("/")
-    packages = (part for depth, part in enumerate(parts) if root.joinpath(*parts[: depth + 1], "__init__.py").is_file())
-    yield from (parts[0], next(packages, parts[-1]))
+    folder = root
+    for part in parts:
+        folder /= part
+        if (folder / "__init__.py").is_file():
+            return part
+    return parts[-1]
 
 
 def _imports(nodes: Iterable[ast.AST]) -> Iterator[str]:
+    """Yield the dotted names that these nodes import, also with `pytest.importorskip`. Relative imports are ignored."""
     for node in nodes:
         if isinstance(node, ast.Import):
-            yield from (each.name for each in node.names)
+            yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and not node.level:
-            yield from (f"{node.module}.{each.name}" for each in node.names)
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
         elif isinstance(node, ast.Call) and syntax.last_name(node) == "importorskip" and node.args:
-            yield from filter(None, [syntax.text(node.args[0])])
+            module = syntax.text(node.args[0])
+            if module:
+                yield module
 
 
-def _functions(tree: ast.AST) -> Sequence[ast.FunctionDef | ast.AsyncFunctionDef]:
-    return [each for each in ast.walk(tree) if isinstance(each, syntax.FUNCTIONS)]
-
-
-def _wants(tree: ast.Module) -> set[str] | None:
-    """The fixtures that pytest must find if it is to run this file. None if it can only be a program."""
-    functions = {each.name: each for each in _functions(tree)}
-    tests = [each for name, each in functions.items() if name.startswith("test")]
-    outside = [
-        each for each in tree.body if not isinstance(each, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef))
-    ]
-    if "parse_args" in _names(each for each in outside if not isinstance(each, ast.If)):  # it would get pytest's
-        return None
-    if any(syntax.dotted(each) in ("pytest.main", "unittest.main") for each in ast.walk(tree)):
-        return set()
-    if not tests:
-        runs = any(isinstance(each, (ast.Expr, ast.Assert, ast.If)) for each in outside[1:]) or "__name__" in _names(
-            outside
-        )
-        generated = any(name.startswith(("test", "Test")) for name in _names(tree.body)) or any(
-            getattr(each, "bases", ()) for each in tree.body
-        )
-        return None if runs and not generated else set()
-    reached = list(_names(outside))
-    for name in reached:  # which grows
-        reached += _names(functions[name].body).difference(reached) if name in functions else ()
-    # As a program it would pass without running the others.
-    if any(each.name not in reached for each in tests) or "parametrize" in _names(tests):
-        return set()
-    required = (arg.arg for each in tests for arg in each.args.args[: len(each.args.args) - len(each.args.defaults)])
-    return {name for name in required if not _USUAL_FIXTURES.fullmatch(name)}
-
-
-def _names(nodes: Iterable[ast.AST]) -> set[str]:
-    return {syntax.last_name(each) for node in nodes for each in ast.walk(node)}
-
-
-def _plugins(root: Path, addopts: object) -> set[str]:
-    """Those that the project's metadata names, and those that its pytest settings cannot do without."""
+def _pytest_plugins(root: Path, addopts: object) -> set[str]:
+    """Return the plugins that the project's metadata names, and those that the options in `addopts` need."""
     files = [root / "pyproject.toml", root / "setup.py", root / "setup.cfg", *root.glob("*requirements*.txt")]
-    text = "\n".join(skim_text(each) for each in files if each.is_file())
-    named = re.findall(r"""(?m)(?:^\s*|["'])(pytest-[a-z][a-z-]*)(?=["'<>=~;\[\s])""", f"{text}\n")
-    return {*named, *(name for option, name in _OPTIONS.items() if option in str(addopts))} - {"pytest-xdist"}
+    text = "".join(f"{skim_text(file)}\n" for file in files if file.is_file())
+    plugins = set(_PLUGIN_REQUIREMENT.findall(text))
+    plugins.update(plugin for option, plugin in _PLUGINS_BY_OPTION.items() if option in str(addopts))
+    plugins.discard("pytest-xdist")  # kernelmatrix installs it
+    return plugins
+
+
+def _has_compiled_code(root: Path) -> bool:
+    build_files = [root / "setup.py", root / "pyproject.toml"]
+    return any(file.is_file() and _NATIVE_BUILD.search(skim_text(file)) for file in build_files)

@@ -1,121 +1,140 @@
-"""`kernelmatrix doctor`: what this machine has, and which sessions it can run."""
+"""`kernelmatrix doctor`: show what this machine has, and which sessions it can run."""
 
 from __future__ import annotations
 
 import importlib.metadata
 import os
-import platform as machine
 import shutil
-from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from platform import python_version
 
 from rich.text import Text
 
 from .. import __version__
-from ..config import Matrix, Platform
-from ..envs import interpreter, inventory, upstreams, verify
+from ..config import Matrix
+from ..envs import inventory
+from ..envs.inventory import Inventory
 from ..envs.recipe import TEST_TOOLS
 from ..hardware import detect, masks
-from ..hardware.found import describe
+from ..hardware.found import Found, describe
 from ..model.finding_kinds import Kind
-from ..model.findings import Finding, KernelmatrixError
-from ..model.results import FORMAT
-from ..model.targets import KEY_PACKAGES, emulated_name
-from ..model.text import some
+from ..model.findings import Finding
+from ..model.results import FORMAT, Device
+from ..model.targets import KEY_PACKAGES
 from ..output import terminal
 from ..output.command_output import Output
+from ..output.console import Console
+from .session_readiness import Verdict, check_session
 
 
-@dataclass(frozen=True)
-class Verdict:
-    session: str
-    can_run: bool  # under nox, which builds its environment
-    why_not: str
-    can_run_here: bool  # under `kernelmatrix run`, in the interpreter as it is
-    why_not_here: str
+@dataclass(frozen=True, kw_only=True)
+class _Machine:
+    """What `doctor` shows about this machine, and about the interpreter that it was given."""
+
+    installed: Inventory
+    tool_versions: Mapping[str, str]
+    package_versions: Mapping[str, str]
+    devices_by_vendor: Mapping[str, Found]
+    masks: Mapping[str, str]  # the variables that are set, such as CUDA_VISIBLE_DEVICES
 
 
 def examine(matrix: Matrix | None, python: str, output: Output) -> None:
-    installed = inventory.take(python, matrix.root if matrix else Path.cwd(), os.environ)
-    tools = {"kernelmatrix": __version__, "python": machine.python_version()}
-    tools |= {name: importlib.metadata.version(name) for name in ("nox", "uv")}
-    wanted = (*KEY_PACKAGES, *(matrix.upstreams.values() if matrix else ()), *TEST_TOOLS)
-    packages = {name: installed.in_force[name].version for name in wanted if name in installed.in_force}
-    devices = detect.everything()
-    in_force = {name: os.environ[name] for name in masks.ALL if name in os.environ}
-    verdicts = [_verdict(matrix, each, python) for each in matrix.platforms.values()] if matrix else []
-    findings = [
-        Finding.of(Kind.NO_DEVICE, vendor, found.note, severity="warning")
-        for vendor, found in devices.items()
-        if found.faulty
-    ]
-    if not shutil.which("git"):
-        findings.append(
-            Finding.of(Kind.BROKEN_ENVIRONMENT, "git", "is not on PATH, so results have no commit", severity="warning")
-        )
-    if matrix is None:
-        findings.append(
-            Finding.of(
-                Kind.BAD_CONFIG, "pyproject.toml", "has no matrix yet; `kernelmatrix init` writes one", severity="note"
-            )
-        )
+    """Print the report. Without a matrix, it describes only the machine."""
+    machine = _inspect_machine(matrix, python)
+    verdicts = []
+    if matrix:
+        verdicts = [check_session(matrix, platform, python) for platform in matrix.platforms.values()]
+    findings = list(_find_problems(machine, matrix))
 
-    rows = [("host", ", ".join(f"{name} {version}" for name, version in tools.items()))]
-    rows += [
-        (vendor, "; ".join(filter(None, (describe(each.devices) or "none", each.note))))
-        for vendor, each in devices.items()
-    ]
-    rows.append(("masks", ", ".join(f"{name}={value!r}" for name, value in in_force.items()) or "none"))
-    rows.append(("interpreter", f"{installed.python}, {installed.version}"))
-    build = f"; torch is a {installed.torch_build} build" if installed.torch_build else ""
-    rows.append(("packages", (", ".join(f"{name} {version}" for name, version in packages.items()) or "none") + build))
-    output.console.table([[Text(title, "bold"), Text(said)] for title, said in rows])
+    _show_machine(output.console, machine)
     output.console.say()
-    for each in verdicts:
-        output.console.say(
-            (each.session, "bold"),
-            " can run" if each.can_run else (" cannot run", "yellow"),
-            f": {each.why_not}" * bool(each.why_not),
-        )
-        if each.can_run and not each.can_run_here:
-            output.console.say(f"  but only under nox; in this interpreter, {each.why_not_here}")
+    for verdict in verdicts:
+        _show_verdict(output.console, verdict)
     terminal.show_findings(output.console, findings)
+
+    devices: list[Device] = []
+    for detected in machine.devices_by_vendor.values():
+        devices += detected.devices
     output.json(
         {
             "format": FORMAT,
-            "tools": tools,
-            "devices": [device for each in devices.values() for device in each.devices],
-            "masks": in_force,
-            "python": installed.version,
-            "versions": packages,
+            "tools": machine.tool_versions,
+            "devices": devices,
+            "masks": machine.masks,
+            "python": machine.installed.version,
+            "versions": machine.package_versions,
             "sessions": verdicts,
             "findings": findings,
         }
     )
 
 
-def _verdict(matrix: Matrix, platform: Platform, python: str) -> Verdict:
-    try:
-        detect.match(platform)
-    except KernelmatrixError as refusal:
-        twin = matrix.platforms.get(emulated_name(platform.name))
-        why = f"it {refusal.finding.message}" + (
-            f"; {twin.name} stands in for it" if twin and detect.can_run(twin) else ""
-        )
-        return Verdict(platform.name, False, why, False, why)
-    why = "" if any(platform.name in each.platforms for each in matrix.suites.values()) else "it has no suite"
-    environ = {**os.environ, **platform.test_env}
-    installed = upstreams.with_checkouts(
-        matrix, inventory.take(python, matrix.root, environ, verify.guarded_modules(matrix, platform))
+def _inspect_machine(matrix: Matrix | None, python: str) -> _Machine:
+    root = Path.cwd()
+    upstreams: list[str] = []
+    if matrix:
+        root = matrix.root
+        upstreams = list(matrix.upstreams.values())
+    installed = inventory.take(python, root, os.environ)
+    packages = [name for name in (*KEY_PACKAGES, *upstreams, *TEST_TOOLS) if name in installed.in_force]
+    return _Machine(
+        installed=installed,
+        tool_versions={
+            "kernelmatrix": __version__,
+            "python": python_version(),
+            "nox": importlib.metadata.version("nox"),
+            "uv": importlib.metadata.version("uv"),
+        },
+        package_versions={name: installed.in_force[name].version for name in packages},
+        devices_by_vendor=detect.everything(),
+        masks={name: os.environ[name] for name in masks.ALL if name in os.environ},
     )
-    faults = (each for each in verify.verify(matrix, platform, installed, layered=False, unpinned=False) if each.status)
-    subjects = defaultdict(list)
-    for each in faults:
-        subjects[each.message.partition(", but platforms.")[0]].append(each.subject)
-    here = why or "; ".join(f"{some(names)}: {message}" for message, names in subjects.items())
-    try:
-        interpreter.choose(platform, matrix.root)
-    except KernelmatrixError as refusal:
-        why = why or refusal.finding.message
-    return Verdict(platform.name, not why, why, not here, here)
+
+
+def _find_problems(machine: _Machine, matrix: Matrix | None) -> Iterator[Finding]:
+    for vendor, detected in machine.devices_by_vendor.items():
+        if detected.faulty:
+            yield Finding.of(Kind.NO_DEVICE, vendor, detected.note, severity="warning")
+    if not shutil.which("git"):
+        message = "is not on PATH, so results have no commit"
+        yield Finding.of(Kind.BROKEN_ENVIRONMENT, "git", message, severity="warning")
+    if matrix is None:
+        message = "has no matrix yet; `kernelmatrix init` writes one"
+        yield Finding.of(Kind.BAD_CONFIG, "pyproject.toml", message, severity="note")
+
+
+def _show_machine(console: Console, machine: _Machine) -> None:
+    installed = machine.installed
+    rows = [("host", _list_versions(machine.tool_versions))]
+
+    for vendor, detected in machine.devices_by_vendor.items():
+        devices = describe(detected.devices) or "none"
+        if detected.note:
+            devices += f"; {detected.note}"
+        rows.append((vendor, devices))
+
+    rows.append(("masks", ", ".join(f"{name}={value!r}" for name, value in machine.masks.items()) or "none"))
+    rows.append(("interpreter", f"{installed.python}, {installed.version}"))
+
+    packages = _list_versions(machine.package_versions) or "none"
+    if installed.torch_build:
+        packages += f"; torch is a {installed.torch_build} build"
+    rows.append(("packages", packages))
+
+    console.table([[Text(title, "bold"), Text(value)] for title, value in rows])
+
+
+def _list_versions(versions: Mapping[str, str]) -> str:
+    return ", ".join(f"{name} {version}" for name, version in versions.items())
+
+
+def _show_verdict(console: Console, verdict: Verdict) -> None:
+    session = (verdict.session, "bold")
+    if not verdict.can_run:
+        console.say(session, (" cannot run", "yellow"), f": {verdict.why_not}")
+        return
+    console.say(session, " can run")
+    if not verdict.can_run_here:
+        console.say(f"  but only under nox; in this interpreter, {verdict.why_not_here}")

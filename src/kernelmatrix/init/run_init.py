@@ -1,4 +1,4 @@
-"""`kernelmatrix init`."""
+"""`kernelmatrix init`: write a first matrix, its constraints files and a noxfile."""
 
 from __future__ import annotations
 
@@ -10,45 +10,56 @@ from ..envs import inventory
 from ..hardware import detect
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
+from ..model.results import Device
 from ..model.status import Status
 from ..model.text import from_here, plural, some
 from ..output.command_output import Output
-from . import additions as files
-from . import draft, repository_survey
+from .additions import Addition, draft_additions, noxfile_additions
+from .draft import Draft
+from .draft_matrix import draft_matrix
+from .repository_survey import survey_repository
 
 
 def init(root: Path, python: str, output: Output, *, dry_run: bool) -> Status:
-    additions: list[files.Addition] = []
-    if configured := find_root(root):
-        root = configured
-        findings = [
-            Finding.of(
-                Kind.TO_DO, from_here(root / "pyproject.toml"), "has a matrix, which is left as it is", severity="note"
-            )
-        ]
+    """Add what the repository lacks, or only show it. A project that has a matrix may still get a noxfile."""
+    additions: list[Addition] = []
+    if configured_root := find_root(root):
+        root = configured_root
+        pyproject = from_here(root / "pyproject.toml")
+        findings = [Finding.of(Kind.TO_DO, pyproject, "has a matrix, which is left as it is", severity="note")]
     else:
-        found = repository_survey.look(root)
-        if not found.tests and not found.scripts:
-            raise KernelmatrixError(
-                Kind.BAD_USAGE, "init", f"finds no test_*.py or *_test.py under {root}; run it in the repository's root"
-            )
-        output.console.say(
-            f"found {plural(len(found.tests), 'file')} for pytest, and {plural(len(found.scripts), 'script')}"
-        )
-        devices = [device for each in detect.everything().values() for device in each.devices]
-        drafted = draft.write(found, inventory.take(python, root, os.environ, with_modules=True), devices)
-        findings = drafted.findings
-        additions += files.of_draft(root, drafted)
-    additions += files.of_noxfile(root, findings)
-    for each in additions:
-        if dry_run:
-            output.console.say((each.path, "bold"))
-            output.console.quote(each.text)
-        else:
-            each.write(root)
-    paths = [each.path for each in additions]
-    said = f"{'would write' if dry_run else 'wrote'} {some(paths, 10) or 'nothing'}"
-    status = output.conclude("init", said, findings, {"written": [] if dry_run else paths})
-    if not dry_run:
-        output.console.say(f"  the sessions are {', '.join(load(root).platforms)}; start with `nox -s cpu`")
+        draft = _make_draft(root, python, output)
+        additions += draft_additions(root, draft)
+        findings = draft.findings
+    additions += noxfile_additions(root, findings)
+
+    paths = [addition.path for addition in additions]
+    listed_paths = some(paths, limit=10) or "nothing"
+    if dry_run:
+        for addition in additions:
+            output.console.say((addition.path, "bold"))
+            output.console.quote(addition.text)
+        return output.conclude("init", f"would write {listed_paths}", findings, {"written": []})
+
+    for addition in additions:
+        addition.write(root)
+    status = output.conclude("init", f"wrote {listed_paths}", findings, {"written": paths})
+    output.console.say(f"  the sessions are {', '.join(load(root).platforms)}; start with `nox -s cpu`")
     return status
+
+
+def _make_draft(root: Path, python: str, output: Output) -> Draft:
+    """Survey the repository, this machine and the interpreter, and draft a matrix from them."""
+    repository = survey_repository(root)
+    if not repository.pytest_files and not repository.scripts:
+        message = f"finds no test_*.py or *_test.py under {root}; run it in the repository's root"
+        raise KernelmatrixError(Kind.BAD_USAGE, "init", message)
+    pytest_files = plural(len(repository.pytest_files), "file")
+    scripts = plural(len(repository.scripts), "script")
+    output.console.say(f"found {pytest_files} for pytest, and {scripts}")
+
+    devices: list[Device] = []
+    for detected in detect.everything().values():
+        devices += detected.devices
+    installed = inventory.take(python, root, os.environ, with_modules=True)
+    return draft_matrix(repository, installed, devices)
