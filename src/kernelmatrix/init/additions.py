@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import tomlkit
+
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
 from ..model.text import without_secrets
@@ -101,7 +103,8 @@ def _script_metadata(requirement: str) -> str:
     """Return the comment block (PEP 723) that makes nox install kernelmatrix, if there is a requirement for it."""
     if not requirement:
         return ""
-    return f'# /// script\n# dependencies = ["nox", {json.dumps(requirement)}]\n# ///\n'
+    dependencies = tomlkit.dumps({"dependencies": ["nox", requirement]}).rstrip()
+    return f"# /// script\n# {dependencies}\n# ///\n"
 
 
 def _kernelmatrix_requirement() -> str:

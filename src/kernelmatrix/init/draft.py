@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+
+import tomlkit
+from tomlkit.items import Array, Item, Table
 
 from ..model.findings import Finding
 
@@ -15,34 +17,47 @@ _MAX_ARRAY_WIDTH = 110
 class Draft:
     """The tables of a first matrix, its constraints files, and what the user should know about them."""
 
-    tables: list[tuple[str, Mapping[str, object]]] = field(default_factory=list)
+    sections: dict[str, Table] = field(default_factory=dict)  # such as `platforms`, with a table for each platform
     constraints: dict[str, list[str]] = field(default_factory=dict)  # the lines of each `constraints/NAME.txt`
     findings: list[Finding] = field(default_factory=list)
 
     def add_table(self, section: str, name: str, settings: Mapping[str, object]) -> None:
         """Add `[tool.kernelmatrix.SECTION.NAME]`. Empty settings are left out."""
-        kept = {key: value for key, value in settings.items() if value or value is False}
-        self.tables.append((f"{section}.{name}", kept))
+        table = tomlkit.table()
+        for key, value in settings.items():
+            if value or value is False:
+                item = _inline_item(value)
+                if isinstance(item, Array) and len(item.as_string()) > _MAX_ARRAY_WIDTH:
+                    item.multiline(True)
+                table.add(key, item)
+        self.sections.setdefault(section, _table_without_header()).add(name, table)
 
     def to_toml(self) -> str:
-        """Return the tables as text to append to a pyproject.toml."""
-        text = ""
-        for name, settings in self.tables:
-            text += f"\n[tool.kernelmatrix.{name}]\n"
-            for key, value in settings.items():
-                text += f"{key} = {_wrapped(value)}\n"
-        return text.lstrip("\n")
+        """Return the tables as text to append to a pyproject.toml.
+
+        The user's file does not go through tomlkit, so every byte of it stays as it is.
+        """
+        kernelmatrix = _table_without_header()
+        kernelmatrix.update(self.sections)
+        tool = _table_without_header().add("kernelmatrix", kernelmatrix)
+        return tomlkit.document().add("tool", tool).as_string()
 
 
-def _one_line(value: object) -> str:
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{key} = {_one_line(item)}" for key, item in value.items()) + " }"
+def _table_without_header() -> Table:
+    """Return a table that only holds other tables. A `[tool]` header could repeat one in the user's file."""
+    return tomlkit.table(is_super_table=True)
+
+
+def _inline_item(value: object) -> Item:
+    """Convert a value for tomlkit, which by itself would give each dictionary a header."""
     if isinstance(value, list):
-        return f"[{', '.join(map(_one_line, value))}]"
-    return json.dumps(value, ensure_ascii=False)
-
-
-def _wrapped(value: object) -> str:
-    if isinstance(value, list) and len(_one_line(value)) > _MAX_ARRAY_WIDTH:
-        return "[\n" + "".join(f"    {_one_line(item)},\n" for item in value) + "]"
-    return _one_line(value)
+        array = tomlkit.array()
+        array.extend(_inline_item(element) for element in value)
+        return array
+    if isinstance(value, dict):
+        table = tomlkit.inline_table()
+        table.add(tomlkit.ws(" "))
+        table.update(value)
+        table.add(tomlkit.ws(" "))
+        return table
+    return tomlkit.item(value)

@@ -70,8 +70,10 @@ def _claim_name(folder: str, used_names: set[str]) -> str:
     name = _as_suite_name(posixpath.basename(folder))
     if name.lower() in used_names:
         name = _as_suite_name(folder)
-    if name.lower() in used_names:
-        name = f"suite_{len(used_names) + 1}"
+    number = len(used_names)
+    while name.lower() in used_names:
+        number += 1
+        name = f"suite_{number}"
     used_names.add(name.lower())
     return name
 
