@@ -1,4 +1,4 @@
-"""The jobs that a CI system should run for a matrix."""
+"""Planning the jobs that a CI system should run for a matrix."""
 
 from __future__ import annotations
 
@@ -8,13 +8,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ..config import Matrix, Platform
-from ..model.finding_kinds import Kind
+from ..model.finding_kinds import Kind, Severity
 from ..model.findings import Finding
 from ..model.results import Shard, job_name
 from ..results.ci_plan import Job
 
-_HOSTED = re.compile(r"(ubuntu|macos)-(latest|\d+(\.\d+)?)(-arm)?|saas-(linux|macos)-\S+")
-_DEVICE_OPTIONS = {
+_HOSTED_RUNNER = re.compile(r"(ubuntu|macos)-(latest|\d+(\.\d+)?)(-arm)?|saas-(linux|macos)-\S+")
+# The options that give a container access to each vendor's devices.
+_CONTAINER_OPTIONS = {
     "amd": "--device=/dev/kfd --device=/dev/dri --group-add=video --ipc=host",
     "nvidia": "--gpus=all --ipc=host",
     "google": "--privileged",
@@ -23,50 +24,91 @@ _DEVICE_OPTIONS = {
 
 @dataclass(frozen=True, kw_only=True)
 class CiOptions:
+    """What the user asked of `kernelmatrix matrix`."""
+
     engine: str
-    platforms: Sequence[Platform]  # none means each that has somewhere to run
+    platforms: Sequence[Platform]  # empty means every platform that has somewhere to run
     tier: str
-    shards: int | None
+    shards: int | None  # replaces each platform's own `shards`
     untrusted: bool  # the change comes from a fork
 
 
-def plan(matrix: Matrix, fleet: CiOptions) -> tuple[list[Job], list[Finding]]:
-    jobs, findings = list[Job](), list[Finding]()
-    for platform in fleet.platforms or matrix.platforms.values():
-        if why := _why_not(matrix, platform, fleet):
-            findings.append(
-                Finding.of(Kind.NOT_PLANNED, platform.name, why, severity="warning" if fleet.platforms else "note")
-            )
+def plan_jobs(matrix: Matrix, options: CiOptions) -> tuple[list[Job], list[Finding]]:
+    """Return the jobs, and a finding for each platform that gets none."""
+    severity: Severity = "warning" if options.platforms else "note"
+    jobs: list[Job] = []
+    findings = []
+    for platform in options.platforms or matrix.platforms.values():
+        if reason := _why_not_planned(matrix, platform, options):
+            findings.append(Finding.of(Kind.NOT_PLANNED, platform.name, reason, severity=severity))
         else:
-            jobs += _jobs(platform, fleet)
+            jobs += _platform_jobs(platform, options)
     return jobs, findings
 
 
-def _why_not(matrix: Matrix, platform: Platform, fleet: CiOptions) -> str:
-    if not any(platform.name in each.platforms and fleet.tier in ("", *each.tiers) for each in matrix.suites.values()):
-        return f"has no suite{f' in the tier {fleet.tier}' if fleet.tier else ''}"
+def _why_not_planned(matrix: Matrix, platform: Platform, options: CiOptions) -> str | None:
+    """Return why a platform gets no job, or None if it gets one."""
+    suites = [suite for suite in matrix.suites.values() if platform.name in suite.platforms]
+    if options.tier and not any(options.tier in suite.tiers for suite in suites):
+        return f"has no suite in the tier {options.tier}"
+    if not suites:
+        return "has no suite"
+
     if platform.targets[0].runs_on.kind == "cpu":
-        return ""
-    if fleet.untrusted:
+        return None
+    if options.untrusted:
         return "needs a runner of your own, and this change comes from a fork"
-    if fleet.engine == "slurm":
-        return "" if platform.ci.slurm or fleet.platforms else "has no `slurm` options to ask for its device"
-    return "" if platform.ci.runner else "has no `runner`"
+    if options.engine == "slurm":
+        return None if platform.ci.slurm or options.platforms else "has no `slurm` options to ask for its device"
+    return None if platform.ci.runner else "has no `runner`"
 
 
-def _jobs(platform: Platform, fleet: CiOptions) -> Iterator[Job]:
-    ci, count = platform.ci, fleet.shards or platform.ci.shards
-    runner = () if fleet.untrusted and not all(map(_HOSTED.fullmatch, ci.runner)) else ci.runner
-    usual = _DEVICE_OPTIONS.get(platform.targets[0].runs_on.vendor, "") if ci.container else ""
-    for index in range(1, count + 1):
-        shard = f"{index}/{count}" if count > 1 else ""
-        args = [*["--shard", shard] * bool(shard), *["--tier", fleet.tier] * bool(fleet.tier)]
+def _platform_jobs(platform: Platform, options: CiOptions) -> Iterator[Job]:
+    """Yield a job for each of the platform's shards, or one job if it is not sharded."""
+    shard_count = options.shards or platform.ci.shards
+    for index in range(1, shard_count + 1):
+        shard = None
+        shard_text = ""
+        if shard_count > 1:
+            shard = Shard(index, shard_count)
+            shard_text = f"{index}/{shard_count}"
         yield Job(
-            name=job_name(platform.name, Shard(index, count) if shard else None),
+            name=job_name(platform.name, shard),
             session=platform.name,
-            shard=shard,
-            runner=runner or (("ubuntu-latest",) if fleet.engine == "github" else ()),
-            container=ci.container,
-            container_options=ci.container_options or usual,
-            args=shlex.join(["-s", platform.name, *["--"] * bool(args), *args]),
+            shard=shard_text,
+            runner=_runner_labels(platform, options),
+            container=platform.ci.container,
+            container_options=_container_options(platform),
+            args=_nox_args(platform.name, shard_text, options.tier),
         )
+
+
+def _runner_labels(platform: Platform, options: CiOptions) -> tuple[str, ...]:
+    """Return the labels that choose a job's runner. A fork's code never gets those of the project's own runners."""
+    labels = platform.ci.runner
+    if options.untrusted and not all(_is_hosted_runner(label) for label in labels):
+        labels = ()
+    return labels or (("ubuntu-latest",) if options.engine == "github" else ())
+
+
+def _is_hosted_runner(label: str) -> bool:
+    return bool(_HOSTED_RUNNER.fullmatch(label))
+
+
+def _container_options(platform: Platform) -> str:
+    if platform.ci.container and not platform.ci.container_options:
+        return _CONTAINER_OPTIONS.get(platform.targets[0].runs_on.vendor, "")
+    return platform.ci.container_options
+
+
+def _nox_args(session: str, shard: str, tier: str) -> str:
+    posargs = []
+    if shard:
+        posargs += ["--shard", shard]
+    if tier:
+        posargs += ["--tier", tier]
+
+    args = ["-s", session]
+    if posargs:
+        args += ["--", *posargs]
+    return shlex.join(args)

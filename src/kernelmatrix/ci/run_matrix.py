@@ -1,4 +1,4 @@
-"""`kernelmatrix matrix` and `durations`."""
+"""`kernelmatrix matrix`: plan the jobs for a CI system, and print them in its format."""
 
 from __future__ import annotations
 
@@ -22,36 +22,44 @@ from ..results import artifacts, attempts, ci_plan, store
 from ..results.ci_plan import CiPlan
 from ..shards import durations
 from ..system import checkout, git, json_files
-from . import engines, jobs
-from .jobs import CiOptions
+from . import engines
+from .jobs import CiOptions, plan_jobs
 
 
-def print_jobs(matrix: Matrix, fleet: CiOptions, nox: str, output: Output) -> None:
-    tiers = {tier for suite in matrix.suites.values() for tier in suite.tiers}
-    if fleet.tier and fleet.tier not in tiers:
-        raise KernelmatrixError(Kind.BAD_USAGE, "--tier", unknown("tier", fleet.tier, tiers))
-    if fleet.untrusted and fleet.engine == "slurm":
+def print_jobs(matrix: Matrix, options: CiOptions, nox: str, output: Output) -> None:
+    """Print the jobs, and save the plan that `summary` then expects. `nox` is the command that starts nox in a job."""
+    _check_tier(matrix, options.tier)
+    if options.untrusted and options.engine == "slurm":
         raise KernelmatrixError(
             Kind.BAD_USAGE, "matrix", "would send a fork's code to your cluster; --trust-forks allows that"
         )
-    planned, findings = jobs.plan(matrix, fleet)
+    jobs, findings = plan_jobs(matrix, options)
     terminal.show_findings(Console(stderr=True), findings)
-    if not planned:
+    if not jobs:
         raise KernelmatrixError(Kind.NOTHING_SELECTED, "matrix", "has no job to run")
-    plan = CiPlan(made=now(), source=checkout.source(matrix.root), tier=fleet.tier, jobs=tuple(planned))
-    if fleet.engine == "gitlab":
+    plan = CiPlan(made=now(), source=checkout.source(matrix.root), tier=options.tier, jobs=tuple(jobs))
+    if options.engine == "gitlab":
         folder = git.text(matrix.root, "rev-parse", "--show-prefix")
         text = engines.gitlab(plan, matrix, nox, folder)
     else:
-        text = engines.github(plan) if fleet.engine == "github" else engines.slurm(plan, matrix, nox)
+        text = engines.github(plan) if options.engine == "github" else engines.slurm(plan, matrix, nox)
     store.make_folder(matrix.results)
     json_files.write_json(matrix.results / ci_plan.NAME, plan)
     output.json({**vars(plan), "findings": findings})
-    sys.stdout.write("" if output.as_json else text)
+    if not output.as_json:
+        sys.stdout.write(text)
+
+
+def _check_tier(matrix: Matrix, tier: str) -> None:
+    known_tiers: set[str] = set()
+    for suite in matrix.suites.values():
+        known_tiers.update(suite.tiers)
+    if tier and tier not in known_tiers:
+        raise KernelmatrixError(Kind.BAD_USAGE, "--tier", unknown("tier", tier, known_tiers))
 
 
 def from_a_fork(environ: Mapping[str, str]) -> bool:
-    """In doubt, yes."""
+    """Return whether this CI run is for a change from a fork. If that is in doubt, the answer is yes."""
     if environ.get("CI_MERGE_REQUEST_SOURCE_PROJECT_ID") != environ.get("CI_MERGE_REQUEST_PROJECT_ID"):
         return True
     if not environ.get("GITHUB_EVENT_NAME", "").startswith("pull_request"):
@@ -63,12 +71,17 @@ def from_a_fork(environ: Mapping[str, str]) -> bool:
 
 
 def record_durations(matrix: Matrix, folders: Sequence[Path], output: Output) -> Status:
-    results, findings = artifacts.results_in(folders or [matrix.results], named=bool(folders))
-    timed = [each for each in attempts.newest(results) if any(test.outcome.ran for test in each.tests)]
-    if timed:
-        json_files.write_json(matrix.durations, durations.durations(matrix.durations).with_results(timed))
+    """Run `kernelmatrix durations`: record how long each test took in the newest results, for splitting into shards."""
+    searched_folders = folders or [matrix.results]
+    results, findings = artifacts.results_in(searched_folders, named=bool(folders))
+    timed_results = [result for result in attempts.newest(results) if any(test.outcome.ran for test in result.tests)]
+    if timed_results:
+        recorded = durations.durations(matrix.durations)
+        json_files.write_json(matrix.durations, recorded.with_results(timed_results))
     else:
-        where = ", ".join(map(os.path.relpath, folders or [matrix.results]))
+        where = ", ".join(os.path.relpath(folder) for folder in searched_folders)
         findings.append(Finding.of(Kind.MISSING_RESULT, where, "has no result in which a test ran", severity="error"))
-    said = f"{plural(len(timed), 'session')} recorded in {from_here(matrix.durations)}"
-    return output.conclude("durations", said, findings, {"sessions": [each.session for each in timed]})
+
+    sessions = [result.session for result in timed_results]
+    summary = f"{plural(len(sessions), 'session')} recorded in {from_here(matrix.durations)}"
+    return output.conclude("durations", summary, findings, {"sessions": sessions})
