@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,8 +11,8 @@ from ..model.finding_kinds import Kind, Severity
 from ..model.findings import Finding
 from ..model.results import Shard, job_name
 from ..results.ci_plan import Job
+from .engines import ENGINES
 
-_HOSTED_RUNNER = re.compile(r"(ubuntu|macos)-(latest|\d+(\.\d+)?)(-arm)?|saas-(linux|macos)-\S+")
 # The options that give a container access to each vendor's devices.
 _CONTAINER_OPTIONS = {
     "amd": "--device=/dev/kfd --device=/dev/dri --group-add=video --ipc=host",
@@ -26,7 +25,7 @@ _CONTAINER_OPTIONS = {
 class CiOptions:
     """What the user asked of `kernelmatrix matrix`."""
 
-    engine: str
+    engine: str  # a key of ENGINES
     platforms: Sequence[Platform]  # empty means every platform that has somewhere to run
     tier: str
     shards: int | None  # replaces each platform's own `shards`
@@ -58,9 +57,7 @@ def _why_not_planned(matrix: Matrix, platform: Platform, options: CiOptions) -> 
         return None
     if options.untrusted:
         return "needs a runner of your own, and this change comes from a fork"
-    if options.engine == "slurm":
-        return None if platform.ci.slurm or options.platforms else "has no `slurm` options to ask for its device"
-    return None if platform.ci.runner else "has no `runner`"
+    return ENGINES[options.engine].why_no_device(platform, requested=bool(options.platforms))
 
 
 def _platform_jobs(platform: Platform, options: CiOptions) -> Iterator[Job]:
@@ -88,11 +85,12 @@ def _runner_labels(platform: Platform, options: CiOptions) -> tuple[str, ...]:
     labels = platform.ci.runner
     if options.untrusted and not all(_is_hosted_runner(label) for label in labels):
         labels = ()
-    return labels or (("ubuntu-latest",) if options.engine == "github" else ())
+    return labels or ENGINES[options.engine].default_runner
 
 
 def _is_hosted_runner(label: str) -> bool:
-    return bool(_HOSTED_RUNNER.fullmatch(label))
+    """Return whether any CI service has a runner with this label."""
+    return any(engine.is_hosted_runner(label) for engine in ENGINES.values())
 
 
 def _container_options(platform: Platform) -> str:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import json
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -21,28 +19,25 @@ from ..output.console import Console
 from ..results import artifacts, attempts, ci_plan, store
 from ..results.ci_plan import CiPlan
 from ..shards import durations
-from ..system import checkout, git, json_files
-from . import engines
+from ..system import checkout, json_files
+from .engines import ENGINES
 from .jobs import CiOptions, plan_jobs
 
 
 def print_jobs(matrix: Matrix, options: CiOptions, nox: str, output: Output) -> None:
     """Print the jobs, and save the plan that `summary` then expects. `nox` is the command that starts nox in a job."""
+    engine = ENGINES[options.engine]
     _check_tier(matrix, options.tier)
-    if options.untrusted and options.engine == "slurm":
-        raise KernelmatrixError(
-            Kind.BAD_USAGE, "matrix", "would send a fork's code to your cluster; --trust-forks allows that"
-        )
+    if options.untrusted and (reason := engine.why_forks_cannot_run()):
+        raise KernelmatrixError(Kind.BAD_USAGE, "matrix", f"{reason}; --trust-forks allows that")
+
     jobs, findings = plan_jobs(matrix, options)
     terminal.show_findings(Console(stderr=True), findings)
     if not jobs:
         raise KernelmatrixError(Kind.NOTHING_SELECTED, "matrix", "has no job to run")
+
     plan = CiPlan(made=now(), source=checkout.source(matrix.root), tier=options.tier, jobs=tuple(jobs))
-    if options.engine == "gitlab":
-        folder = git.text(matrix.root, "rev-parse", "--show-prefix")
-        text = engines.gitlab(plan, matrix, nox, folder)
-    else:
-        text = engines.github(plan) if options.engine == "github" else engines.slurm(plan, matrix, nox)
+    text = engine.render(plan, matrix, nox)
     store.make_folder(matrix.results)
     json_files.write_json(matrix.results / ci_plan.NAME, plan)
     output.json({**vars(plan), "findings": findings})
@@ -59,15 +54,11 @@ def _check_tier(matrix: Matrix, tier: str) -> None:
 
 
 def from_a_fork(environ: Mapping[str, str]) -> bool:
-    """Return whether this CI run is for a change from a fork. If that is in doubt, the answer is yes."""
-    if environ.get("CI_MERGE_REQUEST_SOURCE_PROJECT_ID") != environ.get("CI_MERGE_REQUEST_PROJECT_ID"):
-        return True
-    if not environ.get("GITHUB_EVENT_NAME", "").startswith("pull_request"):
-        return False
-    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-        request = json.loads(Path(environ["GITHUB_EVENT_PATH"]).read_bytes())["pull_request"]
-        return bool(request["head"]["repo"]["full_name"] != request["base"]["repo"]["full_name"])
-    return True
+    """Return whether this CI run is for a change from a fork. If that is in doubt, the answer is yes.
+
+    Every engine is asked, because one CI system may write the jobs for another: a GitHub workflow can submit to Slurm.
+    """
+    return any(engine.detects_fork(environ) for engine in ENGINES.values())
 
 
 def record_durations(matrix: Matrix, folders: Sequence[Path], output: Output) -> Status:
