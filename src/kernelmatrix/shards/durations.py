@@ -1,4 +1,4 @@
-"""The recorded durations of tests, by which all shards split a session."""
+"""The recorded durations of tests. All shards of a session use them to work out the same split."""
 
 from __future__ import annotations
 
@@ -11,9 +11,7 @@ from ..model.finding_kinds import Kind
 from ..model.results import FORMAT, Outcome, Result
 from ..system import json_files
 
-
-def durations(path: Path) -> Durations:
-    return json_files.decode(path, Durations, Kind.BAD_CONFIG) if path.exists() else Durations(sessions={})
+_DIGEST_LENGTH = 12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,22 +22,34 @@ class Durations:
     sessions: Mapping[str, Mapping[str, float]]
 
     def of(self, session: str) -> Mapping[str, float]:
+        """Return the seconds of a session's tests, by test id."""
         return self.sessions.get(session, {})
 
     def digest(self, session: str) -> str:
-        return (
-            hashlib.sha256(repr(sorted(self.of(session).items())).encode()).hexdigest()[:12] if self.of(session) else ""
-        )
+        """Return a short hash of a session's durations, or an empty string if it has none."""
+        seconds = self.of(session)
+        if not seconds:
+            return ""
+        return hashlib.sha256(repr(sorted(seconds.items())).encode()).hexdigest()[:_DIGEST_LENGTH]
 
     def with_results(self, results: Iterable[Result]) -> Durations:
-        """A whole run replaces its session's, and a partial one adds to them."""
+        """Return updated durations. A whole run replaces those of its session, and a partial run adds to them."""
         sessions = dict(self.sessions)
         for result in results:
-            tests = sorted(
-                (each for each in result.tests if each.outcome is not Outcome.NOT_RUN), key=lambda each: each.duration
-            )
-            whole = result.finished and len(tests) == len(result.tests) and not result.filters and not result.tier
-            own = {} if whole else dict(self.of(result.session))
-            own |= {test.id: float(f"{test.duration:.2g}") for test in tests}
-            sessions[result.session] = dict(sorted(own.items()))
+            tests = [test for test in result.tests if test.outcome is not Outcome.NOT_RUN]
+            is_whole = result.finished and len(tests) == len(result.tests) and not result.filters and not result.tier
+            seconds: dict[str, float] = {}
+            if not is_whole:
+                seconds.update(self.of(result.session))
+            # The longest comes last, so it is kept for a test that ran in several suites or variants.
+            for test in sorted(tests, key=lambda test: test.duration):
+                seconds[test.id] = float(f"{test.duration:.2g}")
+            sessions[result.session] = dict(sorted(seconds.items()))
         return Durations(sessions=dict(sorted(sessions.items())))
+
+
+def durations(path: Path) -> Durations:
+    """Read the file of durations. If it does not exist, there are none."""
+    if not path.exists():
+        return Durations(sessions={})
+    return json_files.decode(path, Durations, Kind.BAD_CONFIG)
