@@ -1,4 +1,4 @@
-"""bump.json, as types. Its schema is generated from these, so only add to them."""
+"""The types of bump.json. Its schema is generated from them, so only add to them."""
 
 from __future__ import annotations
 
@@ -6,16 +6,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ..compare.comparison_file import Compared, compared
+from ..envs.pin_files import Pin
 from ..model.findings import Finding
 from ..model.results import FORMAT, Counts, Evidence, Result, count
 from ..model.status import Status
 from ..results.changes import Change
-from ..results.result_files import from_fields
 from .bump_verdict import Bump
 
 
 @dataclass(frozen=True)
 class MovedPin:
+    """A pin that differs on one platform. `old` is null for an added pin, and `new` for a removed one."""
+
     name: str
     platform: str
     old: str | None
@@ -24,6 +26,8 @@ class MovedPin:
 
 @dataclass(frozen=True)
 class Side:
+    """A session's run on either the old pins or the new pins."""
+
     counts: Counts
     filters: tuple[str, ...]
     versions: Mapping[str, str]
@@ -31,6 +35,8 @@ class Side:
 
 @dataclass(frozen=True)
 class BumpedSession:
+    """A session that ran on both the old pins and the new pins."""
+
     session: str
     evidence: Evidence
     old: Side
@@ -39,7 +45,7 @@ class BumpedSession:
 
 @dataclass(frozen=True, kw_only=True)
 class BumpFile:
-    """bump.json."""
+    """The contents of bump.json."""
 
     format: int = FORMAT
     exit_status: Status
@@ -51,19 +57,22 @@ class BumpFile:
     findings: list[Finding]
 
 
-def bump(judged: Bump, written: list[str]) -> BumpFile:
-    def side(run: Result) -> Side:
-        return from_fields(Side, run, counts=count(run.tests))
-
+def build(bump: Bump, written: list[str]) -> BumpFile:
+    """Return the contents of bump.json. `written` names the constraints files that were changed."""
     return BumpFile(
-        exit_status=judged.status,
-        pins=[
-            MovedPin(each.name, each.platform, *(str(pin) if pin else None for pin in (each.old, each.new)))
-            for each in judged.moves
-        ],
-        sessions=[BumpedSession(new.session, new.evidence, side(old), side(new)) for old, new in judged.runs],
-        changes=judged.changes,
-        comparison=compared(judged.comparison),
+        exit_status=bump.status,
+        pins=[MovedPin(move.name, move.platform, _pin_text(move.old), _pin_text(move.new)) for move in bump.moves],
+        sessions=[BumpedSession(new.session, new.evidence, _side(old), _side(new)) for old, new in bump.runs],
+        changes=bump.changes,
+        comparison=compared(bump.comparison),
         written=written,
-        findings=judged.findings,
+        findings=bump.findings,
     )
+
+
+def _pin_text(pin: Pin | None) -> str | None:
+    return str(pin) if pin else None
+
+
+def _side(run: Result) -> Side:
+    return Side(count(run.tests), run.filters, run.versions)

@@ -1,9 +1,11 @@
-"""A bump on the terminal, as JSON, and as Markdown for a pull request."""
+"""Reporting a bump on the terminal, and as Markdown for a pull request."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import NamedTuple
 
 from ..compare import comparison_report
 from ..envs.pin_files import Pin
@@ -11,16 +13,17 @@ from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.results import count
 from ..model.text import plural, some
-from ..output import markdown, terminal
-from ..output.console import Console, tally
-from ..output.markdown import code, codes, section, table, text
+from ..output import markdown
+from ..output.console import Console, format_counts
+from ..output.markdown import code, code_list, section, table, text
+from ..output.run_descriptions import describe_environment
 from ..results.attempts import partial
 from ..results.changes import ChangeKind
 from .bump_verdict import Bump
 
-_MOST_BYTES = 65_000  # GitHub's limit for a pull request's text or a comment is 65,536 characters
-_REST = "`bump.json`"
-_TITLES: Mapping[ChangeKind, str] = {
+_MAX_BYTES = 65_000  # GitHub's limit for a pull request's text or a comment is 65,536 characters
+_FULL_REPORT = "`bump.json`"
+_CHANGE_TITLES: Mapping[ChangeKind, str] = {
     "newly_failing": "newly failing",
     "newly_skipped": "newly skipped",
     "vanished": "vanished",
@@ -32,46 +35,78 @@ _TITLES: Mapping[ChangeKind, str] = {
     "still_failing": "failing on both sides",
     "changed": "changed otherwise",
 }
+# The terminal lists these changes by name. It shows the other kinds as findings.
+_CHANGES_WITHOUT_FINDINGS: Sequence[ChangeKind] = ("stale_gap", "fixed", "newly_running", "still_failing", "changed")
+_FOLDED_CHANGES: Sequence[ChangeKind] = ("newly_running", "still_failing")
+
+
+class _PinChange(NamedTuple):
+    """One package's change of version, and all platforms that have this change."""
+
+    name: str
+    old: str
+    new: str
+    platforms: list[str]
 
 
 def headline(bump: Bump) -> str:
+    """Return the bump's result in one line, such as `2 newly failing; 40 tests ran on cpu`."""
     if not bump.moves:
         return "no pin differs, so nothing ran"
-    found = Counter(each.kind for each in bump.changes)
-    parts = [f"{found[kind]:,} {title}" for kind, title in _TITLES.items() if found[kind]]
-    if bump.runs and not found.keys() - {"still_failing"}:
-        parts.insert(0, "no test changed")
-    ran = sum(test.outcome.ran for _, new in bump.runs for test in new.tests)
-    where = f"; {plural(ran, 'test')} ran on {some(new.session for _, new in bump.runs)}"
-    causes = Counter(each.kind for each in bump.remarks if each.status and each.kind is not Kind.STALE_GAP)
-    parts += [plural(number, f"{kind} finding") for kind, number in causes.items()]
-    return ", ".join(parts) + (where if bump.runs else "; no test ran")
+
+    parts = []
+    change_counts = Counter(change.kind for change in bump.changes)
+    if bump.runs and all(kind == "still_failing" for kind in change_counts):
+        parts.append("no test changed")
+    parts += [f"{change_counts[kind]:,} {title}" for kind, title in _CHANGE_TITLES.items() if change_counts[kind]]
+    finding_counts = Counter(
+        finding.kind for finding in bump.other_findings if finding.status and finding.kind is not Kind.STALE_GAP
+    )
+    parts += [plural(number, f"{kind} finding") for kind, number in finding_counts.items()]
+    return f"{', '.join(parts)}; {_describe_what_ran(bump)}"
 
 
-def _moves(bump: Bump) -> Iterator[tuple[str, str, str, list[str]]]:
-    """What was asked for comes first, and then what came with it."""
+def _describe_what_ran(bump: Bump) -> str:
+    if not bump.runs:
+        return "no test ran"
+    tests = chain.from_iterable(pair.new.tests for pair in bump.runs)
+    number = sum(test.outcome.ran for test in tests)
+    return f"{plural(number, 'test')} ran on {some(pair.new.session for pair in bump.runs)}"
 
-    def shown(pin: Pin | None, ref: str = "") -> str:
-        named = pin and pin.git and ref and not pin.git.ref.startswith(ref)
-        return "nothing" if pin is None else f"{ref} ({pin.short})" if named else pin.short
 
-    places: dict[tuple[str, str, str], dict[str, None]] = defaultdict(dict)
-    for each in sorted(bump.moves, key=lambda each: each.name not in bump.refs):
-        places[each.name, shown(each.old), shown(each.new, bump.refs.get(each.name, ""))][each.platform] = None
-    yield from ((*move, list(platforms)) for move, platforms in places.items())
+def _pin_changes(bump: Bump) -> list[_PinChange]:
+    """Return the changes that the user asked for, and then those that came with them."""
+    groups = defaultdict(list)
+    for move in sorted(bump.moves, key=lambda move: move.name not in bump.refs):
+        old = _describe_pin(move.old)
+        new = _describe_pin(move.new, bump.refs.get(move.name, ""))
+        groups[move.name, old, new].append(move.platform)
+    return [
+        _PinChange(name, old, new, list(dict.fromkeys(platforms))) for (name, old, new), platforms in groups.items()
+    ]
+
+
+def _describe_pin(pin: Pin | None, ref: str = "") -> str:
+    """Return the pin's version. If the user gave a tag or a branch as `ref`, show that beside the commit."""
+    if pin is None:
+        return "nothing"
+    if pin.git and ref and not pin.git.ref.startswith(ref):
+        return f"{ref} ({pin.short})"
+    return pin.short
 
 
 def show(console: Console, bump: Bump) -> None:
+    """Print the pins, the runs and the changes. The caller prints the findings and the verdict."""
     console.say()
-    for name, old, new, platforms in _moves(bump):
-        console.say((name, "bold"), f" {old} to {new} on {', '.join(platforms)}")
+    for pin in _pin_changes(bump):
+        console.say((pin.name, "bold"), f" {pin.old} to {pin.new} on {', '.join(pin.platforms)}")
     for pair in bump.runs:
-        for side, result in zip(("old", "new"), pair, strict=True):
-            console.say((f"{result.session}, {side}", "bold"), ": ", tally(count(result.tests)))
-            console.say(f"  {terminal.circumstances(result)}")
-    for kind in ("stale_gap", "fixed", "newly_running", "still_failing", "changed"):  # the others are findings
-        if tests := [f"{each.place}: {each.id}" for each in bump.changes if each.kind == kind]:
-            console.say((_TITLES[kind], "bold"), f": {some(tests)}")
+        for side, result in pair.by_side().items():
+            console.say((f"{result.session}, {side}", "bold"), ": ", format_counts(count(result.tests)))
+            console.say(f"  {describe_environment(result)}")
+    for kind in _CHANGES_WITHOUT_FINDINGS:
+        if tests := [f"{change.place}: {change.id}" for change in bump.changes if change.kind == kind]:
+            console.say((_CHANGE_TITLES[kind], "bold"), f": {some(tests)}")
     if bump.comparison.changes:
         console.say(("figures", "bold"), f": {comparison_report.tally(bump.comparison)}")
     console.say()
@@ -79,52 +114,73 @@ def show(console: Console, bump: Bump) -> None:
 
 
 def as_markdown(bump: Bump) -> str:
-    moves = list(_moves(bump))
-    names = codes(name for name, *_ in moves if name in bump.refs or not bump.refs)
-    title = f"Bump{' of ' * bool(names)}{names}: {bump.status.label}"
-    pins = [(code(name), code(old), code(new), codes(platforms, 10)) for name, old, new, platforms in moves]
-    runs = [
-        (code(new.session), side, tally(count(result.tests)).plain, text(terminal.circumstances(result)))
-        for old, new in bump.runs
-        for side, result in (("old", old), ("new", new))
-    ]
-    narrowed = codes(each for _, new in bump.runs for each in partial(new))
-    said = headline(bump)
+    """Return the text of bump.md."""
+    pins = _pin_changes(bump)
+    problems = [finding for finding in bump.other_findings if finding.severity != "note"]
+    notes = [finding for finding in bump.other_findings if finding.severity == "note"]
     parts = [
-        markdown.heading(bump.status, title),
-        text(f"{said[0].upper()}{said[1:]}.") + (f" The runs were narrowed by {narrowed}." if narrowed else ""),
-        table(("Pin", "From", "To", "On"), pins, _REST),
-        table(("Session", "Pins", "Outcomes", "Ran"), runs, _REST),
-        section("Findings", markdown.findings_table((each for each in bump.remarks if each.severity != "note"), _REST)),
-        *(_changes(bump, kind) for kind in _TITLES),
-        *comparison_report.as_markdown(bump.comparison, _REST),
-        section(
-            "Notes",
-            markdown.findings_table((each for each in bump.remarks if each.severity == "note"), _REST),
-            folded=True,
-        ),
+        markdown.heading(bump.status, _title(bump, pins)),
+        _introduction(bump),
+        _pins_table(pins),
+        _runs_table(bump),
+        section("Findings", markdown.findings_table(problems, _FULL_REPORT)),
     ]
-    return markdown.page(parts, _MOST_BYTES, _REST)
+    parts += [_changes_section(bump, kind) for kind in _CHANGE_TITLES]
+    parts += comparison_report.as_markdown(bump.comparison, _FULL_REPORT)
+    parts.append(section("Notes", markdown.findings_table(notes, _FULL_REPORT), folded=True))
+    return markdown.page(parts, _MAX_BYTES, _FULL_REPORT)
 
 
-def _changes(bump: Bump, kind: ChangeKind) -> str:
-    own = [each for each in bump.changes if each.kind == kind]
-    causes = defaultdict(list)
-    for each in own:
-        causes[each.place, each.old, each.new, each.reason].append(each.id)
-    rows = [
-        (code(place), codes(tests), old.value if old else "absent", new.value if new else "gone", code(reason))
-        for (place, old, new, reason), tests in sorted(causes.items(), key=lambda each: -len(each[1]))
-    ]
-    body = table(("Session", "Tests", "Was", "Now", "Reason"), rows, _REST)
-    return section(
-        f"{_TITLES[kind].capitalize()} ({len(own):,})", body, folded=kind in ("newly_running", "still_failing")
-    )
-
-
-def refusal(finding: Finding) -> str:
+def error_as_markdown(finding: Finding) -> str:
+    """Return the text of bump.md for a bump that stopped with an error."""
     parts = [
         markdown.heading(finding.status, f"Bump: {finding.status.label}"),
-        markdown.block(f"{finding.subject}: {finding.message}"),
+        markdown.code_block(f"{finding.subject}: {finding.message}"),
     ]
-    return markdown.page(parts, _MOST_BYTES, "the log")
+    return markdown.page(parts, _MAX_BYTES, "the log")
+
+
+def _title(bump: Bump, pins: Sequence[_PinChange]) -> str:
+    if names := code_list(pin.name for pin in pins if pin.name in bump.refs or not bump.refs):
+        return f"Bump of {names}: {bump.status.label}"
+    return f"Bump: {bump.status.label}"
+
+
+def _introduction(bump: Bump) -> str:
+    line = headline(bump)
+    introduction = text(f"{line[0].upper()}{line[1:]}.")
+    if filters := code_list(chain.from_iterable(partial(pair.new) for pair in bump.runs)):
+        introduction += f" The runs were narrowed by {filters}."
+    return introduction
+
+
+def _pins_table(pins: Sequence[_PinChange]) -> str:
+    rows = [(code(pin.name), code(pin.old), code(pin.new), code_list(pin.platforms, 10)) for pin in pins]
+    return table(("Pin", "From", "To", "On"), rows, _FULL_REPORT)
+
+
+def _runs_table(bump: Bump) -> str:
+    rows = []
+    for pair in bump.runs:
+        for side, result in pair.by_side().items():
+            outcomes = format_counts(count(result.tests)).plain
+            rows.append((code(pair.new.session), side, outcomes, text(describe_environment(result))))
+    return table(("Session", "Pins", "Outcomes", "Ran"), rows, _FULL_REPORT)
+
+
+def _changes_section(bump: Bump, kind: ChangeKind) -> str:
+    """Return the section for one kind of change. Tests that changed in the same way share a row, largest first."""
+    changes = [change for change in bump.changes if change.kind == kind]
+    groups = defaultdict(list)
+    for change in changes:
+        groups[change.place, change.old, change.new, change.reason].append(change)
+
+    rows = []
+    for group in sorted(groups.values(), key=len, reverse=True):
+        first = group[0]
+        old = first.old.value if first.old else "absent"
+        new = first.new.value if first.new else "gone"
+        rows.append((code(first.place), code_list(change.id for change in group), old, new, code(first.reason)))
+    title = f"{_CHANGE_TITLES[kind].capitalize()} ({len(changes):,})"
+    body = table(("Session", "Tests", "Was", "Now", "Reason"), rows, _FULL_REPORT)
+    return section(title, body, folded=kind in _FOLDED_CHANGES)

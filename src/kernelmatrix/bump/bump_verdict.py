@@ -1,9 +1,10 @@
-"""Judging a change of pins by what it changes, so that what was already broken does not block it."""
+"""Judging a bump. Only what the new pins change counts, so a test that already failed does not block it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from ..compare.compare_runs import Comparison
 from ..model.finding_kinds import Kind
@@ -16,60 +17,95 @@ from ..results import changes
 from ..results.changes import FINDING_KINDS, Change
 
 
+class RunPair(NamedTuple):
+    """One session's run on the old pins, and its run on the new pins."""
+
+    old: Result
+    new: Result
+
+    def by_side(self) -> dict[str, Result]:
+        return {"old": self.old, "new": self.new}
+
+
 @dataclass(frozen=True)
 class Bump:
+    """The pins that moved, and what that did to the tests and benchmarks."""
+
     moves: tuple[Move, ...]
-    refs: Mapping[str, str]  # what was asked for, by distribution
-    runs: tuple[tuple[Result, Result], ...]  # each session on the old pins and on the new
-    changes: tuple[Change, ...]
-    comparison: Comparison
-    remarks: tuple[Finding, ...]  # the findings that are not a test's change
+    refs: Mapping[str, str]  # the versions that the user asked for, by distribution
+    runs: tuple[RunPair, ...]
+    changes: tuple[Change, ...]  # in the outcomes of tests
+    comparison: Comparison  # of the benchmarks
+    other_findings: tuple[Finding, ...]  # those that do not come from `changes`
 
     @property
     def findings(self) -> list[Finding]:
-        own = (each.finding() for each in self.changes if each.kind in FINDING_KINDS)
-        return [*self.remarks, *own]
+        """All findings, including one for each test that got worse."""
+        test_findings = [change.finding() for change in self.changes if change.kind in FINDING_KINDS]
+        return [*self.other_findings, *test_findings]
 
     @property
     def status(self) -> Status:
-        return Status.worst(each.status for each in self.findings)
+        return Status.worst(finding.status for finding in self.findings)
 
 
 def judge(
     moves: Sequence[Move],
     refs: Mapping[str, str],
-    runs: Sequence[tuple[Result, Result]],
+    runs: Sequence[RunPair],
     comparison: Comparison,
-    findings: Sequence[Finding],
+    earlier_findings: Sequence[Finding],
 ) -> Bump:
-    # A figure that a failing test did not give is told of as that test.
-    figures = (
-        replace(each, kind=Kind.NOT_COMPARED) if each.kind is Kind.INCOMPARABLE else each
-        for each in comparison.findings
+    """Compare each session's two runs. `earlier_findings` come from the checks before the runs."""
+    findings = list(earlier_findings)
+    for finding in comparison.findings:
+        if finding.kind is Kind.INCOMPARABLE:
+            # If a measurement is missing because its test failed, that test is already reported.
+            findings.append(replace(finding, kind=Kind.NOT_COMPARED))
+        else:
+            findings.append(finding)
+    findings += _untested_packages(moves, refs, runs)
+
+    test_changes: list[Change] = []
+    for pair in runs:
+        findings += changes.findings_between(pair.old, pair.new)
+        findings += _check_comparable(pair)
+        test_changes += changes.between(pair.old, pair.new)
+    return Bump(
+        moves=tuple(moves),
+        refs=refs,
+        runs=tuple(runs),
+        changes=tuple(test_changes),
+        comparison=comparison,
+        other_findings=tuple(dict.fromkeys(findings)),
     )
-    remarks = [*findings, *figures, *_untried(moves, refs, runs)]
-    for old, new in runs:
-        remarks += [*changes.findings_between(old, new), *_holes(old, new)]
-    found = tuple(each for old, new in runs for each in changes.between(old, new))
-    return Bump(tuple(moves), refs, tuple(runs), found, comparison, tuple(dict.fromkeys(remarks)))
 
 
-def _holes(old: Result, new: Result) -> Iterator[Finding]:
-    for side, result in (("old", old), ("new", new)):
-        if left := sum(test.outcome is Outcome.NOT_RUN for test in result.tests):
-            yield Finding.of(Kind.INCOMPARABLE, new.session, f"{plural(left, 'test')} never ran on the {side} pins")
-    if {test.outcome.fails for test in (*old.tests, *new.tests) if test.outcome.ran} == {True}:
-        yield Finding.of(Kind.INCOMPARABLE, new.session, "every test fails on both sides, so nothing is learnt")
+def _check_comparable(pair: RunPair) -> Iterator[Finding]:
+    """Yield a finding if some tests never ran, or if all tests fail on both sides."""
+    session = pair.new.session
+    for side, result in pair.by_side().items():
+        if not_run := sum(test.outcome is Outcome.NOT_RUN for test in result.tests):
+            yield Finding.of(Kind.INCOMPARABLE, session, f"{plural(not_run, 'test')} never ran on the {side} pins")
+    tests_that_ran = [test for test in (*pair.old.tests, *pair.new.tests) if test.outcome.ran]
+    if tests_that_ran and all(test.outcome.fails for test in tests_that_ran):
+        yield Finding.of(Kind.INCOMPARABLE, session, "every test fails on both sides, so nothing is learnt")
 
 
-def _untried(
-    moves: Sequence[Move], refs: Mapping[str, str], runs: Sequence[tuple[Result, Result]]
-) -> Iterator[Finding]:
-    """Two runs on the same packages agree, and that says nothing of the bump."""
+def _untested_packages(moves: Sequence[Move], refs: Mapping[str, str], runs: Sequence[RunPair]) -> Iterator[Finding]:
+    """Yield a finding for each package whose pin moved, but whose installed version changed in no session.
 
-    moved = sorted({each.name for each in moves})
-    untried = [name for name in moved if all(old.versions.get(name) == new.versions.get(name) for old, new in runs)]
-    # What a lock has moved came along with something else.
-    meant = set(refs or (each.name for each in moves if each.old and each.new and not each.locked))
-    for name in untried if untried == moved else filter(meant.__contains__, untried):
+    Two runs on the same packages agree, and that says nothing about the bump.
+    """
+
+    def is_unchanged(name: str) -> bool:
+        return all(old.versions.get(name) == new.versions.get(name) for old, new in runs)
+
+    moved = sorted({move.name for move in moves})
+    untested = [name for name in moved if is_unchanged(name)]
+    if untested != moved:
+        # Something was tested, so leave out the packages that a lock only moved along with another.
+        intended = set(refs) or {move.name for move in moves if move.old and move.new and not move.locked}
+        untested = [name for name in untested if name in intended]
+    for name in untested:
         yield Finding.of(Kind.INCOMPARABLE, name, "changed in no session that ran here, so no test has tried it")

@@ -1,1 +1,1 @@
-"""Results as people and CI services read them."""
+"""Showing results on the terminal, in Markdown and in GitHub Actions."""

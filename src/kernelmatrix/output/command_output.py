@@ -1,4 +1,4 @@
-"""Where a command's words go, and how a refusal becomes an exit status."""
+"""The output of one command: its text, its JSON, and its exit status after an error."""
 
 from __future__ import annotations
 
@@ -19,55 +19,61 @@ from .progress import Progress
 
 
 class Output:
+    """The place that a command prints to. With `--json`, the JSON goes to stdout and all text goes to stderr."""
+
     def __init__(self, *, as_json: bool = False) -> None:
         self.as_json = as_json
         self.console = Console(stderr=as_json)
 
     def json(self, value: object) -> None:
+        """Print the value as JSON, if the user asked for JSON."""
         if self.as_json:
             sys.stdout.buffer.write(json_files.encode(value))
 
     def conclude(
         self,
         command: str,
-        said: str,
+        headline: str,
         findings: Sequence[Finding],
         document: Mapping[str, object],
         *,
         in_full: bool = False,
     ) -> Status:
-        status = Status.worst(each.status for each in findings)
+        """Print the findings, the verdict and the JSON document. Return the command's exit status."""
+        status = Status.worst(finding.status for finding in findings)
         terminal.show_findings(self.console, findings, in_full=in_full)
-        self.console.say((f"{command} {status.label}", status_style(status)), f": {said}")
+        self.console.say((f"{command} {status.label}", status_style(status)), f": {headline}")
         self.json({"format": FORMAT, "exit_status": status, **document, "findings": findings})
         return status
 
     @contextlib.contextmanager
     def programs(self, command: str, *, offline: bool = False) -> Iterator[Programs]:
-        """For a command that runs git and uv, and must end them if it is interrupted."""
+        """Yield a runner for git and uv, which ends them if the command is interrupted."""
         interrupts = Interrupts()
         try:
             with interrupts.caught():
                 try:
                     yield Programs(Progress(self.console, command).say, interrupts.wait, offline)
                 except KernelmatrixError:
-                    interrupts.check()  # the signal may have reached them first
+                    # The program may have failed only because the signal reached it first.
+                    interrupts.check()
                     raise
         except Interrupted as cause:
-            raise KernelmatrixError(
-                Kind.INTERRUPTED, command, f"was interrupted by {cause}; no pin was changed"
-            ) from None
+            message = f"was interrupted by {cause}; no pin was changed"
+            raise KernelmatrixError(Kind.INTERRUPTED, command, message) from None
 
     @contextlib.contextmanager
     def exiting(self) -> Iterator[None]:
+        """Report an error in the block as a finding, and exit with that finding's status."""
         try:
             yield
-        except KernelmatrixError as refusal:
-            self._exit(refusal.finding)
+        except KernelmatrixError as error:
+            self._exit_with(error.finding)
         except OSError as error:
-            self._exit(Finding.of(Kind.CANNOT_WRITE, str(error.filename or "results"), error.strerror or str(error)))
+            path = str(error.filename or "results")
+            self._exit_with(Finding.of(Kind.CANNOT_WRITE, path, error.strerror or str(error)))
 
-    def _exit(self, finding: Finding) -> None:
+    def _exit_with(self, finding: Finding) -> None:
         terminal.show_findings(Console(stderr=True), [finding])
         self.json({"format": FORMAT, "exit_status": finding.status, "findings": [finding]})
         raise SystemExit(finding.status)

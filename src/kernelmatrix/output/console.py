@@ -1,4 +1,7 @@
-"""Printing to a terminal or a CI log, with other people's text kept as text."""
+"""Printing to a terminal or a CI log.
+
+Much of the text comes from tests and other programs. It is escaped, so that no terminal or CI service obeys it.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,6 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import rich.console
 from rich.text import Text
@@ -17,61 +19,84 @@ from ..model.results import Outcome
 from ..model.status import Status
 from ..model.text import printable
 
+# A piece of a line: plain text, a pair of text and style, or rich's own text.
+Part = str | tuple[str, str] | Text
+
 _LOG_WIDTH = 200
-# GitHub's runner obeys `::` at the start of a line, and `##[` anywhere in it.
+# The first character of a CI command. GitHub's runner obeys `::` at the start of a line, and `##[` anywhere in it.
 _CI_COMMAND = re.compile(r"^\s*:(?=:)|#(?=#(?:vso)?\[)")
 
 
 class Console(rich.console.Console):
+    """A rich console that escapes what it prints, and lets the run go on if the output is closed."""
+
     def __init__(self, *, stderr: bool = False) -> None:
         stream = sys.stderr if stderr else sys.stdout
-        with contextlib.suppress(AttributeError):  # an ASCII locale is no reason to lose a verdict
+        # Printing the verdict must not fail in an ASCII locale.
+        with contextlib.suppress(AttributeError):
             stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
         width = None if stream.isatty() else _LOG_WIDTH
         super().__init__(stderr=stderr, width=width, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
     def on_broken_pipe(self) -> None:
-        """Whoever was reading has gone. The run still has processes to end and files to write."""
+        """Discard all further output, but do not exit: the run still has processes to end and files to write."""
         self.quiet = True
         os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
 
     def table(self, rows: Sequence[Sequence[Text]], *, right: bool = False) -> None:
+        """Print the rows in aligned columns. `right` aligns all columns but the first to the right."""
+        rows = [list(map(_escape_cell, row)) for row in rows]
         widths: dict[int, int] = defaultdict(int)
-        rows = [[cell if cell.plain.isprintable() else Text(_one_line(cell.plain)) for cell in row] for row in rows]
         for row in rows:
             for column, cell in enumerate(row):
                 widths[column] = max(widths[column], cell.cell_len)
+
         for row in rows:
             for column, cell in enumerate(row):
-                cell.align("right" if right and column else "left", widths[column])
+                if right and column > 0:
+                    cell.align("right", widths[column])
+                else:
+                    cell.align("left", widths[column])
             line = Text("  ").join(row)
             line.rstrip()
             self.say(line)
 
-    def say(self, *parts: str | tuple[str, str] | Text) -> None:
-        """Each part is text, or text and its style."""
-        safe: list[Any] = [
-            part
-            if isinstance(part, Text)
-            else _one_line(part)
-            if isinstance(part, str)
-            else (_one_line(part[0]), part[1])
-            for part in parts
-        ]
-        line = Text.assemble(*safe)
+    def say(self, *parts: Part) -> None:
+        """Print the parts as one line."""
+        line = Text.assemble(*map(_escape_part, parts))
         if _CI_COMMAND.search(line.plain):
             line = Text(_CI_COMMAND.sub(r"\g<0> ", line.plain))
-        with contextlib.suppress(OSError):  # a terminal that has hung up, or a log on a full disk
+        # The terminal may have hung up, or the log may be on a full disk.
+        with contextlib.suppress(OSError):
             self.print(line)
 
     def quote(self, text: str) -> None:
-        """Behind a bar, so that no line of it is taken for ours or for a CI service's command."""
-        for line in printable(text).strip("\n").split("\n") if text.strip() else ():
-            self.say(("  | ", "dim"), (line, "red" if line.startswith("E  ") else ""))
+        """Print another program's output behind a bar, so that no line looks like our own or like a CI command."""
+        if not text.strip():
+            return
+        for line in printable(text).strip("\n").split("\n"):
+            is_pytest_error = line.startswith("E  ")
+            self.say(("  | ", "dim"), (line, "red" if is_pytest_error else ""))
 
 
-def _one_line(text: str) -> str:
+def _escape(text: str) -> str:
+    """Return the text as a single printable line."""
     return printable(text).replace("\n", "\\n")
+
+
+def _escape_part(part: Part) -> Part:
+    if isinstance(part, Text):
+        return part
+    if isinstance(part, str):
+        return _escape(part)
+    text, style = part
+    return _escape(text), style
+
+
+def _escape_cell(cell: Text) -> Text:
+    if cell.plain.isprintable():
+        return cell
+    return Text(_escape(cell.plain))
 
 
 def outcome_style(outcome: Outcome) -> str:
@@ -84,6 +109,13 @@ def status_style(status: Status) -> str:
     return {Status.PASSED: "bold green", Status.INCOMPLETE: "bold yellow"}.get(status, "bold red")
 
 
-def tally(counts: Mapping[Outcome, int]) -> Text:
-    parts = [Text(f"{counts[each]:,} {each.value}", outcome_style(each)) for each in Outcome if counts.get(each)]
-    return Text(", ").join(parts) if parts else Text("no tests")
+def format_counts(counts: Mapping[Outcome, int]) -> Text:
+    """Return coloured text such as `12 passed, 1 failed`."""
+    parts = [
+        Text(f"{counts[outcome]:,} {outcome.value}", outcome_style(outcome))
+        for outcome in Outcome
+        if counts.get(outcome)
+    ]
+    if not parts:
+        return Text("no tests")
+    return Text(", ").join(parts)

@@ -1,4 +1,4 @@
-"""What GitHub Actions shows of a verdict: the step summary, and annotations."""
+"""Showing a verdict in GitHub Actions, as a step summary and as annotations."""
 
 from __future__ import annotations
 
@@ -8,55 +8,97 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from ..model.findings import Finding
 from ..model.ids import file_of
 from ..model.text import clip, plural, printable, some
 from ..results.causes import Cause
 from .console import Console
-from .terminal import rerun_command
+from .run_descriptions import rerun_command
 
-STEP_BYTES = 1 << 20  # a step summary over this is lost
-_MOST_ANNOTATIONS = 10  # of each level, in a step
+MAX_STEP_SUMMARY_BYTES = 1 << 20  # GitHub drops a step summary that is larger
+_MAX_ANNOTATIONS = 10  # of each level, in one step
+_MAX_VALUE_LENGTH = 2_000
+
+# `file`, `file:line` or `file::test`, with an optional `session: ` in front.
+_LOCATION = re.compile(r"(?:\S+: )?(?P<file>[^:]+)(?::(?P<line>\d+)|::.*)?", re.DOTALL)
+# The characters that a workflow command must have percent-encoded.
+_SPECIAL_IN_MESSAGE = re.compile(r"[%\n]")
+_SPECIAL_IN_PROPERTY = re.compile(r"[%\n:,]")
+
+
+class _Annotation(NamedTuple):
+    level: str  # "error" or "warning"
+    title: str
+    location: str
+    message: str
 
 
 def publish(console: Console, page: str, findings: Sequence[Finding], causes: Sequence[Cause], root: Path) -> None:
-    """In Actions. Elsewhere, nothing."""
+    """Add the Markdown page to the step summary, and print annotations. Outside GitHub Actions, do nothing."""
     if path := os.environ.get("GITHUB_STEP_SUMMARY"):
-        with contextlib.suppress(OSError), open(path, "ab") as file:  # a container may not have that folder
-            if file.tell() + len(page.encode()) <= STEP_BYTES:
-                file.write(page.encode())
+        _append_step_summary(path, page)
     if os.environ.get("GITHUB_ACTIONS") == "true":
-        given: Counter[str] = Counter()
-        for level, title, place, message in _annotations(findings, causes):
-            given[level] += 1
-            if given[level] <= _MOST_ANNOTATIONS:
-                print(_command(level, {**_located(place, root), "title": title}, message), file=console.file)
+        counts: Counter[str] = Counter()
+        for annotation in _annotations(findings, causes):
+            counts[annotation.level] += 1
+            if counts[annotation.level] <= _MAX_ANNOTATIONS:
+                print(_workflow_command(annotation, root), file=console.file)
 
 
-def _annotations(findings: Iterable[Finding], causes: Sequence[Cause]) -> Iterator[tuple[str, str, str, str]]:
-    for cause in causes:
-        failure, file = cause.first, file_of(cause.first.test.id)
-        line = failure.place[1] if failure.place and failure.place[0] == file else 1
-        title = f"{plural(len(cause.failures), 'failure')} on {some(cause.sessions, 3)}"
-        lines = (cause.reason, f"in {some(cause.tests, 3)}", rerun_command(failure.result, failure.test))
-        yield "error", title, f"{file}:{line}", "\n".join(filter(None, lines))
-    for each in findings:
-        if each.status or each.severity != "note":
-            yield "error" if each.status else "warning", str(each.kind), each.subject, f"{each.subject}: {each.message}"
+def _append_step_summary(path: str, page: str) -> None:
+    # Inside a container, the file's folder may not exist.
+    with contextlib.suppress(OSError), open(path, "ab") as file:
+        content = page.encode()
+        if file.tell() + len(content) <= MAX_STEP_SUMMARY_BYTES:
+            file.write(content)
 
 
-def _located(place: str, root: Path) -> dict[str, str]:
-    """GitHub's paths are from the top of the checkout, which a project need not be."""
-    found = re.fullmatch(r"(?:\S+: )?([^:]+)(?::(\d+)|::.*)?", place, re.DOTALL)
-    if not found or not os.path.isfile(root / found[1]):
+def _annotations(findings: Iterable[Finding], causes: Sequence[Cause]) -> Iterator[_Annotation]:
+    yield from map(_annotate_cause, causes)
+    for finding in findings:
+        message = f"{finding.subject}: {finding.message}"
+        if finding.status:
+            yield _Annotation("error", str(finding.kind), finding.subject, message)
+        elif finding.severity != "note":
+            yield _Annotation("warning", str(finding.kind), finding.subject, message)
+
+
+def _annotate_cause(cause: Cause) -> _Annotation:
+    """Return one annotation for all failures with this cause. It points at the test file of the first failure."""
+    failure = cause.first
+    file = file_of(failure.test.id)
+    line = 1
+    if failure.place:
+        raised_in_file, raised_at_line = failure.place
+        if raised_in_file == file:
+            line = raised_at_line
+
+    title = f"{plural(len(cause.failures), 'failure')} on {some(cause.sessions, 3)}"
+    message = f"{cause.reason}\nin {some(cause.tests, 3)}"
+    if command := rerun_command(failure.result, failure.test):
+        message += f"\n{command}"
+    return _Annotation("error", title, f"{file}:{line}", message)
+
+
+def _workflow_command(annotation: _Annotation, root: Path) -> str:
+    """Return the line that makes GitHub show the annotation: `::error file=...,title=...::message`."""
+    properties = {**_file_and_line(annotation.location, root), "title": annotation.title}
+    settings = ",".join(f"{name}={_escape(value, _SPECIAL_IN_PROPERTY)}" for name, value in properties.items())
+    return f"::{annotation.level} {settings}::{_escape(annotation.message, _SPECIAL_IN_MESSAGE)}"
+
+
+def _file_and_line(location: str, root: Path) -> dict[str, str]:
+    """Return the annotation's `file` and `line` properties, or none if the location is not a file."""
+    match = _LOCATION.fullmatch(location)
+    if not match or not os.path.isfile(root / match["file"]):
         return {}
-    return {"file": os.path.relpath(root / found[1], os.environ.get("GITHUB_WORKSPACE", root)), "line": found[2] or "1"}
+    # GitHub wants a path from the top of the checkout, and the project may be in a subfolder.
+    checkout = os.environ.get("GITHUB_WORKSPACE", root)
+    return {"file": os.path.relpath(root / match["file"], checkout), "line": match["line"] or "1"}
 
 
-def _command(level: str, properties: dict[str, str], message: str) -> str:
-    def escaped(value: str, special: str) -> str:
-        return re.sub(f"[{special}]", lambda each: f"%{ord(each[0]):02X}", printable(clip(value, 2_000)))
-
-    listed = ",".join(f"{name}={escaped(value, '%' + chr(10) + ':,')}" for name, value in properties.items())
-    return f"::{level} {listed}::{escaped(message, '%' + chr(10))}"
+def _escape(value: str, special: re.Pattern[str]) -> str:
+    text = printable(clip(value, _MAX_VALUE_LENGTH))
+    return special.sub(lambda match: f"%{ord(match[0]):02X}", text)

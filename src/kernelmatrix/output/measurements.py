@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from rich.text import Text
 
@@ -11,43 +11,69 @@ from ..model.results import Benchmark
 from ..model.units import RESOURCES
 from .console import Console
 
-_MOST_ROWS = 60
+_MAX_ROWS = 60
 
 
-def show_figures(console: Console, figures: Sequence[Benchmark]) -> None:
-    show_rows(console, list(_resources(each for each in figures if each.exact)), "bench.json")
-    show_rows(console, list(_timings(each for each in figures if not each.exact)), "bench.json")
+def show_measurements(console: Console, measurements: Sequence[Benchmark]) -> None:
+    """Print a table of the kernels' resources, and then a table of timings."""
+    timings = [measurement for measurement in measurements if not measurement.exact]
+    show_rows(console, _resource_rows(measurements), "bench.json")
+    show_rows(console, _timing_rows(timings), "bench.json")
 
 
 def show_rows(console: Console, rows: Sequence[Sequence[Text]], rest: str) -> None:
-    console.table(rows[:_MOST_ROWS], right=True)
-    if len(rows) > _MOST_ROWS:
-        console.say(f"and {len(rows) - _MOST_ROWS:,} more in {rest}")
+    """Print the first rows of a table of numbers. `rest` names the place that has the others."""
+    console.table(rows[:_MAX_ROWS], right=True)
+    if len(rows) > _MAX_ROWS:
+        console.say(f"and {len(rows) - _MAX_ROWS:,} more in {rest}")
     if rows:
         console.say()
 
 
-def _timings(figures: Iterable[Benchmark]) -> Iterator[list[Text]]:
+def peak_resources(measurements: Iterable[Benchmark]) -> dict[str, dict[str, float]]:
+    """Return the most of each resource that any specialisation of a kernel uses, by kernel and then by resource."""
+    peaks: dict[str, dict[str, float]] = defaultdict(lambda: dict.fromkeys(RESOURCES, 0.0))
+    for measurement in measurements:
+        if measurement.exact:
+            usage = peaks[measurement.op]
+            usage[measurement.metric] = max(usage.get(measurement.metric, 0.0), measurement.value)
+    return peaks
+
+
+def _resource_rows(measurements: Iterable[Benchmark]) -> list[list[Text]]:
+    peaks = peak_resources(measurements)
+    if not peaks:
+        return []
+    rows = [[Text(title, "bold") for title in ("at most", "shared bytes", "registers", "spills")]]
+    for kernel, usage in peaks.items():
+        amounts = [Text(f"{usage[resource]:,.0f}") for resource in RESOURCES]
+        rows.append([Text(kernel), *amounts])
+    return rows
+
+
+def _timing_rows(timings: Iterable[Benchmark]) -> list[list[Text]]:
+    """Return a row for each benchmark, with its metrics side by side."""
     by_label = defaultdict(list)
-    for each in figures:
-        by_label[each.label].append(each)
-    width = max(map(len, by_label.values()), default=0)
-    for label, records in by_label.items():
-        first, share = records[0], max(each.peak_share or 0 for each in records)
-        remarks = [
-            "" if first.spread is None else f"±{first.spread:.1%}",
-            f"{share:.0%} of peak" if share else "",
-            f"{first.speedup:.2f}x baseline" if first.speedup else "",
-        ]
-        yield list(map(Text, (label, *(each.shown for each in records), *[""] * (width - len(records)), *remarks)))
+    for timing in timings:
+        by_label[timing.label].append(timing)
+    value_columns = max(map(len, by_label.values()), default=0)
+
+    rows = []
+    for label, metrics in by_label.items():
+        values = [metric.shown for metric in metrics]
+        values += [""] * (value_columns - len(values))
+        rows.append([Text(cell) for cell in (label, *values, *_remark_cells(metrics))])
+    return rows
 
 
-def _resources(figures: Iterable[Benchmark]) -> Iterator[list[Text]]:
-    """The most that any specialisation of each kernel uses."""
-    kernels: dict[str, dict[str, float]] = defaultdict(lambda: dict.fromkeys(RESOURCES, 0))
-    for each in figures:
-        kernels[each.op][each.metric] = max(kernels[each.op].get(each.metric, 0), each.value)
-    if kernels:
-        yield [Text(title, "bold") for title in ("at most", "shared bytes", "registers", "spills")]
-    for kernel, most in kernels.items():
-        yield [Text(kernel), *(Text(f"{most[metric]:,.0f}") for metric in RESOURCES)]
+def _remark_cells(metrics: Sequence[Benchmark]) -> tuple[str, str, str]:
+    """Return one benchmark's spread, share of the device's peak, and speed-up. An unknown one is empty."""
+    first = metrics[0]
+    spread = peak = speedup = ""
+    if first.spread is not None:
+        spread = f"±{first.spread:.1%}"
+    if share := max(metric.peak_share or 0 for metric in metrics):
+        peak = f"{share:.0%} of peak"
+    if first.speedup:
+        speedup = f"{first.speedup:.2f}x baseline"
+    return spread, peak, speedup

@@ -1,1 +1,1 @@
-"""Judging the results of many sessions as one, and reporting that verdict."""
+"""Giving one verdict on the results of many sessions, and reporting it."""

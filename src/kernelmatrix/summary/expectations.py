@@ -1,9 +1,10 @@
-"""What the summary expects to find, and what it says when that is missing."""
+"""The sessions that the summary expects, and the findings for those that have no result."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding
@@ -16,50 +17,62 @@ from ..results.ci_plan import CiPlan
 
 @dataclass(frozen=True)
 class Expectation:
-    """Some sessions that must have a result, as `--expect`, a CI plan or nox asks."""
+    """Sessions that must have a result. They come from `--expect`, from a CI plan or from nox."""
 
     sessions: tuple[str, ...] = ()
-    whole: bool = False  # a partial run does not meet it
-    tier: str = ""  # a run of just this tier counts as whole
-    since: str = ""  # a result must have started after this
-    by: str = ""  # the file of the CI plan, if that is what expects them
+    whole: bool = False  # if true, a partial run is not enough
+    tier: str = ""  # a run of only this tier counts as whole
+    since: str = ""  # a result must have started after this time
+    plan_path: str = ""  # set if a CI plan expects the sessions
+
+    @property
+    def overrides_plans(self) -> bool:
+        """Whether the user named sessions with `--expect`, which takes the place of any CI plan."""
+        return self.whole and bool(self.sessions)
 
 
 def with_plans(
-    given: Expectation, plans: Mapping[str, CiPlan], source: Source
+    requested: Expectation, plans: Mapping[str, CiPlan], source: Source
 ) -> tuple[list[Expectation], list[LeftOut]]:
-    """Return all that is expected, and the plans that are not used. `plans` are by path."""
-    expectations, unused = [given], []
+    """Return the requested expectation with those of the CI plans, and the unused plans. `plans` are by path."""
+    expectations = [requested]
+    unused = []
     for path, plan in plans.items():
-        # The job that made it may have had no git, or may have written a tracked file such as _version.py.
+        # Compare only the commits. The plan's job may have had no git, or written a tracked file such as _version.py.
         may_be_current = plan.source.commit in (None, source.commit) or source.commit is None
-        if given.whole and given.sessions:
+        if requested.overrides_plans:
             unused.append(LeftOut(path, "a plan, and --expect takes its place"))
         elif may_be_current:
             sessions = tuple(dict.fromkeys(job.session for job in plan.jobs))
-            expectations.append(Expectation(sessions, whole=True, tier=plan.tier or given.tier, by=path))
+            expectations.append(Expectation(sessions, whole=True, tier=plan.tier or requested.tier, plan_path=path))
         else:
             unused.append(LeftOut(path, f"a plan for {plan.source}, which is not this source"))
     return expectations, unused
 
 
-def unmet(
-    expectation: Expectation, counted: Mapping[str, Sequence[Result]], left_out: Sequence[LeftOut], known: Sequence[str]
+def missing_results(
+    expectation: Expectation,
+    counted: Mapping[str, Sequence[Result]],
+    left_out: Sequence[LeftOut],
+    known_sessions: Sequence[str],
 ) -> Iterator[Finding]:
-    """Yield a finding for each session that lacks the result it should have. `counted` is by session."""
-    by = f" by {expectation.by}" if expectation.by else ""
+    """Yield a finding for each expected session that has no suitable result. `counted` is by session."""
+    expected = "was expected"
+    if expectation.plan_path:
+        expected += f" by {expectation.plan_path}"
     for session in expectation.sessions:
         runs = [run for run in counted.get(session, ()) if run.started >= expectation.since]
+        filters_by_run = [partial(run, expectation.tier) for run in runs]
         if not runs:
-            message = f"was expected{by}, but {_why_absent(session, counted, left_out, known)}"
-            yield Finding.of(Kind.MISSING_RESULT, session, message)
-        elif expectation.whole and all(partial(run, expectation.tier) for run in runs):
-            filters = dict.fromkeys(each for run in runs for each in partial(run, expectation.tier))
+            reason = _why_missing(session, counted, left_out, known_sessions)
+            yield Finding.of(Kind.MISSING_RESULT, session, f"{expected}, but {reason}")
+        elif expectation.whole and all(filters_by_run):
+            filters = dict.fromkeys(chain.from_iterable(filters_by_run))
             yield Finding.of(Kind.MISSING_RESULT, session, f"was expected whole, but ran with {some(filters)}")
 
 
-def _why_absent(
-    session: str, counted: Mapping[str, Sequence[Result]], left_out: Sequence[LeftOut], known: Sequence[str]
+def _why_missing(
+    session: str, counted: Mapping[str, Sequence[Result]], left_out: Sequence[LeftOut], known_sessions: Sequence[str]
 ) -> str:
     if session in counted:
         return "its result is from before this invocation of nox"
@@ -68,6 +81,6 @@ def _why_absent(
             return f"its result is {entry.why}"
     if emulated_name(session) in counted:
         return f"it was only emulated, by {emulated_name(session)}"
-    if known and session not in known:
-        return f"it is an {unknown('session', session, known)}"
+    if known_sessions and session not in known_sessions:
+        return f"it is an {unknown('session', session, known_sessions)}"
     return "it has no result"

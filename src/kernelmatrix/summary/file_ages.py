@@ -1,4 +1,4 @@
-"""Telling old results from the times of files, in a project that git cannot describe."""
+"""Finding stale results by the times of files, for a project whose commit git cannot tell."""
 
 from __future__ import annotations
 
@@ -7,51 +7,85 @@ import os
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from ..model.results import Result
 from ..model.text import shown
 from ..results.attempts import LeftOut
 from ..system import checkout
 
-_CODE = (".py", ".sh", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".hip")
+_CODE_SUFFIXES = (".py", ".sh", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".hip")
 
 
-def split_by_age(results: Sequence[Result], root: Path, outputs: Sequence[Path]) -> tuple[list[Result], list[LeftOut]]:
-    """Return the results that may be current, and those that were here before some code was edited.
+class _Edit(NamedTuple):
+    time: float
+    path: Path
 
-    `outputs` are the folders of results. A failure always stays, because a file's time is too little to set it aside.
+
+class _RunTimes(NamedTuple):
+    started: float
+    ended: float
+    # When the result file came to this machine. A download may keep an `ended` from before the checkout was made.
+    arrived: float
+
+
+def split_by_age(
+    results: Sequence[Result], root: Path, result_folders: Sequence[Path]
+) -> tuple[list[Result], list[LeftOut]]:
+    """Return the results that may be current, and those that were already here when some code was edited.
+
+    A failure always counts as current, because a file's time is too weak a reason to ignore it.
     """
-    files = {}
-    for index, result in enumerate(results):
-        with contextlib.suppress(OSError):
-            if result.evidence != "foreign":
-                files[index] = os.stat(result.paths[0])
-    # A run writes code too, such as a build's _version.py.
-    runs = [(_timestamp(results[index].started), file.st_mtime) for index, file in files.items()]
-    edits = sorted(_code_files(root, outputs), reverse=True) if files else []
-    last_edit = next((edit for edit in edits if not any(start <= edit[0] <= end for start, end in runs)), None)
-    kept, outdated = [], []
-    for index, result in enumerate(results):
-        # By when the file arrived: a download may keep a time from before the checkout was made.
-        if last_edit and index in files and files[index].st_ctime < last_edit[0] and not result.has_failure:
-            outdated.append(LeftOut.of(result, f"stale: {shown(last_edit[1])} was edited after it ran"))
+    run_times = [_run_times(result) for result in results]
+    last_edit = _last_edit(root, result_folders, [times for times in run_times if times])
+    current = []
+    stale = []
+    for result, times in zip(results, run_times, strict=True):
+        if last_edit and times and times.arrived < last_edit.time and not result.has_failure:
+            stale.append(LeftOut.of(result, f"stale: {shown(last_edit.path)} was edited after it ran"))
         else:
-            kept.append(result)
-    return kept, outdated
+            current.append(result)
+    return current, stale
 
 
-def _timestamp(started: str) -> float:
+def _run_times(result: Result) -> _RunTimes | None:
+    """Return the times of a run. Return None for another tool's junit, or if the result file cannot be read."""
+    if result.evidence == "foreign":
+        return None
     try:
-        return datetime.fromisoformat(started).timestamp()
+        status = os.stat(result.paths[0])
+    except OSError:
+        return None
+    return _RunTimes(started=_timestamp(result.started), ended=status.st_mtime, arrived=status.st_ctime)
+
+
+def _timestamp(iso_time: str) -> float:
+    try:
+        return datetime.fromisoformat(iso_time).timestamp()
     except ValueError:
         return 0.0
 
 
-def _code_files(root: Path, outputs: Sequence[Path]) -> Iterator[tuple[float, Path]]:
-    folders = [folder.absolute() for folder in outputs if not root.is_relative_to(folder.absolute())]
+def _last_edit(root: Path, result_folders: Sequence[Path], runs: Sequence[_RunTimes]) -> _Edit | None:
+    """Return the newest edit that was not made during a run. Runs write code too, such as a build's _version.py."""
+    if not runs:
+        return None
+    for edit in sorted(_code_edits(root, result_folders), reverse=True):
+        if not any(run.started <= edit.time <= run.ended for run in runs):
+            return edit
+    return None
+
+
+def _code_edits(root: Path, result_folders: Sequence[Path]) -> Iterator[_Edit]:
+    """Yield the last edit of each of the project's code files, except for those in a folder of results."""
+    excluded = [folder.absolute() for folder in result_folders if not root.is_relative_to(folder.absolute())]
     now = datetime.now().timestamp()
-    for path in map(root.joinpath, checkout.own_files(root, _CODE)):
+    for name in checkout.own_files(root, _CODE_SUFFIXES):
+        path = root / name
+        if any(path.is_relative_to(folder) for folder in excluded):
+            continue
         with contextlib.suppress(OSError):
-            # A time in the future is another clock's, and would leave every result stale.
-            if not any(map(path.is_relative_to, folders)) and (edited := path.stat().st_mtime) <= now:
-                yield edited, path
+            edited = path.stat().st_mtime
+            # A time in the future comes from another clock, and would make every result stale.
+            if edited <= now:
+                yield _Edit(edited, path)

@@ -1,4 +1,4 @@
-"""Every test against every session."""
+"""The table of outcomes, with a row for each test and a column for each session."""
 
 from __future__ import annotations
 
@@ -9,54 +9,68 @@ from dataclasses import dataclass
 from ..model.ids import lineage, scope_of
 from ..model.results import Outcome, Result, TestResult
 
-Cells = dict[int, TestResult]  # by the session's column; one that lacks the test has no entry
+SuiteKey = tuple[str, str]  # a suite and its variant
+Cells = dict[int, TestResult]  # by the session's column; a session that lacks the test has no entry
 
-_RAN = frozenset(each for each in Outcome if each.ran)
+_OUTCOMES_THAT_RAN = frozenset(outcome for outcome in Outcome if outcome.ran)
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    suite: tuple[str, str]
+    """One test of one suite, with its result in each session."""
+
+    suite: SuiteKey
     id: str
     cells: Cells
-    differs: bool
-    ran_nowhere: bool
+    differs: bool  # between the sessions that have this suite
+    ran_nowhere: bool  # in no session and no suite
 
 
-def rows(results: Sequence[Result]) -> list[Row]:
+def build_rows(results: Sequence[Result]) -> list[Row]:
     """Return a row for each test. The work grows with the number of outcomes, and not with tests times sessions."""
-    suites: dict[tuple[str, str], dict[str, Cells]] = defaultdict(lambda: defaultdict(dict))
-    columns: dict[tuple[str, str], set[int]] = defaultdict(set)  # the sessions that have each suite
+    tests_by_suite: dict[SuiteKey, dict[str, Cells]] = defaultdict(lambda: defaultdict(dict))
+    columns_by_suite: dict[SuiteKey, set[int]] = defaultdict(set)
     for column, result in enumerate(results):
         for test in result.tests:
             suite = test.suite, test.variant
-            suites[suite][test.id][column] = test
-            columns[suite].add(column)
-    ran: set[str] = set()
-    for tests in suites.values():
-        _spread_files(tests)
-        ran.update(name for name, cells in tests.items() if any(test.outcome in _RAN for test in cells.values()))
-    return [
-        Row(suite, name, cells, _differs(cells, len(columns[suite])), name not in ran)
-        for suite, tests in suites.items()
-        for name, cells in tests.items()
-    ]
+            tests_by_suite[suite][test.id][column] = test
+            columns_by_suite[suite].add(column)
+
+    ran_somewhere = set()
+    for tests in tests_by_suite.values():
+        _spread_file_outcomes(tests)
+        for test_id, cells in tests.items():
+            if any(test.outcome in _OUTCOMES_THAT_RAN for test in cells.values()):
+                ran_somewhere.add(test_id)
+
+    rows = []
+    for suite, tests in tests_by_suite.items():
+        session_count = len(columns_by_suite[suite])
+        for test_id, cells in tests.items():
+            rows.append(Row(suite, test_id, cells, _differs(cells, session_count), test_id not in ran_somewhere))
+    return rows
 
 
-def _differs(cells: Cells, sessions_with_suite: int) -> bool:
-    return len(cells) < sessions_with_suite or len({test.outcome for test in cells.values()}) > 1
+def _differs(cells: Cells, session_count: int) -> bool:
+    return len(cells) < session_count or len({test.outcome for test in cells.values()}) > 1
 
 
-def _spread_files(tests: dict[str, Cells]) -> None:
-    """A file that one session never got into stands there for each test that the others found in it."""
-    files = {scope_of(name): name for name in tests if "::" not in name}
-    if not 0 < len(files) < len(tests):
+def _spread_file_outcomes(tests: dict[str, Cells]) -> None:
+    """Copy the outcome of a whole file to each test that other sessions found in it, and remove the file's row.
+
+    A session has such an outcome if the file was skipped or failed on import.
+    """
+    file_ids = {scope_of(test_id): test_id for test_id in tests if "::" not in test_id}  # by the path that they cover
+    if not file_ids or len(file_ids) == len(tests):
         return
-    spread = set()
-    for name, cells in tests.items():
-        for file in (files[each] for each in lineage(name) if each in files and files[each] != name):
-            for column, whole_file in tests[file].items():
-                cells.setdefault(column, whole_file)
-            spread.add(file)
-    for file in spread:
-        del tests[file]
+    copied = set()
+    for test_id, cells in tests.items():
+        for scope in lineage(test_id):
+            file_id = file_ids.get(scope)
+            if file_id is None or file_id == test_id:
+                continue
+            for column, file_result in tests[file_id].items():
+                cells.setdefault(column, file_result)
+            copied.add(file_id)
+    for file_id in copied:
+        del tests[file_id]

@@ -1,57 +1,75 @@
-"""A summary arranged for reading. The terminal, the Markdown and the page all show this."""
+"""A summary arranged for reading. The terminal, summary.md and index.html all show this."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from ..compare import comparison_report
 from ..model.findings import Finding
-from ..model.results import Counts, Outcome, Result, TestResult, suite_label
+from ..model.results import Counts, Outcome, Relaxation, Result, TestResult, suite_label
 from ..model.text import first_line, plural, some
+from ..output.console import format_counts
+from ..output.run_descriptions import describe_verdict
 from ..results import causes
 from ..results.attempts import LeftOut, partial
 from ..results.causes import Cause
-from .gate import Summary
+from .outcome_table import SuiteKey
+from .summary_verdict import Summary
+
+_NOTABLE_OUTCOMES = {outcome for outcome in Outcome if outcome.fails} | {Outcome.FLAKY, Outcome.KNOWN_GAP}
+# The headline's words in front of the sessions that have each kind of evidence.
+_EVIDENCE_PHRASES = {"native": "on", "emulated": "in emulation, on", "foreign": "in the junit of"}
+_BASELINE_WORDS = {"still_failing": "old", "fixed": "fixed", "newly_skipped": "newly skipped", "vanished": "gone"}
+_MAX_SESSIONS_IN_HEADLINE = 12
 
 
 @dataclass(frozen=True)
-class Declared:
+class Allowance:
+    """Tests of one session that did not fail the run, and the reason: a known gap or a tolerance, for example."""
+
     session: str
-    what: str
+    reason: str
     tests: tuple[str, ...]
 
 
-def tally(counts: Counts) -> str:
-    return ", ".join(f"{counts[each]:,} {each.value}" for each in Outcome if counts.get(each)) or "no tests"
-
-
 class Overview:
+    """The counts, groups and sentences that the reports of a summary share.
+
+    A session is always identified by the name of its run, such as `rocm` or `rocm (gfx942)`.
+    page/page.html uses these attributes too, and mypy does not check that file.
+    """
+
     def __init__(self, summary: Summary) -> None:
         self.summary = summary
-        self.grid: dict[str, dict[tuple[str, str], Counter[Outcome]]] = {}  # by session, then suite and variant
-        self.notable: dict[str, list[TestResult]] = {}  # by session: failures, flaky tests and known gaps
-        notable = {each for each in Outcome if each.fails} | {Outcome.FLAKY, Outcome.KNOWN_GAP}
-        for result in summary.counted:
-            suites = self.grid[result.name] = defaultdict(Counter)
-            for (suite, variant, outcome), number in Counter(
-                (t.suite, t.variant, t.outcome) for t in result.tests
-            ).items():
-                suites[suite, variant][outcome] = number
-            self.notable[result.name] = [test for test in result.tests if test.outcome in notable]
+        # The number of each outcome, by session and then by suite.
+        self.grid = {result.name: _count_by_suite(result) for result in summary.counted}
+        # The failures, flaky tests and known gaps, by session.
+        self.notable_tests = {result.name: _notable_tests(result) for result in summary.counted}
 
     @cached_property
-    def suites(self) -> dict[tuple[str, str], str]:
-        return {key: suite_label(*key) for own in self.grid.values() for key in own}
+    def suite_labels(self) -> dict[SuiteKey, str]:
+        """The label of each suite that any session has."""
+        labels = {}
+        for suites in self.grid.values():
+            for suite, variant in suites:
+                labels[suite, variant] = suite_label(suite, variant)
+        return labels
 
     def counts(self, *sessions: str) -> Counts:
-        total = sum((counts for name in sessions for counts in self.grid[name].values()), Counter[Outcome]())
+        """Return the total number of each outcome in these sessions."""
+        total: Counter[Outcome] = Counter()
+        for session in sessions:
+            for suite_counts in self.grid[session].values():
+                total.update(suite_counts)
         return {outcome: total[outcome] for outcome in Outcome if total[outcome]}
 
     @cached_property
     def causes(self) -> list[Cause]:
-        return causes.of(self.summary.counted, self.summary.baselined, self.summary.changes)
+        """All failures, grouped by what went wrong."""
+        return causes.of(self.summary.counted, self.summary.runs_with_baseline, self.summary.changes)
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -60,55 +78,117 @@ class Overview:
     @cached_property
     def left_out(self) -> list[LeftOut]:
         """What is not counted: failed runs first, then other runs, and then other files."""
-        entries = self.summary.left_out
-        return sorted(entries, key=lambda entry: (not (entry.result and entry.result.has_failure), not entry.result))
+
+        def rank(entry: LeftOut) -> int:
+            if not entry.result:
+                return 2
+            return 0 if entry.result.has_failure else 1
+
+        return sorted(self.summary.left_out, key=rank)
 
     @property
     def source(self) -> str:
-        """The source that the verdict is about. Other tools' junit alone says nothing of one."""
-        ours = any(result.evidence != "foreign" for result in self.summary.counted)
-        return str(self.summary.source) if ours or self.summary.source.commit else ""
+        """The source that the verdict is about. It may be empty, because other tools' junit does not name one."""
+        if self.summary.source.commit or any(result.evidence != "foreign" for result in self.summary.counted):
+            return str(self.summary.source)
+        return ""
 
     @property
-    def narrowed(self) -> list[str]:
-        return [result.name for result in self.summary.counted if partial(result)]
+    def verdict(self) -> str:
+        """The status in words, with the sessions that ran only in part."""
+        partial_sessions = [result.name for result in self.summary.counted if partial(result)]
+        return describe_verdict(self.summary.status, partial_sessions)
 
     @property
     def headline(self) -> str:
-        """Emulation and foreign files are counted apart, because a pass there says less."""
+        """The totals in one line. Emulation and other tools' junit are counted apart: a pass there says less."""
         parts = []
-        for evidence, where in (("native", "on"), ("emulated", "in emulation, on"), ("foreign", "in the junit of")):
-            if own := [each.name for each in self.summary.counted if each.evidence == evidence and each.tests]:
-                ran = [name for name in own if any(outcome.ran for outcome in self.counts(name))]
-                parts.append(tally(self.counts(*own)) + (f" {where} {some(ran, 12)}" if ran else ""))
+        for evidence, phrase in _EVIDENCE_PHRASES.items():
+            sessions = [result.name for result in self.summary.counted if result.evidence == evidence and result.tests]
+            if not sessions:
+                continue
+            part = format_counts(self.counts(*sessions)).plain
+            if ran_on := [session for session in sessions if self._ran_any_test(session)]:
+                part += f" {phrase} {some(ran_on, _MAX_SESSIONS_IN_HEADLINE)}"
+            parts.append(part)
         return "; ".join(parts) or "no tests"
 
-    @property
-    def against_baseline(self) -> str:
-        if not self.summary.baselined:
-            return ""
-        found = Counter[str](each.kind for each in self.summary.changes)
-        others = {"still_failing": "old", "fixed": "fixed", "newly_skipped": "newly skipped", "vanished": "gone"}
-        parts = [f"{found[kind]:,} {word}" for kind, word in others.items() if found[kind]]
-        return ", ".join([plural(found["newly_failing"], "new failure"), *parts])
+    def _ran_any_test(self, session: str) -> bool:
+        return any(outcome.ran for outcome in self.counts(session))
 
     @property
-    def flaky(self) -> list[tuple[Result, TestResult]]:
-        results = self.summary.counted
-        return [(each, test) for each in results for test in self.notable[each.name] if test.outcome is Outcome.FLAKY]
+    def baseline_headline(self) -> str:
+        """The changes since the baseline in one line: first those of tests, and then those of benchmarks."""
+        parts = []
+        if self.summary.runs_with_baseline:
+            counts: Counter[str] = Counter(change.kind for change in self.summary.changes)
+            phrases = [plural(counts["newly_failing"], "new failure")]
+            phrases += [f"{counts[kind]:,} {word}" for kind, word in _BASELINE_WORDS.items() if counts[kind]]
+            parts.append(", ".join(phrases))
+        comparison = self.summary.comparison
+        if comparison and comparison.changes:
+            parts.append(f"figures: {comparison_report.tally(comparison)}")
+        return "; ".join(parts) or "nothing to compare"
 
     @property
-    def declared(self) -> Iterator[tuple[str, list[Declared]]]:
-        """Each declared difference stays in sight, with its reason."""
-        gaps, bounds = defaultdict(list), defaultdict(list)
+    def flaky(self) -> list[Allowance]:
+        """One entry for each flaky test."""
+        return [
+            Allowance(session, first_line(test.reason), (test.id,)) for session, test in self._tests_with(Outcome.FLAKY)
+        ]
+
+    @property
+    def declared(self) -> dict[str, list[Allowance]]:
+        """The known gaps and the declared tolerances, by section title. Reports show them all, with their reasons."""
+        gaps = defaultdict(list)
+        for session, test in self._tests_with(Outcome.KNOWN_GAP):
+            gaps[session, first_line(test.reason) or "no reason was given"].append(test.id)
+        tolerances = defaultdict(list)
         for result in self.summary.counted:
-            for test in self.notable[result.name]:
-                if test.outcome is Outcome.KNOWN_GAP:
-                    gaps[result.name, first_line(test.reason) or "no reason was given"].append(test.id)
-            for each in result.relaxations:
-                values = ", ".join(f"{name}={value:g}" for name, value in each.values.items())
-                what = f"{values}{f' for {each.dtype}' if each.dtype else ''}: {each.reason}"
-                bounds[result.name, what].append(each.test)
-        for title, groups in (("Known gaps", gaps), ("Declared tolerances", bounds)):
-            if groups:
-                yield title, [Declared(*key, tuple(dict.fromkeys(tests))) for key, tests in groups.items()]
+            for relaxation in result.relaxations:
+                tolerances[result.name, _describe_tolerance(relaxation)].append(relaxation.test)
+
+        sections = {}
+        if gaps:
+            sections["Known gaps"] = _allowances(gaps)
+        if tolerances:
+            sections["Declared tolerances"] = _allowances(tolerances)
+        return sections
+
+    def _tests_with(self, outcome: Outcome) -> Iterator[tuple[str, TestResult]]:
+        """Yield each notable test that has this outcome, with its session."""
+        for result in self.summary.counted:
+            for test in self.notable_tests[result.name]:
+                if test.outcome is outcome:
+                    yield result.name, test
+
+
+def session_verdict(result: Result) -> str:
+    """Return a short verdict for a cell of a table."""
+    if partial(result):
+        return f"{result.exit_status.label} (partial)"
+    return result.exit_status.label
+
+
+def _count_by_suite(result: Result) -> dict[SuiteKey, Counter[Outcome]]:
+    totals = Counter((test.suite, test.variant, test.outcome) for test in result.tests)
+    suites: dict[SuiteKey, Counter[Outcome]] = defaultdict(Counter)
+    for (suite, variant, outcome), number in totals.items():
+        suites[suite, variant][outcome] = number
+    return suites
+
+
+def _notable_tests(result: Result) -> list[TestResult]:
+    return [test for test in result.tests if test.outcome in _NOTABLE_OUTCOMES]
+
+
+def _describe_tolerance(relaxation: Relaxation) -> str:
+    """Return text such as `atol=0.01 for bfloat16: the reason`."""
+    values = ", ".join(f"{name}={value:g}" for name, value in relaxation.values.items())
+    if relaxation.dtype:
+        values += f" for {relaxation.dtype}"
+    return f"{values}: {relaxation.reason}"
+
+
+def _allowances(groups: Mapping[tuple[str, str], Sequence[str]]) -> list[Allowance]:
+    return [Allowance(session, reason, tuple(dict.fromkeys(tests))) for (session, reason), tests in groups.items()]

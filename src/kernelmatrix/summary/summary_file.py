@@ -1,25 +1,28 @@
-"""The JSON files, as types. Their schemas are generated from these, so only ever add to them."""
+"""The types of summary.json and the summary's bench.json.
+
+Their schemas are generated from them, so only add to them.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from ..compare.comparison_file import Compared, compared
 from ..model.findings import Finding
 from ..model.results import FORMAT, Benchmark, Counts, Evidence, Record, Result, Source, TestResult
 from ..model.status import Status
-from ..results.attempts import partial
+from ..results.attempts import LeftOut, partial
+from ..results.causes import Cause
 from ..results.changes import Change
 from ..results.result_files import from_fields
 from .overview import Overview
-
-if TYPE_CHECKING:
-    pass
+from .summary_verdict import Summary
 
 
 @dataclass(frozen=True, kw_only=True)
 class PlacedBenchmark(Benchmark):
+    """A measurement, with the session that it comes from."""
+
     session: str
     platform: str
     evidence: Evidence
@@ -28,7 +31,7 @@ class PlacedBenchmark(Benchmark):
 
 @dataclass(frozen=True, kw_only=True)
 class SummaryBenchFile:
-    """The summary's bench.json."""
+    """The contents of the summary's bench.json."""
 
     format: int = FORMAT
     source: Source
@@ -37,6 +40,8 @@ class SummaryBenchFile:
 
 @dataclass(frozen=True)
 class SuiteCounts:
+    """The number of each outcome in one suite."""
+
     suite: str
     variant: str
     counts: Counts
@@ -44,6 +49,8 @@ class SuiteCounts:
 
 @dataclass(frozen=True, kw_only=True)
 class SessionSummary(Record):
+    """A run that is counted. Of its tests, only failures, flaky tests and known gaps are listed."""
+
     partial: bool
     counts: Counts
     suites: list[SuiteCounts]
@@ -54,7 +61,9 @@ class SessionSummary(Record):
 
 @dataclass(frozen=True)
 class NotCounted:
-    session: str  # empty for a file that is no result
+    """A file or a folder that the summary found and left out."""
+
+    session: str  # empty for a file that is not a result
     why: str
     path: str = ""
     verdict: str = ""
@@ -62,16 +71,18 @@ class NotCounted:
 
 @dataclass(frozen=True)
 class CauseSummary:
+    """A group of failures that have the same cause."""
+
     reason: str
     failures: int
-    new: bool | None
+    new: bool | None  # None if there is no baseline for the session
     sessions: list[str]
     tests: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
 class SummaryFile:
-    """summary.json."""
+    """The contents of summary.json."""
 
     format: int = FORMAT
     exit_status: Status
@@ -88,38 +99,49 @@ class SummaryFile:
     findings: list[Finding]
 
 
-def summary(overview: Overview) -> SummaryFile:
-    whole = overview.summary
+def build(overview: Overview) -> SummaryFile:
+    """Return the contents of summary.json."""
+    summary = overview.summary
     return SummaryFile(
-        exit_status=whole.status,
-        verdict=whole.status.label,
+        exit_status=summary.status,
+        verdict=summary.status.label,
         headline=overview.headline,
-        source=whole.source,
+        source=summary.source,
         counts=overview.counts(*overview.grid),
-        sessions=[_session(overview, each) for each in whole.counted],
-        not_counted=[
-            NotCounted(each.result.session if each.result else "", each.why, each.path, each.verdict)
-            for each in overview.left_out
-        ],
-        no_result=whole.no_result,
-        causes=[from_fields(CauseSummary, each, each.first, failures=len(each.failures)) for each in overview.causes],
-        changes=whole.changes,
-        comparison=compared(whole.comparison) if whole.comparison else None,
+        sessions=[_session_summary(overview, run) for run in summary.counted],
+        not_counted=[_not_counted(entry) for entry in overview.left_out],
+        no_result=summary.no_result,
+        causes=[_cause_summary(cause) for cause in overview.causes],
+        changes=summary.changes,
+        comparison=compared(summary.comparison) if summary.comparison else None,
         findings=overview.findings,
     )
 
 
-def _session(overview: Overview, run: Result) -> SessionSummary:
+def _session_summary(overview: Overview, run: Result) -> SessionSummary:
+    suites = overview.grid[run.name]
     return from_fields(
         SessionSummary,
         run,
         partial=bool(partial(run)),
         counts=overview.counts(run.name),
-        suites=[SuiteCounts(*key, dict(counts)) for key, counts in overview.grid[run.name].items()],
-        notable_tests=overview.notable[run.name],
+        suites=[SuiteCounts(suite, variant, dict(counts)) for (suite, variant), counts in suites.items()],
+        notable_tests=overview.notable_tests[run.name],
     )
 
 
-def summary_bench(overview: Overview) -> SummaryBenchFile:
-    figures = [from_fields(PlacedBenchmark, each, run) for run in overview.summary.counted for each in run.benchmarks]
-    return SummaryBenchFile(source=overview.summary.source, benchmarks=figures)
+def _not_counted(entry: LeftOut) -> NotCounted:
+    session = entry.result.session if entry.result else ""
+    return NotCounted(session, entry.why, entry.path, entry.verdict)
+
+
+def _cause_summary(cause: Cause) -> CauseSummary:
+    return CauseSummary(cause.reason, len(cause.failures), cause.first.new, cause.sessions, cause.tests)
+
+
+def build_bench(summary: Summary) -> SummaryBenchFile:
+    """Return the contents of the summary's bench.json."""
+    measurements = []
+    for run in summary.counted:
+        measurements += [from_fields(PlacedBenchmark, measurement, run) for measurement in run.benchmarks]
+    return SummaryBenchFile(source=summary.source, benchmarks=measurements)

@@ -1,67 +1,133 @@
-"""summary.md, and what GitHub Actions shows: the step summary, and annotations."""
+"""Writing summary.md, which GitHub Actions also shows as the step summary."""
 
 from __future__ import annotations
 
-from ..compare import comparison_report
-from ..model.text import clip, first_line
-from ..output import markdown
-from ..output.github_actions import STEP_BYTES
-from ..output.markdown import block, code, codes, section, table, text
-from ..output.terminal import circumstances, rerun_command, verdict
-from ..results.causes import Cause
-from .overview import Overview, tally
-from .summary_terminal import against_baseline, session_verdict
+from collections.abc import Iterator
 
-_MOST_CAUSES = 30
-_MOST_COLUMNS = 6
-_REST = "`index.html`"
+from ..compare import comparison_report
+from ..model.results import Result
+from ..model.text import clip
+from ..output import markdown
+from ..output.console import format_counts
+from ..output.github_actions import MAX_STEP_SUMMARY_BYTES
+from ..output.markdown import code, code_block, code_list, section, table, text
+from ..output.run_descriptions import describe_environment, rerun_command
+from ..results.causes import Cause
+from .overview import Overview, session_verdict
+
+_MAX_BYTES = MAX_STEP_SUMMARY_BYTES // 2  # the step may have written a summary of its own too
+_MAX_CAUSES = 30
+_MAX_SUITE_COLUMNS = 6
+_MAX_GRID_ROWS = 256
+_MAX_ENVIRONMENT_ROWS = 100
+_MAX_COMMAND_LENGTH = 2_000
+_MAX_DETAIL_LENGTH = 4_000
+_FULL_REPORT = "`index.html`"
 
 
 def as_markdown(overview: Overview) -> str:
+    """Return the text of summary.md."""
+    parts = list(_introduction(overview))
+    parts.append(_grid_table(overview))
+    parts.append(section("Findings", markdown.findings_table(overview.findings, _FULL_REPORT)))
+    parts += _failures(overview)
+    parts.append(_flaky_section(overview))
+    if overview.summary.comparison:
+        parts += comparison_report.as_markdown(overview.summary.comparison, _FULL_REPORT)
+    parts.append(_environments_section(overview))
+    parts.append(_not_counted_section(overview))
+    parts += _declared_sections(overview)
+    return markdown.page(parts, _MAX_BYTES, _FULL_REPORT)
+
+
+def _introduction(overview: Overview) -> Iterator[str]:
     summary = overview.summary
-    where = [
-        (code(each.name), text(circumstances(each))) for each in summary.counted if each.python or not each.command
-    ]
-    left_out = [(code(each.path), each.verdict, text(each.why)) for each in overview.left_out]
-    flaky = [(code(run.name), code(test.id), code(first_line(test.reason))) for run, test in overview.flaky]
-    parts = [
-        markdown.heading(summary.status, text(f"Summary {verdict(summary.status, overview.narrowed)}")),
-        f"Tests: {text(overview.headline)}" + (f", at {code(overview.source)}." if overview.source else "."),
-        f"No result for {codes(summary.no_result, 20)}." if summary.no_result else "",
-        f"Against the baseline: {against_baseline(overview)}." if summary.comparison else "",
-        _grid(overview),
-        section("Findings", markdown.findings_table(overview.findings, _REST)),
-        "### Failures, by cause" if overview.causes else "",
-        *map(_cause, overview.causes[:_MOST_CAUSES]),
-        f"And {len(overview.causes) - _MOST_CAUSES:,} more causes in {_REST}." * (len(overview.causes) > _MOST_CAUSES),
-        section("Flaky", table(("Session", "Test", "Reason"), flaky, _REST)),
-        *(comparison_report.as_markdown(summary.comparison, _REST) if summary.comparison else ()),
-        section("Where it ran", table(("Session", "Ran"), where, _REST, 100)),
-        section("Not counted", table(("File", "Verdict", "Why not"), left_out, "`summary.json`")),
-    ]
-    for title, own in overview.declared:
-        rows = [(code(each.session), text(each.what), codes(each.tests)) for each in own]
-        parts.append(section(title, table(("Session", "Reason", "Tests"), rows, _REST), folded=True))
-    return markdown.page(parts, STEP_BYTES // 2, _REST)  # the step may have written something of its own
+    yield markdown.heading(summary.status, text(f"Summary {overview.verdict}"))
+    if overview.source:
+        yield f"Tests: {text(overview.headline)}, at {code(overview.source)}."
+    else:
+        yield f"Tests: {text(overview.headline)}."
+    if summary.no_result:
+        yield f"No result for {code_list(summary.no_result, 20)}."
+    if summary.comparison:
+        yield f"Against the baseline: {overview.baseline_headline}."
 
 
-def _grid(overview: Overview) -> str:
-    suites = overview.suites if len(overview.suites) <= _MOST_COLUMNS else {}
+def _grid_table(overview: Overview) -> str:
+    """Return a table of the sessions. It has a column for each suite, or one column of totals if there are too many."""
+    by_suite = 0 < len(overview.suite_labels) <= _MAX_SUITE_COLUMNS
+    titles = ["Session", "Verdict"]
+    if by_suite:
+        titles += map(code, overview.suite_labels.values())
+    else:
+        titles.append("Tests")
+
     rows = []
     for result in overview.summary.counted:
-        own = overview.grid[result.name]
-        cells = [tally(own[key]) if key in own else "" for key in suites] or [tally(overview.counts(result.name))]
-        rows.append((code(result.name), f"{markdown.mark(result.exit_status)} {session_verdict(result)}", *cells))
-    rows += [(code(name), "no result") for name in overview.summary.no_result]
-    return table(("Session", "Verdict", *([*map(code, suites.values())] or ["Tests"])), rows, _REST, 256)
+        row = [code(result.name), f"{markdown.status_icon(result.exit_status)} {session_verdict(result)}"]
+        if by_suite:
+            row += _suite_cells(overview, result)
+        else:
+            row.append(format_counts(overview.counts(result.name)).plain)
+        rows.append(row)
+    rows += [[code(session), "no result"] for session in overview.summary.no_result]
+    return table(titles, rows, _FULL_REPORT, _MAX_GRID_ROWS)
 
 
-def _cause(cause: Cause) -> str:
-    test, age = cause.first.test, f" ({cause.age})" if cause.age else ""
-    parts = [
-        f"**{len(cause.failures):,} {test.outcome.value}{age}** on {codes(cause.sessions, 5)}: {code(cause.reason)}",
-        f"In {codes(cause.tests, 5)}.",
-        block(clip(command, 2_000)) if (command := rerun_command(cause.first.result, test)) else "",
-        section("The first of them", block(clip(test.detail, 4_000)) if test.detail else "", folded=True),
+def _suite_cells(overview: Overview, result: Result) -> Iterator[str]:
+    counts_by_suite = overview.grid[result.name]
+    for suite in overview.suite_labels:
+        if suite in counts_by_suite:
+            yield format_counts(counts_by_suite[suite]).plain
+        else:
+            yield ""
+
+
+def _failures(overview: Overview) -> Iterator[str]:
+    """Yield each cause as a part of its own, so that a page that is cut short still has the first causes."""
+    if overview.causes:
+        yield "### Failures, by cause"
+    yield from map(_describe_cause, overview.causes[:_MAX_CAUSES])
+    if len(overview.causes) > _MAX_CAUSES:
+        yield f"And {len(overview.causes) - _MAX_CAUSES:,} more causes in {_FULL_REPORT}."
+
+
+def _describe_cause(cause: Cause) -> str:
+    test = cause.first.test
+    label = f"{len(cause.failures):,} {test.outcome.value}"
+    if cause.age:
+        label += f" ({cause.age})"
+    paragraphs = [
+        f"**{label}** on {code_list(cause.sessions, 5)}: {code(cause.reason)}",
+        f"In {code_list(cause.tests, 5)}.",
     ]
-    return "\n\n".join(filter(None, parts))
+    if command := rerun_command(cause.first.result, test):
+        paragraphs.append(code_block(clip(command, _MAX_COMMAND_LENGTH)))
+    if test.detail:
+        paragraphs.append(section("The first of them", code_block(clip(test.detail, _MAX_DETAIL_LENGTH)), folded=True))
+    return "\n\n".join(paragraphs)
+
+
+def _flaky_section(overview: Overview) -> str:
+    rows = [(code(entry.session), code_list(entry.tests), code(entry.reason)) for entry in overview.flaky]
+    return section("Flaky", table(("Session", "Test", "Reason"), rows, _FULL_REPORT))
+
+
+def _environments_section(overview: Overview) -> str:
+    rows = [
+        (code(result.name), text(describe_environment(result)))
+        for result in overview.summary.counted
+        if result.python or not result.command
+    ]
+    return section("Where it ran", table(("Session", "Ran"), rows, _FULL_REPORT, _MAX_ENVIRONMENT_ROWS))
+
+
+def _not_counted_section(overview: Overview) -> str:
+    rows = [(code(entry.path), entry.verdict, text(entry.why)) for entry in overview.left_out]
+    return section("Not counted", table(("File", "Verdict", "Why not"), rows, "`summary.json`"))
+
+
+def _declared_sections(overview: Overview) -> Iterator[str]:
+    for title, entries in overview.declared.items():
+        rows = [(code(entry.session), text(entry.reason), code_list(entry.tests)) for entry in entries]
+        yield section(title, table(("Session", "Reason", "Tests"), rows, _FULL_REPORT), folded=True)

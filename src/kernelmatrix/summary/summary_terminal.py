@@ -1,125 +1,158 @@
-"""The summary on the terminal."""
+"""Printing the summary on the terminal."""
 
 from __future__ import annotations
 
-from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from rich.text import Text
 
 from ..compare import comparison_report
 from ..model.results import Counts, Outcome, Result
-from ..model.text import first_line, some
-from ..output import measurements
-from ..output.console import Console, outcome_style, status_style, tally
-from ..output.terminal import circumstances, rerun_command, show_findings, verdict
-from ..results.attempts import partial
-from .overview import Overview
+from ..model.text import some
+from ..output.console import Console, format_counts, outcome_style, status_style
+from ..output.measurements import show_measurements
+from ..output.run_descriptions import describe_environment, rerun_command
+from ..output.terminal import show_findings
+from .overview import Allowance, Overview, session_verdict
 
-_MOST_LISTED = 20
+_MAX_LISTED = 20
+_COLUMN_GAP = 2
 
 
 def show(console: Console, overview: Overview, folder: Path) -> None:
+    """Print the summary, with the verdict last. `folder` has the report files."""
     summary = overview.summary
-    _grid(console, overview)
+    _show_grid(console, overview)
     console.say()
-    for result in summary.counted:
-        if result.python or result.evidence == "foreign":
-            console.say((result.name, "bold"), f" {circumstances(result)}")
-    _left_out(console, overview)
-    _failures(console, overview)
-    _tolerated(console, overview)
+    _show_environments(console, summary.counted)
+    _show_left_out(console, overview)
+    _show_failures(console, overview)
+    _show_allowances(console, "Flaky", overview.flaky)
+    for title, entries in overview.declared.items():
+        _show_allowances(console, title, entries)
     console.say()
-    for result in summary.counted:
-        if ahead := [each for each in result.benchmarks if each.speedup]:
-            console.say((f"Speed-ups on {result.name}", "bold"))
-            measurements.show_figures(console, ahead)
+    _show_speedups(console, summary.counted)
     if summary.comparison:
         comparison_report.show_comparison(console, summary.comparison)
     show_findings(console, overview.findings)
-    said = (f"summary {verdict(summary.status, overview.narrowed)}", status_style(summary.status))
-    console.say(said, f": {overview.headline}", f", at {overview.source}" if overview.source else "")
-    if summary.comparison:
-        console.say(f"  against the baseline: {against_baseline(overview)}")
-    if summary.no_result:
-        console.say(f"  no result for {', '.join(summary.no_result)}")
+    _show_verdict(console, overview)
     console.say(f"  reports are in {folder}; start with index.html")
 
 
-def against_baseline(overview: Overview) -> str:
-    comparison = overview.summary.comparison
-    figures = f"figures: {comparison_report.tally(comparison)}" if comparison and comparison.changes else ""
-    return "; ".join(filter(None, (overview.against_baseline, figures))) or "nothing to compare"
+def _show_grid(console: Console, overview: Overview) -> None:
+    """Print a table of the sessions. It has a column for each suite, or a row for each if that would be too wide."""
+    rows = _grid_with_suite_columns(overview)
+    column_widths = [max(cell.cell_len for cell in column) for column in zip(*rows, strict=True)]
+    if sum(width + _COLUMN_GAP for width in column_widths) > console.width:
+        rows = _grid_with_suite_rows(overview)
+    rows += [[Text(session), Text("no result", "yellow")] for session in overview.summary.no_result]
+    console.table(rows)
 
 
-def session_verdict(result: Result) -> str:
-    return result.exit_status.label + (" (partial)" if partial(result) else "")
-
-
-def _grid(console: Console, overview: Overview) -> None:
-    """A column for each suite, or a line for each where that would not fit."""
-    wide = [[Text(title, "bold") for title in ("session", "verdict", *overview.suites.values())]]
-    long = [[Text(title, "bold") for title in ("session", "verdict", "suite", "outcomes")]]
+def _grid_with_suite_columns(overview: Overview) -> list[list[Text]]:
+    rows = [_title_cells("session", "verdict", *overview.suite_labels.values())]
     for result in overview.summary.counted:
-        own = overview.grid[result.name]
-        lead = [Text(result.name), Text(session_verdict(result), status_style(result.exit_status))]
-        wide.append([*lead, *(_cell(own[key]) if key in own else Text("-", "dim") for key in overview.suites)])
-        for suite, counts in [(overview.suites[key], counts) for key, counts in own.items()] or [
-            ("", Counter[Outcome]())
-        ]:
-            long.append([*lead, Text(suite), tally(counts)])
-            lead = [Text(), Text()]
-    width = sum(max(cell.cell_len for cell in column) + 2 for column in zip(*wide, strict=True))
-    absent = [[Text(name), Text("no result", "yellow")] for name in overview.summary.no_result]
-    console.table([*(wide if width <= console.width else long), *absent])
+        counts_by_suite = overview.grid[result.name]
+        suite_cells = [_suite_cell(counts_by_suite.get(suite)) for suite in overview.suite_labels]
+        rows.append(_session_cells(result) + suite_cells)
+    return rows
 
 
-def _cell(counts: Counts) -> Text:
+def _grid_with_suite_rows(overview: Overview) -> list[list[Text]]:
+    rows = [_title_cells("session", "verdict", "suite", "outcomes")]
+    for result in overview.summary.counted:
+        counts_by_suite = overview.grid[result.name]
+        session_cells = _session_cells(result)
+        if not counts_by_suite:
+            rows.append([*session_cells, Text(), format_counts({})])
+        for suite, counts in counts_by_suite.items():
+            rows.append([*session_cells, Text(overview.suite_labels[suite]), format_counts(counts)])
+            session_cells = [Text(), Text()]  # only the first row names the session
+    return rows
+
+
+def _title_cells(*titles: str) -> list[Text]:
+    return [Text(title, "bold") for title in titles]
+
+
+def _session_cells(result: Result) -> list[Text]:
+    return [Text(result.name), Text(session_verdict(result), status_style(result.exit_status))]
+
+
+def _suite_cell(counts: Counts | None) -> Text:
+    """Return text such as `9/12 passed, 1 failed`, or a dash if the session does not have the suite."""
+    if counts is None:
+        return Text("-", "dim")
+    passed = counts.get(Outcome.PASSED, 0)
+    share = Text(f"{passed:,}/{sum(counts.values()):,} passed", "green" if passed else "yellow")
     notable = {
-        each: number for each, number in counts.items() if each.fails or each in (Outcome.NOT_RUN, Outcome.COMPILED)
+        outcome: number
+        for outcome, number in counts.items()
+        if outcome.fails or outcome in (Outcome.NOT_RUN, Outcome.COMPILED)
     }
-    passed, total = counts.get(Outcome.PASSED, 0), sum(counts.values())
-    share = Text(f"{passed:,}/{total:,} passed", "green" if passed else "yellow")
-    return Text(", ").join([share, tally(notable)]) if notable else share
+    if not notable:
+        return share
+    return Text(", ").join([share, format_counts(notable)])
 
 
-def _left_out(console: Console, overview: Overview) -> None:
-    for entry in overview.left_out[:_MOST_LISTED]:
+def _show_environments(console: Console, results: Sequence[Result]) -> None:
+    for result in results:
+        if result.python or result.evidence == "foreign":
+            console.say((result.name, "bold"), f" {describe_environment(result)}")
+
+
+def _show_left_out(console: Console, overview: Overview) -> None:
+    for entry in overview.left_out[:_MAX_LISTED]:
         if entry.result:
             console.say((entry.result.name, "bold"), f" is not counted ({entry.why}): {entry.verdict} in {entry.path}")
         else:
             console.say((entry.path, "bold"), f" is not counted ({entry.why})")
-    if len(overview.left_out) > _MOST_LISTED:
-        console.say(f"and {len(overview.left_out) - _MOST_LISTED:,} more that are not counted, in summary.json")
+    if len(overview.left_out) > _MAX_LISTED:
+        console.say(f"and {len(overview.left_out) - _MAX_LISTED:,} more that are not counted, in summary.json")
 
 
-def _failures(console: Console, overview: Overview) -> None:
-    if overview.causes:
-        console.say()
-        console.say(("Failures, by cause", "bold"))
-    for cause in overview.causes[:_MOST_LISTED]:
-        first = cause.first
-        label = (f"  {len(cause.failures):,} {first.test.outcome.value}", outcome_style(first.test.outcome))
-        console.say(label, f" ({cause.age})" if cause.age else "", f" on {some(cause.sessions)}: {cause.reason}")
+def _show_failures(console: Console, overview: Overview) -> None:
+    if not overview.causes:
+        return
+    console.say()
+    console.say(("Failures, by cause", "bold"))
+    for cause in overview.causes[:_MAX_LISTED]:
+        test = cause.first.test
+        label = (f"  {len(cause.failures):,} {test.outcome.value}", outcome_style(test.outcome))
+        age = f" ({cause.age})" if cause.age else ""
+        console.say(label, age, f" on {some(cause.sessions)}: {cause.reason}")
         console.say(f"    in {some(cause.tests, 3)}")
-        if command := rerun_command(first.result, first.test):
+        if command := rerun_command(cause.first.result, test):
             console.say("    rerun: ", (command, "cyan"))
-    if len(overview.causes) > _MOST_LISTED:
-        console.say(f"  and {len(overview.causes) - _MOST_LISTED:,} more causes in index.html")
+    if len(overview.causes) > _MAX_LISTED:
+        console.say(f"  and {len(overview.causes) - _MAX_LISTED:,} more causes in index.html")
 
 
-def _tolerated(console: Console, overview: Overview) -> None:
-    sections: list[tuple[str, list[tuple[str, tuple[str, ...]]]]] = [
-        ("Flaky", [(f"{run.name}: {first_line(test.reason)}", (test.id,)) for run, test in overview.flaky])
-    ]
-    sections += [
-        (title, [(f"{each.session}: {each.what}", each.tests) for each in own]) for title, own in overview.declared
-    ]
-    for title, entries in sections:
-        if entries:
-            console.say()
-            console.say((title, "bold"))
-        for heading, tests in entries[:_MOST_LISTED]:
-            console.say(f"  {heading} ", (f"({some(tests, 2)})", "dim"))
-        if len(entries) > _MOST_LISTED:
-            console.say(f"  and {len(entries) - _MOST_LISTED:,} more in index.html")
+def _show_allowances(console: Console, title: str, entries: Sequence[Allowance]) -> None:
+    if not entries:
+        return
+    console.say()
+    console.say((title, "bold"))
+    for entry in entries[:_MAX_LISTED]:
+        console.say(f"  {entry.session}: {entry.reason} ", (f"({some(entry.tests, 2)})", "dim"))
+    if len(entries) > _MAX_LISTED:
+        console.say(f"  and {len(entries) - _MAX_LISTED:,} more in index.html")
+
+
+def _show_speedups(console: Console, results: Sequence[Result]) -> None:
+    for result in results:
+        if with_speedup := [measurement for measurement in result.benchmarks if measurement.speedup]:
+            console.say((f"Speed-ups on {result.name}", "bold"))
+            show_measurements(console, with_speedup)
+
+
+def _show_verdict(console: Console, overview: Overview) -> None:
+    summary = overview.summary
+    verdict = (f"summary {overview.verdict}", status_style(summary.status))
+    source = f", at {overview.source}" if overview.source else ""
+    console.say(verdict, f": {overview.headline}", source)
+    if summary.comparison:
+        console.say(f"  against the baseline: {overview.baseline_headline}")
+    if summary.no_result:
+        console.say(f"  no result for {', '.join(summary.no_result)}")

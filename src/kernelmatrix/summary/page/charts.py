@@ -1,142 +1,226 @@
-"""The geometry of the page's charts. Lengths are percentages."""
+"""The geometry of the page's charts of benchmarks and kernel resources. All lengths are percentages."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from ...compare.changepoints import Series, series_of
 from ...compare.compare_runs import Change
 from ...model.results import Benchmark, Result
 from ...model.targets import BUILT_IN, registers_of
 from ...model.units import RATES
-from ..gate import Summary
+from ...output.measurements import peak_resources
+from ..summary_verdict import Summary
 
-_MOST_BARS = 2_000
-_MOST_KERNELS = 300
-_RECENT_RUNS = 60
+_MAX_BARS = 2_000
+_MAX_KERNELS = 300
+_MAX_PAST_RUNS = 60
+
+
+class ChartKey(NamedTuple):
+    """What the bars of one chart have in common. They share a scale."""
+
+    op: str
+    session: str
+    case: str  # the suite's variant and the parameters
+    metric: str
 
 
 @dataclass(frozen=True)
 class Bar:
-    figure: Benchmark
+    """One measurement in a chart, with its baseline and its history."""
+
+    measurement: Benchmark
     length: float
-    change: Change | None
+    change: Change | None  # since the baseline
     old_length: float | None
-    old: str
-    trend: list[tuple[float, float]]
-    span: str
+    old_text: str  # the baseline's value with its unit, or empty
+    trend_points: list[tuple[float, float]]  # x and y; empty if there is no history
+    trend_text: str
 
 
 @dataclass(frozen=True)
-class Charts:
-    """By operator, and then by what is compared on one scale: a session, a case and a metric."""
+class BenchmarkCharts:
+    """The charts of all benchmarks that fit on the page."""
 
-    ops: dict[str, dict[tuple[str, str, str], list[Bar]]]
-    left_out: int
+    by_op: dict[str, dict[ChartKey, list[Bar]]]
+    not_shown: int  # the number of bars that did not fit
 
 
-def benchmarks(summary: Summary, history: Sequence[Result]) -> Charts:
-    compared = summary.comparison.changes if summary.comparison else ()
-    changes = {(each.session, each.figure.label, each.figure.metric): each for each in compared}
-    past: dict[Series, list[tuple[str, float]]] = defaultdict(list)
+class _Timing(NamedTuple):
+    run: Result
+    measurement: Benchmark
+
+
+class _PastValue(NamedTuple):
+    started: str
+    value: float
+
+
+def benchmark_charts(summary: Summary, history: Sequence[Result]) -> BenchmarkCharts:
+    """Return the charts of the timings, sorted by operator."""
+    changes = {}
+    if summary.comparison:
+        for change in summary.comparison.changes:
+            changes[change.session, change.figure.label, change.figure.metric] = change
+    past: dict[Series, list[_PastValue]] = defaultdict(list)
     for run in history:
-        for figure in run.benchmarks:
-            past[series_of(run.session, figure)].append((run.started, figure.value))
+        for measurement in run.benchmarks:
+            past[series_of(run.session, measurement)].append(_PastValue(run.started, measurement.value))
+
+    groups = _group_timings(summary.counted)
+    by_op: dict[str, dict[ChartKey, list[Bar]]] = defaultdict(dict)
+    shown = 0
+    for key in sorted(groups, key=lambda key: key.op):
+        if shown + len(groups[key]) > _MAX_BARS:
+            break
+        shown += len(groups[key])
+        by_op[key.op][key] = _make_chart(groups[key], changes, past)
+    return BenchmarkCharts(dict(by_op), not_shown=sum(map(len, groups.values())) - shown)
+
+
+def _group_timings(runs: Iterable[Result]) -> dict[ChartKey, list[_Timing]]:
     groups = defaultdict(list)
-    for result in summary.counted:
-        # One bar for a time and its rates. A rate reads better: longer is faster.
-        timed = sorted((each for each in result.unambiguous if not each.exact), key=lambda each: each.metric in RATES)
-        for figure in {(each.label, each.metric in (*RATES, "time") or each.metric): each for each in timed}.values():
-            case = " ".join([figure.suite_variant, *(f"{key}={value}" for key, value in sorted(figure.params.items()))])
-            groups[figure.op, result.name, case.strip(), figure.metric].append((result, figure))
-    ops: dict[str, dict[tuple[str, str, str], list[Bar]]] = defaultdict(dict)
-    room = _MOST_BARS
-    for (op, session, case, metric), own in sorted(groups.items(), key=lambda each: each[0][0]):
-        room -= len(own)
-        if room >= 0:
-            found = [changes.get((run.session, figure.label, metric)) for run, figure in own]
-            most = max([*(figure.value for _, figure in own), *(each.old or 0 for each in found if each)])
-            ops[op][session, case, metric] = [
-                _bar(
-                    figure,
-                    change,
-                    most,
-                    [value for when, value in past[series_of(run.session, figure)] if when != run.started],
-                )
-                for (run, figure), change in zip(own, found, strict=True)
-            ]
-    return Charts(
-        dict(ops), sum(map(len, groups.values())) - sum(len(bars) for each in ops.values() for bars in each.values())
-    )
+    for run in runs:
+        for measurement in _timings_to_draw(run):
+            params = [f"{name}={value}" for name, value in sorted(measurement.params.items())]
+            case = " ".join([measurement.suite_variant, *params]).strip()
+            groups[ChartKey(measurement.op, run.name, case, measurement.metric)].append(_Timing(run, measurement))
+    return groups
 
 
-def _bar(figure: Benchmark, change: Change | None, most: float, past: Sequence[float]) -> Bar:
-    def shown(value: float) -> str:
-        return replace(figure, value=value).shown
+def _timings_to_draw(run: Result) -> Iterable[Benchmark]:
+    """Return the run's timings, with only one of a time and its rates. A rate reads better: longer is faster."""
+    timings = [measurement for measurement in run.unambiguous if not measurement.exact]
+    chosen = {}
+    for timing in sorted(timings, key=lambda timing: timing.metric in RATES):
+        if timing.metric in RATES:
+            chosen[timing.label, "time"] = timing
+        else:
+            chosen[timing.label, timing.metric] = timing
+    return chosen.values()
 
-    values = [*past[-_RECENT_RUNS:], figure.value]
-    low, high = min(values), max(values)
-    # At least a fifth of the value is in view, so that noise does not look like a cliff.
-    middle, height = (low + high) / 2, max(high - low, abs(high) / 5) or 1
-    trend = [
-        (round(100 * index / len(values[1:]), 1), round(50 - 100 * (each - middle) / height, 1))
-        for index, each in enumerate(values if past else ())
-    ]
-    old = change.old if change else None
+
+def _make_chart(
+    timings: Sequence[_Timing],
+    changes: Mapping[tuple[str, str, str], Change],
+    past: Mapping[Series, Sequence[_PastValue]],
+) -> list[Bar]:
+    """Return bars on one scale, which has room for their baselines too. `changes` is by session, label and metric."""
+    bar_changes = [changes.get((run.session, measurement.label, measurement.metric)) for run, measurement in timings]
+    values = [timing.measurement.value for timing in timings]
+    old_values = [change.old or 0 for change in bar_changes if change]
+    scale = max(values + old_values)
+
+    bars = []
+    for (run, measurement), change in zip(timings, bar_changes, strict=True):
+        series = past.get(series_of(run.session, measurement), ())
+        # The history may already have this very run.
+        past_values = [entry.value for entry in series if entry.started != run.started]
+        bars.append(_make_bar(measurement, change, scale, past_values))
+    return bars
+
+
+def _make_bar(measurement: Benchmark, change: Change | None, scale: float, past_values: Sequence[float]) -> Bar:
+    def with_unit(value: float) -> str:
+        return replace(measurement, value=value).shown
+
+    old_length = None
+    old_text = ""
+    if change and change.old is not None:
+        old_length = _percentage(change.old, scale)
+        old_text = with_unit(change.old)
+    values = [*past_values[-_MAX_PAST_RUNS:], measurement.value]
     return Bar(
-        figure=figure,
-        length=_share(figure.value, most),
+        measurement=measurement,
+        length=_percentage(measurement.value, scale),
         change=change,
-        old_length=None if old is None else _share(old, most),
-        old="" if old is None else shown(old),
-        trend=trend,
-        span=f"{len(values)} runs, from {shown(low)} to {shown(high)}",
+        old_length=old_length,
+        old_text=old_text,
+        trend_points=_trend_points(values),
+        trend_text=f"{len(values)} runs, from {with_unit(min(values))} to {with_unit(max(values))}",
     )
 
 
-def _share(value: float, whole: float) -> float:
-    return round(min(max(100 * value / whole, 0), 100), 1) if whole > 0 else 0
+def _trend_points(values: Sequence[float]) -> list[tuple[float, float]]:
+    """Return the points of a line through the values. As in SVG, y grows downwards."""
+    if len(values) < 2:
+        return []
+    low = min(values)
+    high = max(values)
+    middle = (low + high) / 2
+    # At least a fifth of the value is in view, so that noise does not look like a cliff.
+    height = max(high - low, abs(high) / 5) or 1
+    points = []
+    for index, value in enumerate(values):
+        x = 100 * index / (len(values) - 1)
+        y = 50 - 100 * (value - middle) / height
+        points.append((round(x, 1), round(y, 1)))
+    return points
+
+
+def _percentage(value: float, whole: float) -> float:
+    """Return the value as a percentage of the whole, kept between 0 and 100."""
+    if whole > 0:
+        return round(min(max(100 * value / whole, 0), 100), 1)
+    return 0
 
 
 @dataclass(frozen=True)
-class Use:
+class ResourceUse:
+    """How much of a resource a kernel uses, and the target's limit if that is known."""
+
     value: float
     limit: int | None
 
     @property
     def length(self) -> float:
-        return _share(self.value, self.limit or 0)
+        return _percentage(self.value, self.limit or 0)
 
 
 @dataclass(frozen=True)
 class Kernel:
-    """The most that any of its specialisations uses."""
+    """The most of each resource that any specialisation of a kernel uses."""
 
     name: str
-    shared_memory: Use
-    registers: Use
+    shared_memory: ResourceUse
+    registers: ResourceUse
     spills: float
 
 
-def resources(results: Sequence[Result]) -> Iterator[tuple[Result, list[Kernel], int]]:
-    """Each session's kernels, the nearest to a limit first, and how many more there are."""
+@dataclass(frozen=True)
+class ResourceChart:
+    """The kernels that one run compiled."""
+
+    result: Result
+    kernels: list[Kernel]
+    not_shown: int  # the number of kernels that did not fit
+
+
+def resource_charts(results: Sequence[Result]) -> list[ResourceChart]:
+    """Return a chart for each run that compiled kernels. Kernels that spill or are near a limit come first."""
+    charts = []
     for result in results:
-        most: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-        for each in result.benchmarks:
-            if each.exact:
-                most[each.op][each.metric] = max(most[each.op][each.metric], each.value)
-        limits = result.limits or (BUILT_IN[result.target].limits if result.target in BUILT_IN else {})
-        kernels = [
-            Kernel(
-                name,
-                Use(own["shared_memory"], limits.get("shared_memory")),
-                Use(own["registers"], registers_of(result.target)),
-                own["spills"],
-            )
-            for name, own in most.items()
-        ]
-        kernels.sort(key=lambda each: (-each.spills, -max(each.shared_memory.length, each.registers.length)))
+        kernels = _kernels(result)
+        kernels.sort(key=lambda kernel: (-kernel.spills, -max(kernel.shared_memory.length, kernel.registers.length)))
         if kernels:
-            yield result, kernels[:_MOST_KERNELS], len(kernels[_MOST_KERNELS:])
+            charts.append(ResourceChart(result, kernels[:_MAX_KERNELS], not_shown=len(kernels[_MAX_KERNELS:])))
+    return charts
+
+
+def _kernels(result: Result) -> list[Kernel]:
+    limits = result.limits
+    if not limits and result.target in BUILT_IN:
+        limits = BUILT_IN[result.target].limits
+    return [
+        Kernel(
+            name=name,
+            shared_memory=ResourceUse(usage["shared_memory"], limits.get("shared_memory")),
+            registers=ResourceUse(usage["registers"], registers_of(result.target)),
+            spills=usage["spills"],
+        )
+        for name, usage in peak_resources(result.benchmarks).items()
+    ]

@@ -1,134 +1,231 @@
-// The table of tests. Only one page of it is ever in the document, and users' text only goes in as text.
+// Draws the table of tests, with its filters and its pager.
+//
+// Only one page of the table is in the document at a time. Text from tests is always inserted as text, never as HTML.
+//
+// script_data.py writes the data. A row is a test's index, and a column is a session's index.
+//   outcomes   {name, glyph, fails} for each outcome
+//   suites     the label of each suite
+//   texts      each distinct reason, detail and output
+//   patterns   each distinct {column: outcome's index}; a session that lacks the test has no entry
+//   ids        by row: the test's id
+//   suite      by row: an index into suites
+//   pattern    by row: an index into patterns
+//   differs    by row: "1" if the sessions do not all have the same outcome
+//   nowhere    by row: "1" if the test ran in no session
+//   sessions   by column: {name, said: {row: indexes into texts}, rerun: {suite's index: command without the test}}
 "use strict";
 
-const PAGE = 25;
+const ROWS_PER_PAGE = 25;
+const FILE_AND_NAME = /^(.*?::)?(.*)$/s;
+const VARIANT_IN_SUITE_LABEL = /\[(.*)\]$/;
+const SAFE_IN_SHELL = /^[\w@%+=:,./-]+$/;
+
 const byId = (id) => document.getElementById(id);
-const data = JSON.parse(byId("data").textContent);
 const form = byId("filters");
 const fields = form.elements;
+const data = JSON.parse(byId("data").textContent);
+const sessions = data.sessions.map((session, column) => ({
+  column,
+  name: session.name,
+  explanations: session.said,
+  rerunPrefixes: session.rerun,
+}));
+const sortedRows = rowsWithFailuresFirst();
 
-let searchable = null;
-let matches = [];
-let start = 0;
+let searchTexts = null; // by row; built at the first search
+let matchingRows = [];
+let pageStart = 0;
 
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
+// Reading the data
+
+// Return the test's outcome in a session, or undefined if the session lacks the test.
+function outcomeOf(session, row) {
+  const pattern = data.patterns[data.pattern[row]];
+  return data.outcomes[pattern[session.column]];
 }
 
-// A pattern gives an outcome's index for each session that has the test.
-const patternOf = (row) => data.patterns[data.pattern[row]];
-data.sessions.forEach((session, column) => (session.column = column));
-const outcomeOf = (session, row) => data.outcomes[patternOf(row)[session.column]];
-const saidOf = (session, row) => (session.said[row] ?? []).map((index) => data.texts[index]);
-const failingPatterns = data.patterns.map((pattern) => Object.values(pattern).some((code) => data.outcomes[code].fails));
-const failing = data.pattern.map((pattern) => failingPatterns[pattern]);
-const rows = [...data.ids.keys()];
-const failuresFirst = [...rows.filter((row) => failing[row]), ...rows.filter((row) => !failing[row])];
+// Return the test's reason, details and output, as far as it has them.
+function explanationOf(session, row) {
+  const indexes = session.explanations[row] ?? [];
+  return indexes.map((index) => data.texts[index]);
+}
 
-function searchText() {
+function suiteLabelOf(row) {
+  return data.suites[data.suite[row]];
+}
+
+function rowsWithFailuresFirst() {
+  const outcomeFails = (index) => data.outcomes[index].fails;
+  const patternFails = data.patterns.map((pattern) => Object.values(pattern).some(outcomeFails));
+  const rowFails = (row) => patternFails[data.pattern[row]];
+  const rows = [...data.ids.keys()];
+  return [...rows.filter(rowFails), ...rows.filter((row) => !rowFails(row))];
+}
+
+// Return the text that a search looks in for each row: the test's id and its reasons, in lower case.
+function buildSearchTexts() {
   const texts = [...data.ids];
-  for (const session of data.sessions) {
-    for (const row in session.said) {
-      const reason = data.texts[session.said[row][0]];
+  for (const session of sessions) {
+    for (const row in session.explanations) {
+      const reason = data.texts[session.explanations[row][0]];
       if (!texts[row].includes(reason)) texts[row] += ` ${reason}`;
     }
   }
   return texts.map((text) => text.toLowerCase());
 }
 
-function filter() {
+// Filtering and paging
+
+// Return, for each pattern, whether it has the chosen outcome in the chosen session. An empty choice means any.
+function matchPatterns(chosenSession, chosenOutcome) {
+  const cellMatches = ([column, outcome]) =>
+    (!chosenSession || column === chosenSession) && (!chosenOutcome || outcome === Number(chosenOutcome));
+  return data.patterns.map((pattern) => Object.entries(pattern).some(cellMatches));
+}
+
+function applyFilters() {
   const words = fields.words.value.toLowerCase().split(/\s+/).filter(Boolean);
-  const [session, suite, outcome] = [fields.session.value, fields.suite.value, fields.outcome.value];
-  const wanted = ([column, code]) => (!session || column === session) && (!outcome || code === Number(outcome));
-  const wantedPatterns = data.patterns.map((pattern) => Object.entries(pattern).some(wanted));
-  const [differs, nowhere] = [fields.differs.checked, fields.nowhere.checked];
-  if (words.length) searchable ??= searchText();
-  matches = failuresFirst.filter(
+  const suite = fields.suite.value;
+  const onlyDiffering = fields.differs.checked;
+  const onlyRanNowhere = fields.nowhere.checked;
+  const patternMatches = matchPatterns(fields.session.value, fields.outcome.value);
+  if (words.length) searchTexts ??= buildSearchTexts();
+
+  matchingRows = sortedRows.filter(
     (row) =>
       (!suite || data.suite[row] === Number(suite)) &&
-      (!differs || data.differs[row] === "1") &&
-      (!nowhere || data.nowhere[row] === "1") &&
-      wantedPatterns[data.pattern[row]] &&
-      words.every((word) => searchable[row].includes(word)),
+      (!onlyDiffering || data.differs[row] === "1") &&
+      (!onlyRanNowhere || data.nowhere[row] === "1") &&
+      patternMatches[data.pattern[row]] &&
+      words.every((word) => searchTexts[row].includes(word)),
   );
-  show(0);
+  showPage(0);
 }
 
-function show(from) {
-  start = from;
-  const shown = matches.slice(start, start + PAGE);
-  const [first, last, total] = [start + 1, start + shown.length, matches.length].map((n) => n.toLocaleString("en"));
-  byId("rows").replaceChildren(...shown.map(line));
-  byId("count").textContent = shown.length ? `${first} to ${last} of ${total}` : "No test matches";
-  // A button that is really disabled would drop the keyboard's focus.
-  byId("previous").ariaDisabled = start === 0;
-  byId("next").ariaDisabled = start + PAGE >= matches.length;
+const hasPreviousPage = () => pageStart > 0;
+const hasNextPage = () => pageStart + ROWS_PER_PAGE < matchingRows.length;
+
+function showPage(start) {
+  pageStart = start;
+  const rows = matchingRows.slice(start, start + ROWS_PER_PAGE);
+  byId("rows").replaceChildren(...rows.map(createTestRow));
+  byId("count").textContent = describePage(start, rows.length);
+  // A button that is really disabled would lose the keyboard's focus.
+  byId("previous").ariaDisabled = !hasPreviousPage();
+  byId("next").ariaDisabled = !hasNextPage();
 }
 
-function badge(outcome) {
-  const glyph = element("i", { ariaHidden: true }, outcome.glyph);
-  return element("span", { className: `outcome ${outcome.name}` }, glyph, ` ${outcome.name}`);
+function describePage(start, length) {
+  if (length === 0) return "No test matches";
+  const format = (number) => number.toLocaleString("en");
+  return `${format(start + 1)} to ${format(start + length)} of ${format(matchingRows.length)}`;
 }
 
-function line(row) {
-  const [, file, name] = data.ids[row].match(/^(.*?::)?(.*)$/s);
-  const place = element("span", { className: "quiet" }, file ?? "");
-  const variant = data.suites[data.suite[row]].match(/\[(.*)\]$/)?.[1];
-  const tag = variant ? [" ", element("span", { className: "tag" }, variant)] : [];
-  const button = element("button", { type: "button", className: "test", ariaExpanded: false });
-  button.append(place, element("wbr", {}), name, ...tag);
-  const cells = data.sessions.map((session) => {
-    const outcome = outcomeOf(session, row);
-    return element("td", { title: saidOf(session, row)[0] ?? "" }, outcome ? badge(outcome) : "");
-  });
-  const made = element("tr", {}, element("th", { scope: "row" }, button), ...cells);
+// Building the rows
+
+function create(tag, properties, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children);
+  return element;
+}
+
+function createBadge(outcome) {
+  const glyph = create("i", { ariaHidden: true }, outcome.glyph);
+  return create("span", { className: `outcome ${outcome.name}` }, glyph, ` ${outcome.name}`);
+}
+
+// Return a test's row. A click on the test's name opens or closes a row of details below it.
+function createTestRow(row) {
+  const button = createTestButton(row);
+  const cells = sessions.map((session) => createOutcomeCell(session, row));
+  const tableRow = create("tr", {}, create("th", { scope: "row" }, button), ...cells);
   button.addEventListener("click", () => {
     const wasOpen = button.ariaExpanded === "true";
     button.ariaExpanded = !wasOpen;
-    if (wasOpen) made.nextSibling.remove();
-    else made.after(details(row));
+    if (wasOpen) tableRow.nextSibling.remove();
+    else tableRow.after(createDetailsRow(row));
   });
-  return made;
+  return tableRow;
 }
 
-function details(row) {
-  const quoted = /^[\w@%+=:,./-]+$/.test(data.ids[row]) ? data.ids[row] : `'${data.ids[row].replaceAll("'", `'"'"'`)}'`;
-  const suite = element("p", { className: "quiet" }, `In the suite ${data.suites[data.suite[row]]}`);
-  const cell = element("td", { colSpan: data.sessions.length + 1 }, suite);
-  for (const session of data.sessions.filter((each) => outcomeOf(each, row))) {
-    const [reason, ...evidence] = saidOf(session, row);
-    const rerun = session.rerun[data.suite[row]];
-    cell.append(
-      element("p", {}, element("strong", {}, session.name), " ", badge(outcomeOf(session, row)), " ", reason ?? ""),
-      ...evidence.filter(Boolean).map((text) => element("pre", { tabIndex: 0 }, text)),
-      rerun && element("pre", { className: "command", tabIndex: 0 }, `${rerun} ${quoted}`),
-    );
+function createTestButton(row) {
+  const [, file = "", name] = data.ids[row].match(FILE_AND_NAME);
+  const button = create("button", { type: "button", className: "test", ariaExpanded: false });
+  button.append(create("span", { className: "quiet" }, file), create("wbr", {}), name);
+  const variant = suiteLabelOf(row).match(VARIANT_IN_SUITE_LABEL)?.[1];
+  if (variant) button.append(" ", create("span", { className: "tag" }, variant));
+  return button;
+}
+
+function createOutcomeCell(session, row) {
+  const [reason = ""] = explanationOf(session, row);
+  const cell = create("td", { title: reason });
+  const outcome = outcomeOf(session, row);
+  if (outcome) cell.append(createBadge(outcome));
+  return cell;
+}
+
+// Return a row that has, for each session, the test's reason, details and output, and the command to run it again.
+function createDetailsRow(row) {
+  const cell = create("td", { colSpan: sessions.length + 1 });
+  cell.append(create("p", { className: "quiet" }, `In the suite ${suiteLabelOf(row)}`));
+  for (const session of sessions) {
+    const outcome = outcomeOf(session, row);
+    if (!outcome) continue;
+    const [reason = "", ...details] = explanationOf(session, row);
+    cell.append(create("p", {}, create("strong", {}, session.name), " ", createBadge(outcome), " ", reason));
+    for (const text of details) {
+      if (text) cell.append(create("pre", { tabIndex: 0 }, text));
+    }
+    const prefix = session.rerunPrefixes[data.suite[row]];
+    if (prefix) {
+      cell.append(create("pre", { className: "command", tabIndex: 0 }, `${prefix} ${shellQuote(data.ids[row])}`));
+    }
   }
-  return element("tr", { className: "more" }, cell);
+  return create("tr", { className: "more" }, cell);
 }
 
-const choices = { session: data.sessions.map((each) => each.name), suite: data.suites, outcome: data.outcomes.map((each) => each.name) };
-for (const [name, labels] of Object.entries(choices)) {
-  fields[name].append(...labels.map((label, index) => new Option(label, index)));
+function shellQuote(text) {
+  if (SAFE_IN_SHELL.test(text)) return text;
+  const escaped = text.replaceAll("'", `'"'"'`);
+  return `'${escaped}'`;
 }
-form.addEventListener("input", filter);
+
+// Connecting the controls
+
+function addOptions(select, labels) {
+  select.append(...labels.map((label, index) => new Option(label, index)));
+}
+
+addOptions(fields.session, sessions.map((session) => session.name));
+addOptions(fields.suite, data.suites);
+addOptions(fields.outcome, data.outcomes.map((outcome) => outcome.name));
+
+form.addEventListener("input", applyFilters);
 form.addEventListener("submit", (event) => event.preventDefault());
-byId("previous").addEventListener("click", () => start > 0 && show(start - PAGE));
-byId("next").addEventListener("click", () => start + PAGE < matches.length && show(start + PAGE));
+byId("previous").addEventListener("click", () => {
+  if (hasPreviousPage()) showPage(pageStart - ROWS_PER_PAGE);
+});
+byId("next").addEventListener("click", () => {
+  if (hasNextPage()) showPage(pageStart + ROWS_PER_PAGE);
+});
+
+// A click on a cell of "What ran where" shows the tests of that session and suite.
 byId("grid").addEventListener("click", (event) => {
   const cell = event.target.closest(".cell");
   if (!cell) return;
   form.reset();
   fields.session.value = cell.dataset.session;
   fields.suite.value = cell.dataset.suite;
-  filter();
+  applyFilters();
 });
+
+// The "/" key moves to the search field.
 document.addEventListener("keydown", (event) => {
   if (event.key === "/" && event.target !== fields.words && !event.ctrlKey && !event.metaKey) {
     event.preventDefault();
     fields.words.focus();
   }
 });
-filter();
+
+applyFilters();

@@ -1,0 +1,95 @@
+"""The phrases that all reports use for a run: its verdict, its environment, and how to run a test again."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+
+from ..model.finding_kinds import Kind
+from ..model.ids import scope_of
+from ..model.results import DeviceUse, Result, TestResult
+from ..model.status import Status
+from ..model.targets import KEY_PACKAGES
+from ..model.text import plural, some
+
+
+def rerun_prefix(result: Result, suite: str, variant: str) -> list[str]:
+    """Return the command that runs a test of this suite again, without the test's id.
+
+    The list is empty for another tool's result, which has no command.
+    """
+    if not result.command:
+        return []
+    command = [*result.command, "--suite", suite]
+    if variant:
+        command += ["--variant", variant]
+    if "--" not in result.command:
+        command.append("--")
+    return [*command, *result.pytest_options]
+
+
+def rerun_command(result: Result, test: TestResult) -> str:
+    """Return the shell command that runs this test again, or an empty string if there is none."""
+    prefix = rerun_prefix(result, test.suite, test.variant)
+    if not prefix:
+        return ""
+    return shlex.join([*prefix, scope_of(test.id)])
+
+
+def describe_verdict(status: Status, narrowed_by: Sequence[str]) -> str:
+    """Return text such as `passed` or `passed (partial: --suite unit)`."""
+    if narrowed_by:
+        return f"{status.label} (partial: {some(narrowed_by, 3)})"
+    return status.label
+
+
+def describe_environment(result: Result) -> str:
+    """Return where a session ran, and on which versions."""
+    if result.evidence == "foreign":
+        return "from another tool's junit, which does not say on what source, device or pins"
+    versions = [f"Python {result.python}"]
+    versions += [f"{name} {result.versions[name]}" for name in KEY_PACKAGES if name in result.versions]
+    return (
+        f"on {_describe_hardware(result)} ({_describe_execution(result)}) "
+        f"with {', '.join(versions)}; {_describe_pins(result)}"
+    )
+
+
+def _describe_hardware(result: Result) -> str:
+    if result.devices and result.devices[0].vendor != "cpu":
+        return f"{len(result.devices)} x {result.devices[0].name} ({result.target})"
+    return result.target
+
+
+def _describe_execution(result: Result) -> str:
+    """Return how the tests ran, such as `native, used by torch, in 4 shards`."""
+    facts: list[str] = []
+    if result.evidence == "emulated":
+        facts.append("emulated on a CPU")
+    else:
+        facts.append(result.evidence)
+    if result.interpreted:
+        facts.append(f"{' and '.join(result.interpreted)} interpreted")
+    has_accelerator = any(device.vendor != "cpu" for device in result.devices)
+    if result.used is not None and result.evidence == "native" and has_accelerator:
+        facts.append(_describe_device_use(result.used))
+    if result.shard and result.shard.index == 0:  # index 0 stands for all shards, joined
+        facts.append(f"in {result.shard.count} shards")
+    return ", ".join(facts)
+
+
+def _describe_device_use(uses: Sequence[DeviceUse]) -> str:
+    frameworks = dict.fromkeys(use.framework for use in uses if use.backend not in ("cpu", "interpreter"))
+    if not frameworks:
+        return "no test was seen to use it"
+    return f"used by {' and '.join(frameworks)}"
+
+
+def _describe_pins(result: Result) -> str:
+    if any(finding.kind is Kind.MIXED_PINS for finding in result.findings):
+        return "ON MIXED PINS"
+    if any(finding.kind in (Kind.PIN_MISMATCH, Kind.WRONG_BUILD) for finding in result.findings):
+        return "NOT AS PINNED"
+    if result.pins:
+        return f"{plural(len(result.pins), 'pin')} held"
+    return "no pins"
