@@ -1,1 +1,1 @@
-"""Benchmarks: reading them from other programs' output, checking them, comparing runs, and finding steps."""
+"""Reading measurements from the output of other programs, and checking the measurements of one run."""

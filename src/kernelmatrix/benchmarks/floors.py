@@ -1,4 +1,4 @@
-"""Checking a run's figures against the declared floors, and noticing a floor that has no figure."""
+"""Checking a run's measurements against the declared floors, and reporting floors that have no measurement."""
 
 from __future__ import annotations
 
@@ -11,53 +11,43 @@ from pathlib import Path
 from ..config.matrix import Floor, Labels, Matrix, Suite
 from ..model.finding_kinds import Kind, Severity
 from ..model.findings import Finding
-from ..model.results import LABELS, Benchmark, Result, status_of
+from ..model.results import Benchmark, Result, status_of
 from ..model.targets import Target
 from ..model.text import some
 from ..model.units import RESOURCES
 
-_TIMING_FIXTURE = re.compile(rb"""[(,]\s*bench(mark)?\s*[,:)]|["']bench(mark)?["']""")  # as a parameter, or by name
+# The `bench` or `benchmark` fixture, as a function's parameter or as a string.
+_TIMING_FIXTURE = re.compile(rb"""[(,]\s*bench(mark)?\s*[,:)]|["']bench(mark)?["']""")
 
 
 @dataclass(frozen=True)
-class InForce:
-    """A floor that holds in a run, and the suites outside the run's tier that its figure may come from."""
+class ActiveFloor:
+    """A floor that applies to a run."""
 
     floor: Floor
-    likely_sources: tuple[str, ...]
+    likely_sources: tuple[str, ...]  # suites outside the run's tier that may give its measurement
     tier_omits_suites: bool
 
 
-def in_force(matrix: Matrix, session: str, target: Target, tier: str) -> list[InForce]:
-    """Return the floors of a session on this target. `tier` is empty for a run of every suite."""
+def in_force(matrix: Matrix, session: str, target: Target, tier: str) -> list[ActiveFloor]:
+    """Return the floors that apply to a session on this target. `tier` is empty for a run of every suite."""
     floors = matrix.floors_on(matrix.platforms[session].native.name, target)
-    suites = (suite for suite in matrix.suites.values() if session in suite.platforms)
-    omitted = [suite for suite in suites if floors and tier and tier not in suite.tiers]
-    timing = {suite.name for suite in omitted if suite.kind == "pytest" and _mentions_timing(suite, matrix.root)}
-    held = []
+    omitted = []
+    if floors and tier:
+        omitted = [suite for suite in matrix.suites.values() if session in suite.platforms and tier not in suite.tiers]
+    timed = {suite.name for suite in omitted if suite.kind == "pytest" and _uses_timing_fixture(suite, matrix.root)}
+    active = []
     for floor in floors:
-        sources = (suite.name for suite in omitted if suite.name in timing or _may_give(suite, floor))
-        held.append(InForce(floor, tuple(sources), bool(omitted)))
-    return held
+        sources = tuple(suite.name for suite in omitted if suite.name in timed or _may_measure(suite, floor))
+        active.append(ActiveFloor(floor, sources, tier_omits_suites=bool(omitted)))
+    return active
 
 
-def _may_give(suite: Suite, floor: Floor) -> bool:
-    if floor.metric in RESOURCES:  # any test may compile the kernel
-        return True
-    wanted = {floor.labels.names["op"], floor.of.names.get("op") if floor.of else None}
-    for metric in suite.metrics:
-        if metric.format != "pattern" or "(?P<op>" in metric.pattern:  # only its output can tell
-            return True
-        scripts = metric.scripts or suite.paths
-        if any(metric.labels.names.get("op", Path(script).stem) in wanted for script in scripts):
-            return True
-    return False
-
-
-def _mentions_timing(suite: Suite, root: Path) -> bool:
-    """Whether a file of the suite, or a conftest above one, asks for a fixture that times things."""
-    for path in map(root.joinpath, suite.paths):
-        conftests = (folder / "conftest.py" for folder in path.parents if folder.is_relative_to(root))
+def _uses_timing_fixture(suite: Suite, root: Path) -> bool:
+    """Return whether a file of the suite, or a conftest above one, asks for a fixture that times code."""
+    for name in suite.paths:
+        path = root / name
+        conftests = [folder / "conftest.py" for folder in path.parents if folder.is_relative_to(root)]
         for file in (path, *path.rglob("*.py"), *conftests):
             with contextlib.suppress(OSError):
                 if _TIMING_FIXTURE.search(file.read_bytes()):
@@ -65,61 +55,109 @@ def _mentions_timing(suite: Suite, root: Path) -> bool:
     return False
 
 
-def judge(floors: Sequence[InForce], result: Result, *, whole: bool) -> Iterator[Finding]:
-    """Yield the findings of each floor. A run of one tier is `whole`, if nothing else has narrowed it."""
-    # A benchmark that was left out, or failed, explains its own absence. One that skipped may.
-    explained = not whole or bool(status_of(result.tests, result.findings))
-    all_ran = all(test.outcome.ran for test in result.tests)
-    for held in floors:
-        broken, holes = _against(held.floor, result.benchmarks)
+def _may_measure(suite: Suite, floor: Floor) -> bool:
+    """Return whether the suite's configuration allows that it gives a measurement which the floor needs."""
+    if floor.metric in RESOURCES:  # any test may compile the kernel
+        return True
+    ops = {floor.labels.names["op"]}
+    if floor.of and "op" in floor.of.names:
+        ops.add(floor.of.names["op"])
+    for metric in suite.metrics:
+        if metric.format != "pattern" or "(?P<op>" in metric.pattern:  # only the script's output names the operator
+            return True
+        scripts = metric.scripts or suite.paths
+        if any(metric.labels.names.get("op", Path(script).stem) in ops for script in scripts):
+            return True
+    return False
+
+
+def judge(floors: Sequence[ActiveFloor], result: Result, *, whole: bool) -> Iterator[Finding]:
+    """Yield a finding for each measurement that breaks a floor, and for each one that a floor needs but lacks.
+
+    `whole` means that nothing has narrowed the run, except perhaps a tier.
+    """
+    # If a benchmark was left out or failed, that explains a missing measurement. If one skipped, that may explain it.
+    absence_is_explained = not whole or bool(status_of(result.tests, result.findings))
+    all_tests_ran = all(test.outcome.ran for test in result.tests)
+    for active in floors:
+        broken, missing = _check_floor(active.floor, result.benchmarks)
         yield from broken
-        if explained:
+        if absence_is_explained:
             continue
-        severity: Severity = "error" if all_ran else "warning"
+        severity: Severity = "error" if all_tests_ran else "warning"
         remark = ""
-        if held.likely_sources:
-            severity, remark = "note", f"; it may come from {some(held.likely_sources)}, outside this tier"
-        elif held.tier_omits_suites and not result.benchmarks:
-            severity, remark = "note", "; this tier has no benchmarks"
-        yield from (
-            Finding.of(Kind.MISSING_METRIC, held.floor.where, hole + remark, severity=severity) for hole in holes
-        )
+        if active.likely_sources:
+            severity = "note"
+            remark = f"; it may come from {some(active.likely_sources)}, outside this tier"
+        elif active.tier_omits_suites and not result.benchmarks:
+            severity = "note"
+            remark = "; this tier has no benchmarks"
+        for message in missing:
+            yield Finding.of(Kind.MISSING_METRIC, active.floor.where, message + remark, severity=severity)
 
 
-def _against(floor: Floor, figures: Sequence[Benchmark]) -> tuple[list[Finding], list[str]]:
-    """Return a finding for each figure that breaks the floor, and a sentence for each that is missing."""
+def _check_floor(floor: Floor, measurements: Sequence[Benchmark]) -> tuple[list[Finding], list[str]]:
+    """Return a finding for each measurement that breaks the floor, and a message for each one that is missing."""
+    by_label = {measurement.label: measurement for measurement in measurements if measurement.metric == floor.metric}
+    selected = [measurement for measurement in by_label.values() if _has_labels(measurement, floor.labels)]
+    if floor.of:
+        # A measurement is not checked against itself.
+        selected = [
+            measurement
+            for measurement in selected
+            if _reference_label(measurement, floor.of, by_label) != measurement.label
+        ]
+    if not selected:
+        return [], [f"has no {floor.metric} figure to hold"]
+
     broken = []
-    measured = {each.label: each for each in figures if each.metric == floor.metric}
-    pairs = [(each, _other(floor.of, each, measured)) for each in measured.values() if _selects(floor.labels, each)]
-    pairs = [(figure, other) for figure, other in pairs if other != figure.label]
-    holes = [] if pairs else [f"has no {floor.metric} figure to hold"]
-    for figure, other in pairs:
-        value, said = figure.value, figure.shown
-        if other is not None:
-            if other not in measured or not measured[other].value:
-                holes.append(f"there is no {floor.metric} of {other} to hold {figure.label} against")
+    missing = []
+    for measurement in selected:
+        value = measurement.value
+        shown_value = measurement.shown
+        if floor.of:
+            reference = _reference_label(measurement, floor.of, by_label)
+            if reference not in by_label or not by_label[reference].value:
+                missing.append(f"there is no {floor.metric} of {reference} to hold {measurement.label} against")
                 continue
-            value /= measured[other].value
-            said = f"{value:.2f} of {other}'s"
-        if value < floor.bound if floor.at_least else value > floor.bound:
-            bound = f"at {'least' if floor.at_least else 'most'} {floor.bound:g}{'' if floor.of else ' ' + figure.unit}"
-            message = f"its {floor.metric} is {said}, and should be {bound}: {floor.reason}"
-            broken.append(Finding.of(Kind.BROKEN_FLOOR, figure.label, message))
-    return broken, holes
+            value /= by_label[reference].value
+            shown_value = f"{value:.2f} of {reference}'s"
+        if _breaks(floor, value):
+            bound = _describe_bound(floor, measurement.unit)
+            message = f"its {floor.metric} is {shown_value}, and should be {bound}: {floor.reason}"
+            broken.append(Finding.of(Kind.BROKEN_FLOOR, measurement.label, message))
+    return broken, missing
 
 
-def _other(of: Labels | None, figure: Benchmark, measured: Mapping[str, Benchmark]) -> str | None:
-    """The label of the figure that this one is held against."""
-    if of is None:
-        return None
-    names = {key: of.names.get(key, getattr(figure, key)) for key in LABELS}
-    wanted = replace(figure, op=names["op"], variant=names["variant"], impl=names["impl"])
-    wanted = replace(wanted, params={**figure.params, **of.params})
+def _has_labels(measurement: Benchmark, labels: Labels) -> bool:
+    if any(getattr(measurement, key) != name for key, name in labels.names.items()):
+        return False
+    return all(str(measurement.params.get(key)) == str(value) for key, value in labels.params.items())
+
+
+def _reference_label(measurement: Benchmark, overrides: Labels, by_label: Mapping[str, Benchmark]) -> str:
+    """Return the label of the measurement to divide this one by. It has the same labels, except for the overrides."""
+    reference = replace(
+        measurement,
+        op=overrides.names.get("op", measurement.op),
+        variant=overrides.names.get("variant", measurement.variant),
+        impl=overrides.names.get("impl", measurement.impl),
+        params={**measurement.params, **overrides.params},
+    )
+    if reference.label in by_label or "variant" in overrides.names or reference.op == measurement.op:
+        return reference.label
     # Another operator seldom has the same variants.
-    exact = wanted.label in measured or "variant" in of.names or wanted.op == figure.op
-    return (wanted if exact else replace(wanted, variant="")).label
+    return replace(reference, variant="").label
 
 
-def _selects(labels: Labels, figure: Benchmark) -> bool:
-    names = all(getattr(figure, key) == name for key, name in labels.names.items())
-    return names and all(str(figure.params.get(key)) == str(value) for key, value in labels.params.items())
+def _breaks(floor: Floor, value: float) -> bool:
+    if floor.at_least:
+        return value < floor.bound
+    return value > floor.bound
+
+
+def _describe_bound(floor: Floor, unit: str) -> str:
+    side = "least" if floor.at_least else "most"
+    if floor.of:  # a ratio has no unit
+        return f"at {side} {floor.bound:g}"
+    return f"at {side} {floor.bound:g} {unit}"

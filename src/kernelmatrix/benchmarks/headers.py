@@ -1,4 +1,4 @@
-"""Reading a column's name: the unit of its figures, and whose figures they are."""
+"""Reading a column's name: the unit of its measurements, and the implementation that they belong to."""
 
 from __future__ import annotations
 
@@ -8,130 +8,161 @@ from dataclasses import dataclass
 
 from ..model import units
 
-# Words of a column's name: those that say nothing of whose figure it is, and those that make it no figure or label.
-PLAIN = re.compile(r"time|latency|duration|runtime|kernel|bw|bandwidth|throughput|perf|avg|average|mean|median")
-DERIVED = re.compile(r"speed-?up|ratio|err(or)?|diff|std|stdd?ev|iqr|mfu|util(i[sz]ation)?|efficiency|.*%")
-_QUANTILE = re.compile(r"min|max|p\d\d")
+# Words that mark a measurement, but do not name an implementation.
+GENERIC_WORD = re.compile(r"time|latency|duration|runtime|kernel|bw|bandwidth|throughput|perf|avg|average|mean|median")
+# Words that mark a column which is computed from others. It is neither a measurement nor a label.
+DERIVED_WORD = re.compile(r"speed-?up|ratio|err(or)?|diff|std|stdd?ev|iqr|mfu|util(i[sz]ation)?|efficiency|.*%")
+_QUANTILE_WORD = re.compile(r"min|max|p\d\d")
 
-# One thing over others, as in `GB/s`, `tokens_per_second_per_gpu`, `tokensPerSec` and `(per second)`.
-_PER = r"(?: ?/ ?|(?i:[ _-]per[ _-]|(?<![^(\[])per[ _-])|(?<=[a-z])Per(?=[A-Z]))"
-_QUOTIENT = re.compile(rf"(?<![^\W_])[^\W_]*?(?:{_PER}(?:(?!Per[A-Z])[^\W_])+)+")
-
-# `elapsed_s` is a time and `tok_s` is a rate. These words tell which a name is.
-_TIME = re.compile(r"(wall|run|cpu|gpu)?time|latency|lat|duration|elapsed|wall|ttft|tpot")
-_TIMED = re.compile(
+# `elapsed_s` is a time and `tok_s` is a rate. These words tell which of the two a name is.
+_TIME_WORD = re.compile(r"(wall|run|cpu|gpu)?time|latency|lat|duration|elapsed|wall|ttft|tpot")
+_TIMED_THING = re.compile(
     r"compile|warmup|fwd|bwd|forward|backward|kernel|ref|reference|baseline|ours|eager"
     r"|triton|torch|pytorch|jax|pallas|cuda|hip|cublas|cudnn|ck|cpu|gpu"
 )
-_STATISTIC = re.compile(rf"avg|average|mean|median|total|{_QUANTILE.pattern}")
-_RATE = re.compile(r"throughput|bandwidth|bw|rate|speed")
-_COUNTED = re.compile(r"[kmg]?((tok|img|elem|req)s?|(token|sample|item|element|image|request|iter|op|byte)s)|[kmgt]i?b")
+_STATISTIC_WORD = re.compile(rf"avg|average|mean|median|total|{_QUANTILE_WORD.pattern}")
+_RATE_WORD = re.compile(r"throughput|bandwidth|bw|rate|speed")
+_COUNTED_THING = re.compile(
+    r"[kmg]?((tok|img|elem|req)s?|(token|sample|item|element|image|request|iter|op|byte)s)|[kmgt]i?b"
+)
+
+# One thing divided by others, as in `GB/s`, `tokens_per_second_per_gpu`, `tokensPerSec` and `(per second)`.
+_PER = r"(?: ?/ ?|(?i:[ _-]per[ _-]|(?<![^(\[])per[ _-])|(?<=[a-z])Per(?=[A-Z]))"
+_QUOTIENT = re.compile(rf"(?<![^\W_])[^\W_]*?(?:{_PER}(?:(?!Per[A-Z])[^\W_])+)+")
+# A name that ends with one word in brackets, as in `triton (ms)`.
+_BRACKETED_ENDING = re.compile(r"(.*)[(\[] *(\w+) *[)\]] *$")
 
 
 @dataclass(frozen=True)
 class Column:
-    """A column of figures."""
+    """A column of measurements."""
 
     unit: str  # empty if each cell has its own
-    whose: str
+    impl: str
     quantile: str
     ambiguous: bool = False  # its name could mean a time or a rate
 
     @classmethod
-    def of(cls, unit: str, words: Sequence[str], *, ambiguous: bool = False) -> Column:
+    def from_words(cls, unit: str, words: Sequence[str], *, ambiguous: bool = False) -> Column:
         """Make a column from its unit and the other words of its name."""
-        quantile = next((word.lower() for word in words if _QUANTILE.fullmatch(word.lower())), "")
-        whose = (word for word in words if not PLAIN.fullmatch(word.lower()) and word.lower() != quantile)
-        return cls(unit, "_".join(whose), quantile, ambiguous)
+        quantiles = [word.lower() for word in words if _is_word(word, _QUANTILE_WORD)]
+        quantile = quantiles[0] if quantiles else ""
+        impl_words = [word for word in words if not _is_word(word, GENERIC_WORD) and word.lower() != quantile]
+        return cls(unit, "_".join(impl_words), quantile, ambiguous)
 
 
-def words_of(name: str) -> list[str]:
+def split_words(name: str) -> list[str]:
     return [word for word in re.split(r"[\s_()\[\]]+", name) if word]
 
 
 def has_word(name: str, pattern: re.Pattern[str]) -> bool:
-    return _any_is(pattern, words_of(name))
+    return _any_word(split_words(name), pattern)
 
 
-def _any_is(pattern: re.Pattern[str], words: Sequence[str]) -> bool:
-    return any(pattern.fullmatch(word.lower()) for word in words)
+def _any_word(words: Sequence[str], pattern: re.Pattern[str]) -> bool:
+    return any(_is_word(word, pattern) for word in words)
 
 
-def read(name: str, declared_unit: str) -> Column | None:
+def _is_word(word: str, pattern: re.Pattern[str]) -> bool:
+    return pattern.fullmatch(word.lower()) is not None
+
+
+def parse_column(name: str, declared_unit: str) -> Column | None:
     """Return the column that this name describes, or None if the name has no unit.
 
-    `triton (ms)` is triton's time. `declared_unit` settles a name that could be a time or a rate.
+    For example, `triton (ms)` is triton's time. If the name could be a time or a rate, `declared_unit` decides.
     """
-    bracketed = re.search(r"(.*)[(\[] *(\w+) *[)\]] *$", name)
-    if bracketed:  # a unit there has the last word
-        unit, rest = bracketed[2], words_of(bracketed[1])
-        if _is_unit(unit) and not _may_be_a_rate(name, unit, rest):
-            return Column.of(unit, rest)
-    for found in _QUOTIENT.finditer(name):
-        if column := _quotient(name, found):
+    # A unit in brackets at the end wins over any other unit in the name.
+    if bracketed := _BRACKETED_ENDING.search(name):
+        unit = bracketed[2]
+        other_words = split_words(bracketed[1])
+        if _is_unit(unit) and not _may_be_a_rate(name, unit, other_words):
+            return Column.from_words(unit, other_words)
+    for quotient in _QUOTIENT.finditer(name):
+        if column := _column_from_quotient(name, quotient):
             return column
-    words = words_of(name)
-    for size in (2, 1):  # as in gb_s
-        last, first = "_".join(words[-size:]), "_".join(words[:size])
-        if _is_unit(last) and words != ["s"]:
-            rest = words[:-size]
-            if not _may_be_a_rate(name, last, rest):
-                return Column.of(last, rest)
-            return _settled(last, rest, declared_unit)
-        if _is_unit(first) and first != "s":  # `s_kv` is a length
-            return Column.of(first, words[size:])
+    return _column_from_outer_words(name, declared_unit)
+
+
+def _column_from_quotient(name: str, quotient: re.Match[str]) -> Column | None:
+    """Return the column whose unit is this quotient in its name, or a part of the quotient."""
+    text = quotient[0]
+    before = name[: quotient.start()]
+    after = name[quotient.end() :]
+    numerator, *divisors = re.split(_PER, text)
+    denominator = "/".join(divisors)
+    if _is_word(numerator, _STATISTIC_WORD) or denominator == "S":  # `max/min` and `N/S` are not rates
+        return None
+
+    # In `Time / ms`, the unit comes after the slash.
+    names_a_quantity = numerator == "t" or _is_word(numerator, _TIME_WORD) or _is_word(numerator, GENERIC_WORD)
+    if names_a_quantity and _is_unit(denominator) and "/" in text:
+        return Column.from_words(denominator, split_words(f"{before} {after}"))
+
+    # In `ms per step` and `GB/s per GPU`, the last words say what was measured, and are not a part of the unit.
+    if per := re.search(r"(?i)[ _]per[ _]", text):
+        unit = text[: per.start()]
+        ending = text[per.start() :]
+        if _is_unit(unit) and not units.direction(f"x{ending}"):
+            return Column.from_words(unit, split_words(f"{before} {ending}{after}"))
+
+    unit = "/".join([numerator, *divisors])
+    if units.direction(unit) or _is_unit(numerator):
+        return Column.from_words(unit, split_words(f"{before} {after}"))
     return None
 
 
-def _quotient(name: str, found: re.Match[str]) -> Column | None:
-    """Return the column whose unit is this part of its name, or the start of this part."""
-    before, after = name[: found.start()], name[found.end() :]
-    top, *bottom = re.split(_PER, found[0])
-    whole, below = "/".join([top, *bottom]), "/".join(bottom)
-    if _any_is(_STATISTIC, [top]) or below == "S":  # `max/min` and `N/S` are no rates
-        return None
-    if (top == "t" or _any_is(_TIME, [top]) or _any_is(PLAIN, [top])) and _is_unit(below) and "/" in found[0]:
-        return Column.of(below, words_of(f"{before} {after}"))  # `Time / ms`
-    # In `ms per step` and `GB/s per GPU`, the last words say whose figure it is.
-    if per := re.search(r"(?i)[ _]per[ _]", found[0]):
-        unit, rest = found[0][: per.start()], found[0][per.start() :]
-        if _is_unit(unit) and not units.direction(f"x{rest}"):
-            return Column.of(unit, words_of(f"{before} {rest}{after}"))
-    if units.direction(whole) or _is_unit(top):
-        return Column.of(whole, words_of(f"{before} {after}"))
+def _column_from_outer_words(name: str, declared_unit: str) -> Column | None:
+    """Return the column whose unit is at the end or at the start of its name."""
+    words = split_words(name)
+    for length in (2, 1):  # a unit may have two words, as in gb_s
+        ending = "_".join(words[-length:])
+        if _is_unit(ending) and words != ["s"]:
+            other_words = words[:-length]
+            if _may_be_a_rate(name, ending, other_words):
+                return _time_or_rate(ending, other_words, declared_unit)
+            return Column.from_words(ending, other_words)
+        start = "_".join(words[:length])
+        if _is_unit(start) and start != "s":  # `s_kv` is a sequence length
+            return Column.from_words(start, words[length:])
     return None
 
 
 def _is_unit(word: str) -> bool:
-    # A bare S is a sequence's length, and bare FLOPs are a count.
+    # A bare S is a sequence length, and bare FLOPs are a count.
     return word not in ("S", "FLOPs", "flops") and units.normalise(word) is not None
 
 
-def _may_be_a_rate(name: str, unit: str, rest: Sequence[str]) -> bool:
-    """Whether the unit of time at the end of a name may be short for "per" that unit."""
-    known = units.normalise(unit)
-    if not rest or known is None or known.metric != "time" or _any_is(_TIME, rest[:1]):
+def _may_be_a_rate(name: str, unit: str, other_words: Sequence[str]) -> bool:
+    """Return whether the unit of time at the end of a name may be short for "per" that unit, as in `tok_s`."""
+    known_unit = units.normalise(unit)
+    if not other_words or known_unit is None or known_unit.metric != "time" or _is_word(other_words[0], _TIME_WORD):
         return False
-    in_seconds, in_brackets = unit.lower().startswith("s"), name.rstrip().endswith((")", "]"))
-    if in_brackets:
-        return in_seconds and _any_is(_RATE, rest)
-    if _any_is(_RATE, rest) or _counts_things(rest):
+    is_seconds = unit.lower().startswith("s")
+    if name.rstrip().endswith((")", "]")):
+        return is_seconds and _any_word(other_words, _RATE_WORD)
+    if _any_word(other_words, _RATE_WORD) or _counts_things(other_words):
         return True
-    subjects = [word for word in rest if not _STATISTIC.fullmatch(word.lower())]
-    return in_seconds and bool(subjects) and not (_any_is(_TIME, subjects) or _any_is(_TIMED, subjects[-1:]))
+    subjects = [word for word in other_words if not _is_word(word, _STATISTIC_WORD)]
+    if not is_seconds or not subjects:
+        return False
+    return not _any_word(subjects, _TIME_WORD) and not _is_word(subjects[-1], _TIMED_THING)
 
 
 def _counts_things(words: Sequence[str]) -> bool:
-    """Whether a name counts things, as `tokens_ms` and `tokens_per_gpu_ms` do and `gather_tokens_fwd_ms` does not."""
+    """Return whether a name counts things. `tokens_ms` and `tokens_per_gpu_ms` do; `gather_tokens_fwd_ms` does not."""
     lowered = [word.lower() for word in words]
     if "per" in lowered[1:]:
-        return _any_is(_COUNTED, [lowered[lowered.index("per", 1) - 1]])
-    return _any_is(_COUNTED, [word for word in lowered if word not in ("gpu", "cpu", "device")][-1:])
+        word_before_per = lowered[lowered.index("per", 1) - 1]
+        return _is_word(word_before_per, _COUNTED_THING)
+    subjects = [word for word in lowered if word not in ("gpu", "cpu", "device")]
+    return bool(subjects) and _is_word(subjects[-1], _COUNTED_THING)
 
 
-def _settled(unit: str, rest: Sequence[str], declared_unit: str) -> Column:
+def _time_or_rate(unit: str, other_words: Sequence[str], declared_unit: str) -> Column:
+    """Return a column that could be a time or a rate. It is ambiguous unless the declared unit decides."""
     if units.direction(declared_unit) == "higher":
-        return Column.of(declared_unit, rest[:-1])  # the last word is what is counted
-    # The entry's unit may be meant for other columns.
-    is_a_time = units.normalise(declared_unit) == units.normalise(unit) and not _counts_things(rest)
-    return Column.of(unit, rest, ambiguous=not is_a_time)
+        return Column.from_words(declared_unit, other_words[:-1])  # the last word is the thing that is counted
+    # The declared unit may be meant for other columns, so it decides only if it is this column's unit.
+    is_time = units.normalise(declared_unit) == units.normalise(unit) and not _counts_things(other_words)
+    return Column.from_words(unit, other_words, ambiguous=not is_time)

@@ -1,4 +1,4 @@
-"""The JSON that pytest-benchmark and Google Benchmark write."""
+"""Reading the JSON that pytest-benchmark and Google Benchmark write."""
 
 from __future__ import annotations
 
@@ -12,28 +12,32 @@ import msgspec
 
 from ..config.matrix import Metric
 from ..model import units
-from ..model.results import identity
-from .raw import Raw, Unreadable, labelled
+from ..model.results import Scalar, identity
+from .raw import RawMeasurement, UnreadableError, split_labels
 
 T = TypeVar("T")
 
-_RATES = {"bytes_per_second": "B/s", "items_per_second": "items/s"}
-_RUN_SETTINGS = re.compile(r"(real|manual|process)_time|(min_time|min_warmup_time|iterations|repeats):.*")
+_DOCUMENT_START = re.compile(r'^\{\s*"(context|machine_info|benchmarks)"', re.MULTILINE)
+_GOOGLE_RATE_UNITS = {"bytes_per_second": "B/s", "items_per_second": "items/s"}
+# The parts of a Google Benchmark name that say how it was run, and not what was run.
+_GOOGLE_RUN_SETTING = re.compile(r"(real|manual|process)_time|(min_time|min_warmup_time|iterations|repeats):.*")
+# `size:1024`, but not `std::vector`.
+_GOOGLE_NAMED_ARGUMENT = re.compile(r"(\w+):(?!:)(.*)", re.DOTALL)
 
 
-class _Stats(msgspec.Struct):
+class _PytestStats(msgspec.Struct):
     median: float
     data: list[float] = []
 
 
-class _PytestCase(msgspec.Struct):
+class _PytestEntry(msgspec.Struct):
     name: str
-    stats: _Stats
+    stats: _PytestStats
     fullname: str = ""
     params: dict[str, Any] | None = None
 
 
-class _GoogleRow(msgspec.Struct):
+class _GoogleEntry(msgspec.Struct):
     name: str
     run_name: str = ""
     aggregate_name: str = ""
@@ -43,43 +47,80 @@ class _GoogleRow(msgspec.Struct):
     time_unit: str = "ns"
 
 
-def _cases(text: str, kind: type[T]) -> list[tuple[T, dict[str, Any]]]:
-    """In a script's output, other lines may stand around the object."""
-    start = re.search(r'^\{\s*"(context|machine_info|benchmarks)"', text, re.MULTILINE) or re.match(r"\s*(?=\{)", text)
+def read_pytest_benchmark(_metric: Metric, text: str) -> Iterator[RawMeasurement]:
+    """Yield the time of each benchmark in pytest-benchmark's JSON."""
+    for entry, _ in _read_entries(text, _PytestEntry):
+        names = identity(entry.fullname.partition("::")[2] or entry.name, entry.params or {})
+        params = names.pop("params")
+        samples = entry.stats.data or [entry.stats.median]
+        yield RawMeasurement(names, params, samples, "s", entry.name, method="pytest-benchmark")
+
+
+def read_google_benchmark(_metric: Metric, text: str) -> Iterator[RawMeasurement]:
+    """Yield the time and the rates of each benchmark in Google Benchmark's JSON.
+
+    Repetitions are samples. Of the aggregates only the median is used, and only if the repetitions are not there.
+    """
+    samples_by_run = _google_samples(text)
+    for (name, aggregate), samples_by_unit in samples_by_run.items():
+        names, params = _google_labels(name)
+        if aggregate and (name, "") in samples_by_run:
+            continue
+        for unit, samples in samples_by_unit.items():
+            yield RawMeasurement(names, params, samples, unit, name, method="google-benchmark")
+
+
+def _google_samples(text: str) -> dict[tuple[str, str], dict[str, list[float]]]:
+    """Return the samples by the benchmark's name and aggregate, and then by unit."""
+    samples: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for entry, fields in _read_entries(text, _GoogleEntry):
+        if entry.error_occurred:
+            raise UnreadableError(f"{entry.name} reports an error: {entry.error_message}")
+        if entry.skipped or entry.aggregate_name not in ("", "median"):
+            continue
+        for field, value in fields.items():
+            unit = _google_unit(field, entry)
+            if unit and isinstance(value, (int, float)):
+                samples[entry.run_name or entry.name, entry.aggregate_name][unit].append(value)
+    return samples
+
+
+def _google_unit(field: str, entry: _GoogleEntry) -> str | None:
+    """Return the unit of an entry's field, or None if the field is not a measurement."""
+    if field == "real_time":
+        return entry.time_unit
+    if field in _GOOGLE_RATE_UNITS:
+        return _GOOGLE_RATE_UNITS[field]
+    counter = units.normalise(field)  # the program's own counter may be named after a rate, such as FLOPS
+    if counter and counter.name != "us":
+        return field
+    return None
+
+
+def _google_labels(name: str) -> tuple[dict[str, str], dict[str, Scalar]]:
+    """Return the labels and the parameters in a name such as `BM_gemm/m:1024/64/real_time`."""
+    op, *arguments = (part for part in name.split("/") if not _GOOGLE_RUN_SETTING.fullmatch(part))
+    fields = {}
+    for position, argument in enumerate(arguments):
+        if named := _GOOGLE_NAMED_ARGUMENT.fullmatch(argument):
+            fields[named[1]] = named[2]
+        else:
+            fields[f"arg{position}"] = argument
+    names, params = split_labels(fields)
+    return {"op": op, **names}, params
+
+
+def _read_entries(text: str, entry_type: type[T]) -> list[tuple[T, dict[str, Any]]]:
+    """Return each entry of the document's `benchmarks`, both as this type and as a dict of all its fields.
+
+    In a script's output, there may be other lines before and after the document.
+    """
+    start = _DOCUMENT_START.search(text) or re.match(r"\s*(?=\{)", text)
     if start is None:
         return []
     try:
         document, _ = json.JSONDecoder().raw_decode(text, text.index("{", start.start()))
-        rows = msgspec.convert(document.get("benchmarks"), list[dict[str, Any]])
-        return [(msgspec.convert(row, kind), row) for row in rows]
+        entries = msgspec.convert(document.get("benchmarks"), list[dict[str, Any]])
+        return [(msgspec.convert(fields, entry_type), fields) for fields in entries]
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
-        raise Unreadable(f"is not that tool's JSON: {error}") from None
-
-
-def pytest_benchmark(_: Metric, text: str) -> Iterator[Raw]:
-    for case, _fields in _cases(text, _PytestCase):
-        names = identity(case.fullname.partition("::")[2] or case.name, case.params or {})
-        params = names.pop("params")
-        yield Raw(names, params, case.stats.data or [case.stats.median], "s", case.name, method="pytest-benchmark")
-
-
-def google_benchmark(_: Metric, text: str) -> Iterator[Raw]:
-    """Repetitions are samples. Of the aggregates only the median counts, and only if that is all there is."""
-    runs: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for row, fields in _cases(text, _GoogleRow):
-        if row.error_occurred:
-            raise Unreadable(f"{row.name} reports an error: {row.error_message}")
-        if not row.skipped and row.aggregate_name in ("", "median"):
-            for name, value in fields.items():
-                counter = units.normalise(name)  # the program's own, such as FLOPS
-                unit = {"real_time": row.time_unit, **_RATES}.get(
-                    name, name if counter and counter.name != "us" else ""
-                )
-                if unit and isinstance(value, (int, float)):
-                    runs[row.run_name or row.name, row.aggregate_name][unit].append(value)
-    for (name, aggregate), by_unit in runs.items():
-        op, *arguments = (part for part in name.split("/") if not _RUN_SETTINGS.fullmatch(part))
-        keyed = [re.fullmatch(r"(?:(\w+):(?!:))?(.*)", each, re.DOTALL) for each in arguments]
-        names, params = labelled({match[1] or f"arg{i}": match[2] for i, match in enumerate(keyed) if match})
-        for unit, samples in () if aggregate and (name, "") in runs else by_unit.items():
-            yield Raw({"op": op, **names}, params, samples, unit, name, method="google-benchmark")
+        raise UnreadableError(f"is not that tool's JSON: {error}") from None
