@@ -1,25 +1,16 @@
-"""Which results stand, and which a later attempt at the same work has replaced."""
+"""Choosing the results that count: copies and replaced attempts are left out, and shards are joined."""
 
 from __future__ import annotations
 
-import re
-import shlex
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
-from ..model.ids import Selector, scope_of
-from ..model.results import Outcome, Result, TestResult
-from ..model.status import Status
-from ..model.targets import KEY_PACKAGES
+from ..model.results import Result
 from ..shards import merge_shards
+from .reruns import Attempt, shard_index
 
-# pytest's options that change how a run is reported or when it stops, and not what a test does.
-_REPORTING_OPTIONS = re.compile(
-    r"(?<!\S)(-[vqxls]+|-r\w+|--verbose|--quiet|--exitfirst|--showlocals"
-    r"|'?--(maxfail|tb|color|durations|junit-?xml|basetemp|cov-report|html|log-file)[= ]('[^']*'|\S+))(?!\S)"
-)
+_MAX_TRAITS_IN_NAME = 3
 
 
 @dataclass(frozen=True)
@@ -36,210 +27,157 @@ class LeftOut:
 
     @property
     def verdict(self) -> str:
-        """How that run ended, if this is a run."""
+        """How the run ended, or nothing if this is not a run."""
         return self.result.status.label if self.result else ""
 
 
-class _Attempt:
-    """One run of a session: a single result, or several shards that have been joined."""
-
-    def __init__(self, result: Result, parts: Sequence[Result] = ()) -> None:
-        self.result = result
-        self.parts = parts or [result]
-        self.began = min(part.started for part in self.parts)
-        self.last_began = max(part.started for part in self.parts)
-        self.split = result.shard.count if result.shard else 0
-        self.suites = {each for each in result.filters if each.startswith(("--suite ", "--variant "))}
-        self.python = result.python.rpartition(".")[0]
-
-    @cached_property
-    def options(self) -> str:
-        """The options for pytest that may change what a test does."""
-        return _without_reporting(self.result.pytest_options)
-
-    @cached_property
-    def traits(self) -> frozenset[str]:
-        """What makes this work differ from other work of its session, in words."""
-        result = self.result
-        traits = [result.target, f"Python {self.python}", *result.filters, self.options]
-        traits += (f"{name} {result.versions.get(name)}" for name in result.pins)
-        traits += (f"{name} {result.versions[name]}" for name in KEY_PACKAGES if name in result.versions)
-        if result.tier:
-            traits.append(f"--tier {result.tier}")
-        return frozenset(filter(None, traits))
-
-    @cached_property
-    def _got_to_tests(self) -> bool:
-        return self.result.status <= Status.FAILED or any(test.outcome.ran for test in self.result.tests)
-
-    def replaces(self, earlier: _Attempt) -> bool:
-        """Whether this is a new attempt at the same work. It must have tried again all that failed."""
-        if self.began <= earlier.last_began or not self._has_work_of(earlier):
-            return False
-        if not earlier.result.has_failure:
-            return True
-        if self.result.status > Status.FAILED:
-            return False
-        # A failure that is no test's, such as a teardown's or a floor's, may have come from any test that ran.
-        by_finding = any(finding.status is Status.FAILED for finding in earlier.result.findings)
-        suspects = (test for test in earlier.result.tests if test.outcome.fails or (by_finding and _was_checked(test)))
-        return all(self._checked[test.suite, test.variant].touches(scope_of(test.id)) for test in suspects)
-
-    @cached_property
-    def _checked(self) -> dict[tuple[str, str], Selector]:
-        """The tests that got a verdict, by suite and variant."""
-        ids = defaultdict(list)
-        for test in filter(_was_checked, self.result.tests):
-            ids[test.suite, test.variant].append(test.id)
-        return defaultdict(lambda: Selector(()), {suite: Selector(own) for suite, own in ids.items()})
-
-    def _has_work_of(self, earlier: _Attempt) -> bool:
-        if earlier._got_to_tests:
-            return self.traits == earlier.traits
-        # It ended early, so only what it knew by then is compared. Wrong packages may be why it ended.
-        old, new = earlier.result, self.result
-        options = [word for word in old.pytest_options if word not in new.filters]  # it could not tell paths from these
-        return (
-            (earlier.suites, old.tier) == (self.suites, new.tier)
-            and set(old.filters) <= set(new.filters)
-            and _without_reporting(options) == self.options
-            and old.target in ("", new.target)
-            and earlier.python in ("", self.python)
-            and (old.status is Status.WRONG_ENVIRONMENT or not old.python or old.pins == new.pins)
-        )
-
-
-def _without_reporting(options: Sequence[str]) -> str:
-    return " ".join(_REPORTING_OPTIONS.sub("", shlex.join(options)).split())
-
-
-def _was_checked(test: TestResult) -> bool:
-    return test.outcome.fails or test.outcome in (Outcome.PASSED, Outcome.FLAKY)
-
-
 def resolve(results: Iterable[Result]) -> tuple[list[Result], list[LeftOut]]:
-    """Return the runs that stand, with their shards joined, and the results that do not. All are of one source."""
+    """Return the runs that count, with their shards joined, and the results that are left out.
+
+    All the results must be of one source.
+    """
     by_session = defaultdict(list)
     for result in results:
         by_session[result.session].append(result)
-    standing: list[Result] = []
+    counted: list[Result] = []
     left_out: list[LeftOut] = []
-    for _, own in sorted(by_session.items()):
-        standing += _named(_runs(_without_copies(own, left_out), left_out))
-    return standing, left_out
+    for session in sorted(by_session):
+        originals = _without_copies(by_session[session], left_out)
+        runs = _current_runs(originals, left_out)
+        counted += _with_distinct_names(runs)
+    return counted, left_out
 
 
 def newest(results: Sequence[Result]) -> list[Result]:
-    """Return the runs that stand, of each session's last source. `results` are oldest first."""
+    """Return the runs that count for each session's last source. `results` must be oldest first."""
     last_source = {result.session: result.source for result in results}
-    return resolve(result for result in results if result.source == last_source[result.session])[0]
+    counted, _ = resolve(result for result in results if result.source == last_source[result.session])
+    return counted
+
+
+def partial(result: Result, tier: str = "") -> tuple[str, ...]:
+    """Return the options that narrowed a run. The run's tier is one of them, unless it is the expected `tier`."""
+    if result.tier in ("", tier):
+        return result.filters
+    return (*result.filters, f"--tier {result.tier}")
 
 
 def _without_copies(results: Sequence[Result], left_out: list[LeftOut]) -> list[Result]:
-    """A copy may also have been taken while its run was still going."""
-    kept: dict[str, list[Result]] = defaultdict(list)  # by the time that it started
+    """Return the results that are not copies, oldest first. Of several copies, the most complete one is kept."""
+    by_start: dict[str, list[Result]] = defaultdict(list)
     for result in sorted(results, key=lambda result: (not result.finished, -len(result.tests))):
-        if original := next((other for other in kept[result.started] if _is_copy(result, other)), None):
-            left_out.append(LeftOut.of(result, f"a copy of {', '.join(original.paths)}"))
+        for original in by_start[result.started]:
+            if _is_copy(result, original):
+                left_out.append(LeftOut.of(result, f"a copy of {', '.join(original.paths)}"))
+                break
         else:
-            kept[result.started].append(result)
-    return [result for started in sorted(kept) for result in kept[started]]
+            by_start[result.started].append(result)
+    return [result for started in sorted(by_start) for result in by_start[started]]
 
 
-def _is_copy(result: Result, other: Result) -> bool:
-    if result.finished or (result.has_failure and not other.has_failure):
-        return result == other
-    same_job = _index(result) == _index(other) and result.target in ("", other.target)
-    return same_job and set(result.filters) <= set(other.filters)
+def _is_copy(result: Result, original: Result) -> bool:
+    """Return whether a result is a copy of another that started at the same time."""
+    if result.finished or (result.has_failure and not original.has_failure):
+        return result == original
+    # A copy that was taken while its run was still going has only a part of what the original has.
+    return (
+        shard_index(result) == shard_index(original)
+        and result.target in ("", original.target)
+        and set(result.filters) <= set(original.filters)
+    )
 
 
-def _index(result: Result) -> int:
-    return result.shard.index if result.shard else 0
+def _current_runs(results: Sequence[Result], left_out: list[LeftOut]) -> list[Attempt]:
+    """Return the runs of one session that nothing has replaced.
+
+    First each job is replaced by its own reruns. Then shards are joined, and a whole run may replace one that was split
+    in another way.
+    """
+    by_job = defaultdict(list)
+    for result in results:
+        attempt = Attempt(result)
+        by_job[attempt.shard_count, attempt.shard_index].append(attempt)
+
+    by_shard_count: dict[int, list[Attempt]] = defaultdict(list)
+    for (shard_count, _), attempts in sorted(by_job.items()):
+        by_shard_count[shard_count] += _without_replaced(attempts, attempts, left_out)
+
+    runs = by_shard_count.pop(0, [])
+    for shard_count, shards in by_shard_count.items():
+        runs += _join_shards(shards, shard_count, left_out)
+    runs.sort(key=lambda run: run.first_start)
+    finished = [run for run in runs if run.result.finished]
+    return _without_replaced(runs, finished, left_out)
 
 
-def _runs(results: Sequence[Result], left_out: list[LeftOut]) -> list[_Attempt]:
-    """Each job is replaced by its own reruns. Then a whole run may replace one that was split in another way."""
-    jobs = defaultdict(list)
-    for attempt in map(_Attempt, results):
-        jobs[attempt.split, _index(attempt.result)].append(attempt)
-    splits: dict[int, list[_Attempt]] = defaultdict(list)
-    for (split, _), attempts in sorted(jobs.items()):
-        splits[split] += _not_replaced(attempts, attempts, left_out)
-    runs = splits.pop(0, [])
-    for count, attempts in splits.items():
-        runs += _joined(attempts, count, left_out)
-    runs.sort(key=lambda run: run.began)
-    return _not_replaced(runs, [run for run in runs if run.result.finished], left_out)
-
-
-def _not_replaced(attempts: Sequence[_Attempt], rivals: Sequence[_Attempt], left_out: list[LeftOut]) -> list[_Attempt]:
+def _without_replaced(attempts: Sequence[Attempt], reruns: Sequence[Attempt], left_out: list[LeftOut]) -> list[Attempt]:
+    """Return the attempts that none of the possible `reruns` replaces."""
     kept = []
     for attempt in attempts:
-        if later := next((rival for rival in reversed(rivals) if rival.replaces(attempt)), None):
-            left_out += _replaced(attempt, later)
+        for rerun in reversed(reruns):
+            if rerun.replaces(attempt):
+                left_out += _replaced_parts(attempt, rerun)
+                break
         else:
             kept.append(attempt)
     return kept
 
 
-def _replaced(attempt: _Attempt, later: _Attempt) -> list[LeftOut]:
-    why = f"replaced by a later attempt, {', '.join(later.result.paths)}"
+def _replaced_parts(attempt: Attempt, rerun: Attempt) -> list[LeftOut]:
+    why = f"replaced by a later attempt, {', '.join(rerun.result.paths)}"
     return [LeftOut.of(part, why) for part in attempt.parts]
 
 
-def _joined(jobs: Sequence[_Attempt], count: int, left_out: list[LeftOut]) -> Iterator[_Attempt]:
-    """Sort shards into runs. A session may have been split in the same way on two targets, for example."""
+def _join_shards(shards: Sequence[Attempt], shard_count: int, left_out: list[LeftOut]) -> Iterator[Attempt]:
+    """Join shards into runs. There may be several: a session may have been split in the same way on two targets."""
     by_traits = defaultdict(list)
-    for job in jobs:
-        by_traits[job.traits].append(job)
-    whole = [group for group in by_traits.values() if len({_index(job.result) for job in group}) == count]
-    in_whole = dict.fromkeys(job for group in whole for job in group)
-    rest = []
-    for job in (job for job in jobs if job not in in_whole):
-        # Running a shard again is how shards come to agree, after an unpinned package has moved between them.
-        if later := next((other for other in in_whole if _is_passed_shard_run_again(job, other)), None):
-            left_out += _replaced(job, later)
+    for shard in shards:
+        by_traits[shard.traits].append(shard)
+    complete_groups = []
+    for group in by_traits.values():
+        if len({shard.shard_index for shard in group}) == shard_count:
+            complete_groups.append(group)
+
+    grouped = dict.fromkeys(shard for group in complete_groups for shard in group)
+    leftovers = []
+    for shard in shards:
+        if shard in grouped:
+            continue
+        # If an unpinned package moved between two shards, the user makes them agree by running one again.
+        for rerun in grouped:
+            if rerun.repeats_passed_shard(shard):
+                left_out += _replaced_parts(shard, rerun)
+                break
         else:
-            rest.append(job)
-    for group in (*whole, rest):
-        for layer in _layers(group):
-            parts = [job.result for job in layer]
-            yield _Attempt(merge_shards.join(parts, count), parts)
+            leftovers.append(shard)
+
+    for group in (*complete_groups, leftovers):
+        for parts in _split_into_runs(group):
+            yield Attempt(merge_shards.join(parts, shard_count), parts)
 
 
-def _is_passed_shard_run_again(job: _Attempt, later: _Attempt) -> bool:
-    def work(attempt: _Attempt) -> object:
-        result = attempt.result
-        return _index(result), result.target, attempt.python, result.pins, result.filters, result.tier, attempt.options
-
-    return not job.result.status and job.began < later.began and work(job) == work(later)
-
-
-def _layers(jobs: Sequence[_Attempt]) -> list[list[_Attempt]]:
-    """Deal shards out so that no layer has two with one index. The first layer has the oldest of each."""
-    layers: dict[int, list[_Attempt]] = defaultdict(list)
-    seen: dict[int, int] = defaultdict(int)
-    for job in jobs:
-        layers[seen[_index(job.result)]].append(job)
-        seen[_index(job.result)] += 1
-    return list(layers.values())
+def _split_into_runs(shards: Sequence[Attempt]) -> list[list[Result]]:
+    """Group shards so that no group has two with the same index. The first group has the oldest of each index."""
+    runs: dict[int, list[Result]] = defaultdict(list)
+    times_seen: Counter[int] = Counter()
+    for shard in shards:
+        runs[times_seen[shard.shard_index]].append(shard.result)
+        times_seen[shard.shard_index] += 1
+    return list(runs.values())
 
 
-def _named(runs: Sequence[_Attempt]) -> Iterator[Result]:
-    """Give each of a session's runs the traits that tell it from the others, or else its number."""
+def _with_distinct_names(runs: Sequence[Attempt]) -> Iterator[Result]:
+    """Name each of a session's runs by the traits that set it apart from the others, or else by its number."""
     if len(runs) == 1:
         yield runs[0].result
         return
-    shared = frozenset.intersection(*(run.traits for run in runs))
+    shared_traits = frozenset.intersection(*(run.traits for run in runs))
     used = set()
     for number, run in enumerate(runs, 1):
-        distinction = ", ".join(sorted(run.traits - shared)[:3]) if run.result.python else ""
+        distinction = ""
+        if run.result.python:
+            distinction = ", ".join(sorted(run.traits - shared_traits)[:_MAX_TRAITS_IN_NAME])
         if not distinction or distinction in used:
             distinction = f"{distinction}, run {number}".removeprefix(", ")
         used.add(distinction)
         yield replace(run.result, distinction=distinction)
-
-
-def partial(result: Result, tier: str = "") -> tuple[str, ...]:
-    """What narrowed a run."""
-    return (*result.filters, *([f"--tier {result.tier}"] if result.tier not in ("", tier) else []))

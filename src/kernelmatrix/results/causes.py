@@ -1,4 +1,4 @@
-"""Failures, grouped by what went wrong."""
+"""Grouping failed tests by what went wrong."""
 
 from __future__ import annotations
 
@@ -14,24 +14,35 @@ from .changes import Change
 # Sizes, addresses and errors differ from case to case. A digit in a name, as in gfx950, does not.
 _VARYING = re.compile(r"\b0x[0-9a-f]+|(?<![^\W_])-?\d[\d.,x]*(?:e[+-]?\d+)?|/tmp/\S+")
 _WORD = re.compile(r"[^\W_]+")
-_PLACE = re.compile(r"^(\S[^:\n]*):(\d+): \w+$", re.MULTILINE)
+_BARE_ASSERTION = re.compile(r"(AssertionError: )?assert\b|AssertionError$")
+# The last line of pytest's explanation, as in `tests/test_gemm.py:12: AssertionError`.
+_LOCATION = re.compile(r"^(\S[^:\n]*):(\d+): \w+$", re.MULTILINE)
+_MAX_SEARCHED_CHARACTERS = 500
+_MAX_LINE_DIGITS = 9
 
 
 @dataclass(frozen=True)
 class Failure:
+    """A test that failed in a run."""
+
     result: Result
     test: TestResult
-    new: bool | None  # None with no baseline for its session
+    new: bool | None  # None if its session has no baseline
 
     @property
     def place(self) -> tuple[str, int] | None:
-        """Where pytest says that it was raised."""
-        places = _PLACE.findall(self.test.detail[-500:])
-        return (places[-1][0], int(places[-1][1][:9])) if places else None
+        """The file and line where pytest says that the error was raised."""
+        locations = _LOCATION.findall(self.test.detail[-_MAX_SEARCHED_CHARACTERS:])
+        if not locations:
+            return None
+        file, line = locations[-1]
+        return file, int(line[:_MAX_LINE_DIGITS])
 
 
 @dataclass(frozen=True)
 class Cause:
+    """A group of failures that went wrong in the same way."""
+
     failures: tuple[Failure, ...]
 
     @property
@@ -44,34 +55,57 @@ class Cause:
 
     @property
     def sessions(self) -> list[str]:
-        return list(dict.fromkeys(each.result.name for each in self.failures))
+        return list(dict.fromkeys(failure.result.name for failure in self.failures))
 
     @property
     def tests(self) -> list[str]:
-        return list(dict.fromkeys(each.test.id for each in self.failures))
+        return list(dict.fromkeys(failure.test.id for failure in self.failures))
 
     @property
     def age(self) -> str:
+        """A label that says whether these failures are new. It is empty if there is no baseline."""
         return {None: "", True: "new", False: "also in the baseline"}[self.first.new]
 
 
 def of(results: Iterable[Result], baselined: Iterable[str] = (), changes: Iterable[Change] = ()) -> list[Cause]:
-    """New ones first, and then the commonest."""
-    known, groups = set(baselined), defaultdict(list)
-    old = {(each.session, each.suite, each.variant, each.id) for each in changes if each.kind == "still_failing"}
+    """Group the failures by cause. New causes come first, and then the most common ones.
+
+    `baselined` names the sessions that have a baseline, and `changes` are the changes since that baseline.
+    """
+    has_baseline = set(baselined)
+    still_failing = {
+        (change.session, change.suite, change.variant, change.id)
+        for change in changes
+        if change.kind == "still_failing"
+    }
+    groups = defaultdict(list)
     for result in results:
         for test in result.tests:
-            if test.outcome.fails:
-                new = (result.name, test.suite, test.variant, test.id) not in old
-                failure = Failure(result, test, new if result.name in known else None)
-                groups[failure.new, test.outcome, _signature(failure)].append(failure)
-    found = (Cause(tuple(each)) for each in groups.values())
-    return sorted(found, key=lambda each: (each.first.new is False, not each.first.new, -len(each.failures)))
+            if not test.outcome.fails:
+                continue
+            is_new = None
+            if result.name in has_baseline:
+                is_new = (result.name, test.suite, test.variant, test.id) not in still_failing
+            failure = Failure(result, test, is_new)
+            groups[is_new, test.outcome, _signature(failure)].append(failure)
+    causes = [Cause(tuple(failures)) for failures in groups.values()]
+    return sorted(causes, key=_sort_key)
+
+
+def _sort_key(cause: Cause) -> tuple[int, int]:
+    age_order = (True, None, False)  # new, no baseline, also in the baseline
+    return age_order.index(cause.first.new), -len(cause.failures)
 
 
 def _signature(failure: Failure) -> object:
+    """Return a value that is equal for failures with the same cause.
+
+    This is usually the reason, with its numbers and the words of the test's parameters masked.
+    """
     reason = first_line(failure.test.reason)
-    if re.match(r"(AssertionError: )?assert\b|AssertionError$", reason):  # which says little but where it is
+    if _BARE_ASSERTION.match(reason):  # its text says little, so its location is the better guide
         return failure.place or reason
-    reason, case = _VARYING.sub("#", reason), set(_WORD.findall(failure.test.id.partition("[")[2]))
-    return _WORD.sub(lambda word: "#" if word[0] in case else word[0], reason) or failure.test.id
+    parameter_words = set(_WORD.findall(failure.test.id.partition("[")[2]))
+    masked = _VARYING.sub("#", reason)
+    masked = _WORD.sub(lambda word: "#" if word[0] in parameter_words else word[0], masked)
+    return masked or failure.test.id

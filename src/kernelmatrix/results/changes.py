@@ -1,4 +1,4 @@
-"""What became of each test between two runs of a session."""
+"""Finding how each test's outcome changed between two runs of a session."""
 
 from __future__ import annotations
 
@@ -33,12 +33,14 @@ FINDING_KINDS: Mapping[ChangeKind, Kind] = {
     "newly_flaky": Kind.NEWLY_FLAKY,
     "less_checked": Kind.LESS_CHECKED,
 }
-_Key = tuple[str, str, str]
-_CHECKED = (Outcome.PASSED, Outcome.FLAKY)
+_TestKey = tuple[str, str, str]  # the suite, the variant and the test's scope
+_PASSING = (Outcome.PASSED, Outcome.FLAKY)
 
 
 @dataclass(frozen=True)
 class Change:
+    """A test's outcome in an old run and in a new one."""
+
     kind: ChangeKind
     session: str
     suite: str
@@ -50,78 +52,108 @@ class Change:
 
     @property
     def place(self) -> str:
-        return f"{self.session} {suite_label(self.suite, self.variant)}" if self.variant else self.session
-
-    @property
-    def story(self) -> str:
-        old, new = self.old.value if self.old else "absent", self.new.value if self.new else "gone"
-        return f"was {old}, and is now {new}" + (f": {self.reason}" if self.reason else "")
+        """The session, followed by the suite if the test ran under a variant."""
+        if self.variant:
+            return f"{self.session} {suite_label(self.suite, self.variant)}"
+        return self.session
 
     def finding(self, severity: Severity | None = None) -> Finding:
-        return Finding.of(FINDING_KINDS[self.kind], f"{self.place}: {self.id}", self.story, severity=severity)
+        """Return the finding for a change whose kind is in FINDING_KINDS."""
+        old = self.old.value if self.old else "absent"
+        new = self.new.value if self.new else "gone"
+        message = f"was {old}, and is now {new}"
+        if self.reason:
+            message += f": {self.reason}"
+        return Finding.of(FINDING_KINDS[self.kind], f"{self.place}: {self.id}", message, severity=severity)
 
 
 def between(old: Result, new: Result) -> Iterator[Change]:
-    """A file that failed or skipped at import stands for each test that it has on the other side."""
-    before, after = _by_scope(old.tests), _by_scope(new.tests)
-    pairs: list[tuple[TestResult, TestResult | None, TestResult | None]] = []
-    earlier = {key: _covering(before, key) for key in after}
-    spoken_for = {id(each) for each in earlier.values()}
-    for key, test in before.items():
-        later = _covering(after, key)
-        if key not in after and id(test) not in spoken_for:
-            pairs.append((test, test, later))
-            spoken_for.add(id(later))
-    pairs += [(test, earlier[key], test) for key, test in after.items() if earlier[key] or id(test) not in spoken_for]
-    for test, was, now in pairs:
-        outcomes = was.outcome if was else None, now.outcome if now else None
-        if kind := _kind(*outcomes):
-            reason = first_line(now.reason) if now else ""
-            yield Change(kind, new.name, test.suite, test.variant, test.id, *outcomes, reason)
+    """Yield a change for each test whose outcome differs between the runs, or that fails in both."""
+    for test, old_test, new_test in _match_tests(old, new):
+        old_outcome = old_test.outcome if old_test else None
+        new_outcome = new_test.outcome if new_test else None
+        if kind := _change_kind(old_outcome, new_outcome):
+            reason = first_line(new_test.reason) if new_test else ""
+            yield Change(kind, new.name, test.suite, test.variant, test.id, old_outcome, new_outcome, reason)
 
 
-def _by_scope(tests: Iterable[TestResult]) -> dict[_Key, TestResult]:
+def _match_tests(old: Result, new: Result) -> Iterator[tuple[TestResult, TestResult | None, TestResult | None]]:
+    """Yield each test of either run, with its result in the old run and its result in the new run.
+
+    A file that failed or skipped at import stands for each test that it has in the other run. Such a file is not
+    yielded itself.
+    """
+    old_tests = _index_tests(old.tests)
+    new_tests = _index_tests(new.tests)
+    old_matches = {key: _find_match(old_tests, key) for key in new_tests}
+    matched = {id(test) for test in old_matches.values()}
+    for key, test in old_tests.items():
+        if key not in new_tests and id(test) not in matched:
+            new_match = _find_match(new_tests, key)
+            matched.add(id(new_match))
+            yield test, test, new_match
+    for key, test in new_tests.items():
+        if old_matches[key] or id(test) not in matched:
+            yield test, old_matches[key], test
+
+
+def _index_tests(tests: Iterable[TestResult]) -> dict[_TestKey, TestResult]:
     return {(test.suite, test.variant, scope_of(test.id)): test for test in tests}
 
 
-def _covering(tests: Mapping[_Key, TestResult], key: _Key) -> TestResult | None:
+def _find_match(tests: Mapping[_TestKey, TestResult], key: _TestKey) -> TestResult | None:
+    """Return the test with this key, or else the nearest parent, such as its file, that failed or did not run."""
     if key in tests:
         return tests[key]
     suite, variant, test_id = key
-    around = (tests.get((suite, variant, each)) for each in reversed(list(lineage(test_id))))
-    # One that passed is a test that has since gained parameters.
-    return next((each for each in around if each and (each.outcome.fails or not each.outcome.ran)), None)
+    for parent_id in reversed(list(lineage(test_id))):
+        parent = tests.get((suite, variant, parent_id))
+        # A parent that passed is no match: it is a test that has since gained parameters.
+        if parent and (parent.outcome.fails or not parent.outcome.ran):
+            return parent
+    return None
 
 
-def _kind(old: Outcome | None, new: Outcome | None) -> ChangeKind | None:
-    """Name a change of outcome. Any two outcomes that differ have a kind."""
+def _change_kind(old: Outcome | None, new: Outcome | None) -> ChangeKind | None:
+    """Name a change of outcome. Any two outcomes that differ have a kind. None stands for a test that is not there."""
     if new is not None and new.fails:
-        return "still_failing" if old is not None and old.fails else "newly_failing"
+        if old is not None and old.fails:
+            return "still_failing"
+        return "newly_failing"
     if old is new:
         return None
     if old is None or not old.ran:
-        return "newly_running" if new is not None and new.ran and old is not Outcome.NOT_RUN else "changed"
+        if new is not None and new.ran and old is not Outcome.NOT_RUN:
+            return "newly_running"
+        return "changed"
     if new is None:
         return "vanished"
-    if new is Outcome.NOT_RUN:  # nothing is known of it
+    if new is Outcome.NOT_RUN:  # nothing is known about the test
         return "changed"
     if not new.ran:
         return "newly_skipped"
-    if new not in _CHECKED:
-        return "less_checked" if old in _CHECKED or old.fails else "changed"
+    if new not in _PASSING:
+        if old in _PASSING or old.fails:
+            return "less_checked"
+        return "changed"
     if old.fails:
         return "fixed"
     if old is Outcome.KNOWN_GAP:
         return "stale_gap"
-    return "newly_flaky" if new is Outcome.FLAKY else "changed"
+    if new is Outcome.FLAKY:
+        return "newly_flaky"
+    return "changed"
 
 
 def findings_between(old: Result, new: Result) -> Iterator[Finding]:
-    """The new run's, less the remarks that both have. A failure that both have becomes a warning."""
-    known = {(each.kind, each.subject, each.severity) for each in old.findings}
-    for each in new.findings:
-        shared = (each.kind, each.subject, each.severity) in known
-        if shared and each.status is Status.FAILED:
-            yield replace(each.within(new.session), severity="warning", message=f"as before: {each.message}")
-        elif not shared or each.status:
-            yield each.within(new.session)
+    """Yield the new run's findings, without the notes and warnings that both runs have.
+
+    A failure that both runs have becomes a warning.
+    """
+    old_findings = {(finding.kind, finding.subject, finding.severity) for finding in old.findings}
+    for finding in new.findings:
+        in_both = (finding.kind, finding.subject, finding.severity) in old_findings
+        if in_both and finding.status is Status.FAILED:
+            yield replace(finding.within(new.session), severity="warning", message=f"as before: {finding.message}")
+        elif not in_both or finding.status:
+            yield finding.within(new.session)

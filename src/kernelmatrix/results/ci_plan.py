@@ -1,4 +1,4 @@
-"""The jobs that a CI system was given, which the summary then expects, and the durations that shards split by."""
+"""The format of ci-plan.json, which lists the jobs that a CI system was given. The summary expects their results."""
 
 from __future__ import annotations
 
@@ -11,7 +11,9 @@ NAME = "ci-plan.json"
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    name: str  # of its folder of results
+    """One CI job, which runs a session or one shard of a session."""
+
+    name: str  # also the name of its folder of results
     session: str
     shard: str  # as in 2/4, or empty
     runner: tuple[str, ...]
@@ -22,8 +24,10 @@ class Job:
 
 @dataclass(frozen=True, kw_only=True)
 class CiPlan:
+    """The jobs of one CI run."""
+
     format: int = FORMAT
-    made: str
+    made: str  # the time
     source: Source
     tier: str
     jobs: tuple[Job, ...]

@@ -1,4 +1,4 @@
-"""The host's end of the journal."""
+"""Reading and writing a session's journal on the host."""
 
 from __future__ import annotations
 
@@ -13,44 +13,51 @@ from ..model import codec
 from ..model.events import EVENTS, Event
 
 NAME = "journal.jsonl"
-_LEAST_FREE_BYTES = 64 * 1024
+_MIN_FREE_BYTES = 64 * 1024
+_EVENT_START = b'{"event": '
 
 
 class Journal:
+    """A file with one event on each line. The host and the test processes append to it."""
+
     def __init__(self, folder: Path) -> None:
         self._path = folder / NAME
-        self._read_to = 0
+        self._bytes_read = 0
 
     def append(self, *events: Event) -> None:
         with self._path.open("ab", buffering=0) as file:
             for event in events:
                 line = codec.journal_line(event)
                 if file.write(line) != len(line):
-                    raise self._full()
+                    raise self._disk_full_error()
 
     def news(self) -> Iterator[Event]:
-        """The events since the last call, and any that are appended meanwhile."""
+        """Yield the events since the last call, including any that are appended while the caller iterates."""
         with self._path.open("rb") as file:
-            file.seek(self._read_to)
+            file.seek(self._bytes_read)
             while (line := file.readline()).endswith(b"\n"):
-                self._read_to += len(line)
-                if event := _decode(line):
+                self._bytes_read += len(line)
+                if event := _decode_event(line):
                     yield event
 
     def check_space(self) -> None:
-        """On a full disk, processes die in ways that would be blamed on their tests."""
+        """Raise OSError if the disk is full. Otherwise processes die in ways that would be blamed on their tests."""
         disk = os.statvfs(self._path)
-        free = (disk.f_bfree if os.geteuid() == 0 else disk.f_bavail) * disk.f_frsize
-        if disk.f_blocks and free < _LEAST_FREE_BYTES:
-            raise self._full()
+        free_blocks = disk.f_bfree if os.geteuid() == 0 else disk.f_bavail
+        if disk.f_blocks and free_blocks * disk.f_frsize < _MIN_FREE_BYTES:
+            raise self._disk_full_error()
 
-    def _full(self) -> OSError:
+    def _disk_full_error(self) -> OSError:
         return OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self._path))
 
 
-def _decode(line: bytes) -> Event | None:
-    """A writer that is killed mid-line leaves a stump, with the next event straight after it."""
-    for start in (0, line.rfind(b'{"event": ')):
+def _decode_event(line: bytes) -> Event | None:
+    """Return the event on this line, or None if the line is damaged.
+
+    A writer that is killed mid-line leaves half an event, with the next event straight after it. So if the whole line
+    cannot be decoded, its last event is tried.
+    """
+    for start in (0, line.rfind(_EVENT_START)):
         try:
             record = msgspec.json.decode(line[start:])
             return msgspec.convert(record, EVENTS[record["event"]])

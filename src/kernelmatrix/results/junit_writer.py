@@ -1,4 +1,7 @@
-"""junit XML. The session, suite and variant are part of each case's identity, so merging loses none."""
+"""Writing results as junit XML.
+
+The session, the suite and the variant are part of each case's name, so no case is lost when files are merged.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,8 @@ from ..model.findings import Finding
 from ..model.results import Outcome, Result, TestResult, suite_label
 from ..model.text import clip, first_line, printable
 
-_ELEMENTS = {
+# The element inside a <testcase>. A test that passed has none.
+_VERDICT_TAGS = {
     Outcome.FAILED: "failure",
     Outcome.CRASHED: "error",
     Outcome.TIMED_OUT: "error",
@@ -22,73 +26,65 @@ _ELEMENTS = {
     Outcome.SKIPPED: "skipped",
     Outcome.UNSUPPORTED: "skipped",
 }
-# GitLab takes no file over 30 MB, so many failures share this much text.
-_EVIDENCE_CHARACTERS = 8_000_000
+# GitLab accepts no file over 30 MB, so the details and outputs of all the tests share this much room.
+_MAX_TOTAL_CHARACTERS = 8_000_000
 
 
 def render(results: Sequence[Result], findings: Sequence[Finding] = ()) -> Iterator[bytes]:
-    texts = sum(bool(test.detail) + bool(test.output) for result in results for test in result.tests)
-    room = _EVIDENCE_CHARACTERS // max(texts, 1)
+    """Yield one junit file, in pieces. `findings` are the summary's, which belong to no single result."""
+    text_count = sum(bool(test.detail) + bool(test.output) for result in results for test in result.tests)
+    text_limit = _MAX_TOTAL_CHARACTERS // max(text_count, 1)
     yield b'<?xml version="1.0" encoding="utf-8"?>\n<testsuites name="kernelmatrix">\n'
     for result in results:
-        suites = defaultdict(list)
-        for test in result.tests:
-            suites[f"{result.name}.{suite_label(test.suite, test.variant)}"].append(test)
-        properties = {"platform": result.platform, "target": result.target, "evidence": result.evidence}
-        for name, tests in suites.items():
-            yield from map(str.encode, _suite(name, tests, properties, room))
-        yield from map(str.encode, _findings(result.name, result.findings))
-    yield from map(str.encode, _findings("summary", findings))
+        yield from map(str.encode, _render_result(result, text_limit))
+    yield from map(str.encode, _render_findings("summary", findings))
     yield b"</testsuites>\n"
 
 
-def _text(text: str) -> str:
-    return html.escape(printable(text), quote=False)
+def _render_result(result: Result, text_limit: int) -> Iterator[str]:
+    suites = defaultdict(list)
+    for test in result.tests:
+        suites[f"{result.name}.{suite_label(test.suite, test.variant)}"].append(test)
+    properties = {"platform": result.platform, "target": result.target, "evidence": result.evidence}
+    for name, tests in suites.items():
+        yield from _render_suite(name, tests, properties, text_limit)
+    yield from _render_findings(result.name, result.findings)
 
 
-def _quoted(text: str) -> str:
-    return html.escape(printable(text)).replace("\t", "&#9;").replace("\n", "&#10;")
-
-
-def _attributes(**values: object) -> str:
-    return "".join(f' {name}="{_quoted(str(value))}"' for name, value in values.items())
-
-
-@functools.lru_cache(maxsize=1024)
-def _place(suite: str, path: str) -> str:
-    return _attributes(classname=f"{suite}.{path.removesuffix('.py').replace('/', '.')}", file=path)
-
-
-def _suite(name: str, tests: Sequence[TestResult], properties: Mapping[str, str], room: int) -> Iterator[str]:
-    elements = [_ELEMENTS.get(test.outcome) for test in tests]
+def _render_suite(
+    name: str, tests: Sequence[TestResult], properties: Mapping[str, str], text_limit: int
+) -> Iterator[str]:
+    tags = [_VERDICT_TAGS.get(test.outcome) for test in tests]
     totals = _attributes(
         name=name,
         tests=len(tests),
-        failures=elements.count("failure"),
-        errors=elements.count("error"),
-        skipped=elements.count("skipped"),
+        failures=tags.count("failure"),
+        errors=tags.count("error"),
+        skipped=tags.count("skipped"),
         time=f"{sum(test.duration for test in tests):.3f}",
     )
-    listed = "".join(f"<property{_attributes(name=key, value=value)}/>" for key, value in properties.items())
-    yield f"<testsuite{totals}>\n<properties>{listed}</properties>\n"
-    for test, element in zip(tests, elements, strict=True):
-        yield _case(name, test, element, room)
+    property_elements = "".join(f"<property{_attributes(name=key, value=value)}/>" for key, value in properties.items())
+    yield f"<testsuite{totals}>\n<properties>{property_elements}</properties>\n"
+    for test, tag in zip(tests, tags, strict=True):
+        yield _render_case(name, test, tag, text_limit)
     yield "</testsuite>\n"
 
 
-def _case(suite: str, test: TestResult, element: str | None, room: int) -> str:
+def _render_case(suite: str, test: TestResult, tag: str | None, text_limit: int) -> str:
     path, _, name = test.id.partition("::")
-    identity = f'{_place(suite, path)} name="{_quoted(name or path)}" time="{test.duration:.3f}"'
-    if element is None:
+    identity = f'{_file_attributes(suite, path)} name="{_escape_attribute(name or path)}" time="{test.duration:.3f}"'
+    if tag is None:
         return f"<testcase{identity}/>\n"
     verdict = _attributes(type=test.outcome.value, message=first_line(test.reason))
-    output = f"<system-out>{_text(clip(test.output, room))}</system-out>" if test.output else ""
-    body = _text(clip(test.detail, room) or test.reason)
-    return f"<testcase{identity}><{element}{verdict}>{body}</{element}>{output}</testcase>\n"
+    detail = _escape_text(clip(test.detail, text_limit) or test.reason)
+    output = ""
+    if test.output:
+        output = f"<system-out>{_escape_text(clip(test.output, text_limit))}</system-out>"
+    return f"<testcase{identity}><{tag}{verdict}>{detail}</{tag}>{output}</testcase>\n"
 
 
-def _findings(session: str, findings: Sequence[Finding]) -> Iterator[str]:
-    """Whatever keeps a run from passing is a case too, or a junit viewer would show it green."""
+def _render_findings(session: str, findings: Sequence[Finding]) -> Iterator[str]:
+    """Yield a suite with a case for each finding that keeps a run from passing. A viewer would otherwise show green."""
     blocking = [finding for finding in findings if finding.status]
     if not blocking:
         return
@@ -97,5 +93,24 @@ def _findings(session: str, findings: Sequence[Finding]) -> Iterator[str]:
     for number, finding in enumerate(blocking, 1):
         identity = _attributes(classname=f"{name}.{finding.kind}", name=f"{finding.subject} ({number})")
         verdict = _attributes(type=finding.kind, message=first_line(finding.message))
-        yield f"<testcase{identity}><error{verdict}>{_text(finding.message)}</error></testcase>\n"
+        yield f"<testcase{identity}><error{verdict}>{_escape_text(finding.message)}</error></testcase>\n"
     yield "</testsuite>\n"
+
+
+@functools.lru_cache(maxsize=1024)
+def _file_attributes(suite: str, path: str) -> str:
+    """Return the attributes that all the cases of one test file share."""
+    module = path.removesuffix(".py").replace("/", ".")
+    return _attributes(classname=f"{suite}.{module}", file=path)
+
+
+def _attributes(**values: object) -> str:
+    return "".join(f' {name}="{_escape_attribute(str(value))}"' for name, value in values.items())
+
+
+def _escape_text(text: str) -> str:
+    return html.escape(printable(text), quote=False)
+
+
+def _escape_attribute(text: str) -> str:
+    return html.escape(printable(text)).replace("\t", "&#9;").replace("\n", "&#10;")

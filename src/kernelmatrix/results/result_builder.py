@@ -1,15 +1,14 @@
-"""Folding the journal into a result, in which every planned test has exactly one outcome."""
+"""Building a session's result from its journal. Every planned test gets exactly one outcome."""
 
 from __future__ import annotations
 
-import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ..benchmarks import floors, plausibility
 from ..model import events
-from ..model.finding_kinds import Kind
+from ..model.finding_kinds import Kind, Severity
 from ..model.findings import Finding
 from ..model.ids import Selector, file_of
 from ..model.results import (
@@ -27,178 +26,231 @@ from ..model.results import (
 )
 from ..model.text import first_line
 
-_ENDINGS = (Kind.INTERRUPTED, Kind.STOPPED, Kind.NO_DEVICE, Kind.DEVICE_LOST, Kind.CANNOT_WRITE, Kind.UNFINISHED)
+# The findings that explain why a run ended before all its tests had run.
+_EARLY_ENDS = (Kind.INTERRUPTED, Kind.STOPPED, Kind.NO_DEVICE, Kind.DEVICE_LOST, Kind.CANNOT_WRITE, Kind.UNFINISHED)
 
 
 @dataclass
 class SuiteState:
-    """One suite under one variant."""
+    """What is known so far about one suite under one variant."""
 
-    files: dict[str, None] = field(default_factory=dict)  # not collected yet
-    tests: dict[str, TestResult | None] = field(default_factory=dict)  # None until it finishes
+    uncollected_files: dict[str, None] = field(default_factory=dict)
+    tests: dict[str, TestResult | None] = field(default_factory=dict)  # None until the test finishes
     forbidden: tuple[Outcome, ...] = ()
     counts: Counter[Outcome] = field(default_factory=Counter)
-    left: tuple[str, ...] = ()  # to other shards
-    taken: set[str] = field(default_factory=set)  # whole files
+    left_to_other_shards: tuple[str, ...] = ()
+    deferred_files: set[str] = field(default_factory=set)  # this shard runs all of each one
     opened: set[str] = field(default_factory=set)
     deselected: set[str] = field(default_factory=set)
 
+    def add_collected(self, event: events.Collected) -> None:
+        if event.scope is None:
+            self.uncollected_files.clear()
+        else:
+            for name in event.scope:
+                self.uncollected_files.pop(file_of(name), None)
+        self.uncollected_files.update(dict.fromkeys(event.deferred_files))
+        self.left_to_other_shards = event.left or self.left_to_other_shards
+        self.deferred_files.update(event.deferred_files)
+        self.opened.update(event.opened)
+        self.deselected.update(event.deselected)
+        for test_id in event.tests:
+            self.tests.setdefault(test_id, None)
+        for deferred in event.deferred_tests:
+            self.tests.setdefault(deferred.id, None)
+
+    def add_finished(self, test: TestResult) -> TestResult | None:
+        """Record a test's outcome. Return the test as recorded, or None if its earlier outcome stands."""
+        earlier = self.tests.get(test.id)
+        if earlier and earlier.outcome is not Outcome.NOT_RUN:
+            is_retry = test.attempt > earlier.attempt and earlier.outcome.fails
+            if is_retry and test.outcome in (Outcome.PASSED, Outcome.FLAKY):
+                reason = f"passed on attempt {test.attempt}, after: {earlier.reason}"
+                test = replace(earlier, outcome=Outcome.FLAKY, reason=reason, attempt=test.attempt)
+            elif not test.outcome.fails or (earlier.outcome.fails and not is_retry):
+                return None  # only a retry can take a failure back
+        if earlier:
+            self.counts[earlier.outcome] -= 1
+        self.counts[test.outcome] += 1
+        self.tests[test.id] = test
+        return test
+
+    def empty_files(self) -> tuple[str, ...]:
+        """Return the deferred files that turned out to have no test."""
+        return tuple(sorted(self.deferred_files.difference(map(file_of, self.tests))))
+
 
 class ResultBuilder:
+    """Collects the events of a session's journal, and makes a result of them."""
+
     def __init__(self) -> None:
-        self.pages: dict[tuple[str, str], SuiteState] = defaultdict(SuiteState)
+        self.pages: dict[tuple[str, str], SuiteState] = defaultdict(SuiteState)  # by suite and variant
         self.configured: events.Configured | None = None
-        self.findings: dict[Finding, None] = {}  # each worker may report the same one
-        self.baselines: Mapping[str, str] = {}
-        self.floors: Sequence[floors.InForce] = ()
+        self.findings: dict[Finding, None] = {}  # an ordered set, because each worker may report the same one
+        self.imported: dict[str, set[str]] = defaultdict(set)  # the paths that each module came from
+        self.baselines: Mapping[str, str] = {}  # each operator's baseline implementation
+        self.floors: Sequence[floors.ActiveFloor] = ()
         self._filters: dict[str, None] = {}
         self._benchmarks: list[Benchmark] = []
-        self._resources: dict[tuple[str, str], Benchmark] = {}
+        self._resources: dict[tuple[str, str], Benchmark] = {}  # by label and metric
         self._relaxations: list[Relaxation] = []
-        self._coverage_shortfall = ""
-        self._uses: list[DeviceUse] = []
-        self.imported: dict[str, set[str]] = defaultdict(set)
+        self._coverage_problem = ""
+        self._device_uses: list[DeviceUse] = []
 
     @property
     def failures(self) -> int:
-        return sum(n for page in self.pages.values() for outcome, n in page.counts.items() if outcome.fails)
+        """The number of tests that have failed so far."""
+        total = 0
+        for state in self.pages.values():
+            total += sum(count for outcome, count in state.counts.items() if outcome.fails)
+        return total
 
     def add(self, event: events.Event) -> TestResult | None:
-        """Gives the test whose outcome this event has changed."""
+        """Record an event. Return the test whose outcome it changed, if there is one."""
         match event:
             case events.Finished():
                 self._benchmarks += event.benchmarks
                 self._relaxations += event.relaxations
-                return self._finish(event.test)
+                return self.pages[event.test.suite, event.test.variant].add_finished(event.test)
             case events.Planned():
-                self.pages[event.suite, event.variant] = SuiteState(
-                    dict.fromkeys(event.files), forbidden=event.forbidden
-                )
+                files = dict.fromkeys(event.files)
+                self.pages[event.suite, event.variant] = SuiteState(files, forbidden=event.forbidden)
             case events.Collected():
-                self._collect(self.pages[event.suite, event.variant], event)
+                self.pages[event.suite, event.variant].add_collected(event)
             case events.Found():
                 self.findings[event.finding] = None
             case events.Measured():
                 self._benchmarks += event.figures
             case events.Compiled():
-                for figure in event.figures:
-                    # Kernels made by one factory can share every label. The worst is the same in each run.
-                    key = figure.label, figure.metric
-                    self._resources[key] = max(self._resources.get(key, figure), figure, key=lambda each: each.value)
+                self._add_resources(event.figures)
             case events.Configured():
                 self.configured = event
                 self._filters.update(dict.fromkeys(event.filters))
             case events.Narrowed():
                 self._filters[event.filter] = None
             case events.Used():
-                self._uses.append(replace(event.use, processes=(event.process,)))
+                self._device_uses.append(replace(event.use, processes=(event.process,)))
             case events.Imported():
                 self.imported[event.module].add(event.path)
             case events.Covered():
-                self._coverage_shortfall = event.shortfall
+                self._coverage_problem = event.shortfall
         return None
 
-    @staticmethod
-    def _collect(page: SuiteState, event: events.Collected) -> None:
-        for path in list(page.files) if event.scope is None else map(file_of, event.scope):
-            page.files.pop(path, None)
-        page.files.update((path, None) for path in event.deferred_files)
-        page.left = event.left or page.left
-        page.taken.update(event.deferred_files)
-        page.opened.update(event.opened)
-        page.deselected.update(event.deselected)
-        for test_id in (*event.tests, *(each.id for each in event.deferred_tests)):
-            page.tests.setdefault(test_id, None)
+    def _add_resources(self, measurements: Iterable[Benchmark]) -> None:
+        """Keep the highest value of each kernel resource.
 
-    def _finish(self, test: TestResult) -> TestResult | None:
-        page = self.pages[test.suite, test.variant]
-        earlier = page.tests.get(test.id)
-        if earlier and earlier.outcome is not Outcome.NOT_RUN:
-            retried = test.attempt > earlier.attempt and earlier.outcome.fails
-            if retried and test.outcome in (Outcome.PASSED, Outcome.FLAKY):
-                reason = f"passed on attempt {test.attempt}, after: {earlier.reason}"
-                test = replace(earlier, outcome=Outcome.FLAKY, reason=reason, attempt=test.attempt)
-            elif not test.outcome.fails or (earlier.outcome.fails and not retried):
-                return None  # nothing else takes a failure back
-        if earlier:
-            page.counts[earlier.outcome] -= 1
-        page.counts[test.outcome] += 1
-        page.tests[test.id] = test
-        return test
+        Kernels made by one factory can share every label. The worst of them is the same in each run.
+        """
+        for measurement in measurements:
+            key = measurement.label, measurement.metric
+            if key not in self._resources or measurement.value > self._resources[key].value:
+                self._resources[key] = measurement
 
     def close(self, result: Result, *more: Finding) -> Result:
-        findings = [*dict.fromkeys([*result.findings, *self.findings, *more])]
-        ending = next((each.message for each in findings if each.kind in _ENDINGS), "its batch ended before it ran")
-        tests = tuple(self._tests(first_line(ending)))
-        figures, impossible = plausibility.possible(self._benchmarks, result.devices[0].name if result.devices else "")
-        figures = [
-            *plausibility.with_speedups(figures, self.baselines),
-            *(self._resources[key] for key in sorted(self._resources)),
-        ]
-        findings += [*self._forbidden(), *impossible, *plausibility.duplicates(figures)]
-        measured = replace(result, tests=tests, benchmarks=tuple(figures), findings=tuple(findings))
-        findings += floors.judge(self.floors, measured, whole=not (result.filters or result.shard or self._filters))
-        if self._coverage_shortfall:
-            findings.append(
-                Finding.of(
-                    Kind.COVERAGE,
-                    result.session,
-                    self._coverage_shortfall,
-                    severity="note" if result.shard else "error",
-                )
-            )
-        if result.shard:  # which may rightly have nothing to run; the summary judges the whole
-            result = replace(result, shard=self._shard(result.shard))
+        """Return the result, completed with all that the journal has recorded, and with `more` findings."""
+        findings = list(dict.fromkeys([*result.findings, *self.findings, *more]))
+        tests = tuple(self._all_tests(_not_run_reason(findings)))
+        findings += self._forbidden_outcomes()
+
+        benchmarks, benchmark_findings = self._checked_benchmarks(result)
+        findings += benchmark_findings
+        measured = replace(result, tests=tests, benchmarks=benchmarks, findings=tuple(findings))
+        is_narrowed = result.filters or result.shard or self._filters
+        findings += floors.judge(self.floors, measured, whole=not is_narrowed)
+
+        if self._coverage_problem:
+            severity: Severity = "note" if result.shard else "error"
+            findings.append(Finding.of(Kind.COVERAGE, result.session, self._coverage_problem, severity=severity))
         if not status_of(tests, findings):
-            findings += [*self._unmatched(tests), *(() if result.shard else self._holes(result.session, tests))]
+            findings += self._unmatched_arguments(tests)
+            if not result.shard:  # a shard may rightly have nothing to run; the summary judges the whole session
+                findings += self._missing_tests(result.session, tests)
+
+        if result.shard:
+            result = replace(result, shard=self._completed_shard(result.shard))
+        if self.configured:
+            result = replace(result, pytest_options=self.configured.options)
+        if result.used is not None:
+            result = replace(result, used=merge_uses(self._device_uses))
         return replace(
             result,
             exit_status=status_of(tests, findings),
             filters=(*result.filters, *self._filters),
-            pytest_options=self.configured.options if self.configured else result.pytest_options,
             findings=tuple(findings),
-            used=None if result.used is None else merge_uses(self._uses),
             relaxations=tuple(self._relaxations),
             tests=tests,
-            benchmarks=tuple(figures),
+            benchmarks=benchmarks,
         )
 
-    def _shard(self, shard: Shard) -> Shard:
-        pages = {suite_label(*key): page for key, page in self.pages.items()}
-        empty = {name: tuple(sorted(page.taken.difference(map(file_of, page.tests)))) for name, page in pages.items()}
-        return replace(shard, left={name: page.left for name, page in pages.items()}, empty=empty)
-
-    def _tests(self, ending: str) -> Iterator[TestResult]:
-        # The host listed files before pytest had said which of the arguments name tests.
-        named = Selector((self.configured and self.configured.named) or ["."])
-        for (suite, variant), page in self.pages.items():
-            waiting = dict.fromkeys(path for path in page.files if named.touches(path))
-            for test_id, test in (waiting | page.tests).items():
+    def _all_tests(self, not_run_reason: str) -> Iterator[TestResult]:
+        """Yield every test. One that never finished, or a file that was never collected, counts as not run."""
+        # The host listed the files before pytest had said which of the arguments name tests.
+        selected = Selector(self._named_tests() or ["."])
+        for (suite, variant), state in self.pages.items():
+            uncollected = dict.fromkeys(path for path in state.uncollected_files if selected.touches(path))
+            for test_id, test in (uncollected | state.tests).items():
                 if test is None:
-                    yield TestResult(test_id, suite, Outcome.NOT_RUN, ending, variant)
-                elif test.outcome is not Outcome.UNSUPPORTED or named.touches(test_id):
+                    yield TestResult(test_id, suite, Outcome.NOT_RUN, not_run_reason, variant)
+                elif test.outcome is not Outcome.UNSUPPORTED or selected.touches(test_id):
                     yield test
 
-    def _unmatched(self, tests: tuple[TestResult, ...]) -> Iterator[Finding]:
-        if self.configured and self.configured.named:
-            present = Selector(
-                [*(test.id for test in tests), *(each for page in self.pages.values() for each in page.left)]
-            )
-            for name in itertools.filterfalse(present.touches, self.configured.named):
+    def _named_tests(self) -> Sequence[str]:
+        """Return the arguments for pytest that name tests."""
+        return self.configured.named if self.configured else ()
+
+    def _checked_benchmarks(self, result: Result) -> tuple[tuple[Benchmark, ...], list[Finding]]:
+        """Return the measurements to store, and findings for those that are impossible or share their labels."""
+        device = result.devices[0].name if result.devices else ""
+        possible, findings = plausibility.possible(self._benchmarks, device)
+        benchmarks = list(plausibility.with_speedups(possible, self.baselines))
+        benchmarks += [self._resources[key] for key in sorted(self._resources)]
+        findings += plausibility.duplicate_findings(benchmarks)
+        return tuple(benchmarks), findings
+
+    def _completed_shard(self, shard: Shard) -> Shard:
+        """Add what the summary needs to check that the shards make a whole session."""
+        states = {suite_label(suite, variant): state for (suite, variant), state in self.pages.items()}
+        return replace(
+            shard,
+            left={label: state.left_to_other_shards for label, state in states.items()},
+            empty={label: state.empty_files() for label, state in states.items()},
+        )
+
+    def _forbidden_outcomes(self) -> Iterator[Finding]:
+        """Yield a finding for each test that skipped or was flaky in a suite that forbids it."""
+        for (suite, variant), state in self.pages.items():
+            if not state.forbidden:
+                continue
+            for test in state.tests.values():
+                if test and test.outcome in state.forbidden:
+                    kind = Kind.FORBIDDEN_SKIP if test.outcome is Outcome.SKIPPED else Kind.FORBIDDEN_FLAKE
+                    message = f"{test.outcome.value}, which {suite_label(suite, variant)} forbids: {test.reason}"
+                    yield Finding.of(kind, test.id, message)
+
+    def _unmatched_arguments(self, tests: Sequence[TestResult]) -> Iterator[Finding]:
+        """Yield a finding for each argument that names tests, but selects none in any shard."""
+        if not self._named_tests():
+            return
+        test_ids = [test.id for test in tests]
+        for state in self.pages.values():
+            test_ids += state.left_to_other_shards
+        existing = Selector(test_ids)
+        for name in self._named_tests():
+            if not existing.touches(name):
                 yield Finding.of(Kind.NOTHING_SELECTED, name, "selects no test of this session's suites")
 
-    def _holes(self, session: str, tests: tuple[TestResult, ...]) -> Iterator[Finding]:
-        """Ways to pass by running less than was asked for."""
-        for (suite, variant), page in self.pages.items():
-            if not page.tests and not self._filters:
+    def _missing_tests(self, session: str, tests: Sequence[TestResult]) -> Iterator[Finding]:
+        """Yield findings for empty suites and for an empty run. These would pass by running less than was asked for."""
+        for (suite, variant), state in self.pages.items():
+            if not state.tests and not self._filters:
                 yield Finding.of(Kind.EMPTY_SUITE, suite_label(suite, variant), "pytest collected no tests")
         why = "no test was selected" if self.pages else "no suite is configured for it, or none was selected"
         yield from nothing_ran(session, tests, why)
 
-    def _forbidden(self) -> Iterator[Finding]:
-        for (suite, variant), page in self.pages.items():
-            for test in page.tests.values() if page.forbidden else ():
-                if test and test.outcome in page.forbidden:
-                    kind = Kind.FORBIDDEN_SKIP if test.outcome is Outcome.SKIPPED else Kind.FORBIDDEN_FLAKE
-                    message = f"{test.outcome.value}, which {suite_label(suite, variant)} forbids: {test.reason}"
-                    yield Finding.of(kind, test.id, message)
+
+def _not_run_reason(findings: Iterable[Finding]) -> str:
+    """Return the reason to give for the tests that did not run."""
+    for finding in findings:
+        if finding.kind in _EARLY_ENDS:
+            return first_line(finding.message)
+    return "its batch ended before it ran"

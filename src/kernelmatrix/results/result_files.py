@@ -1,4 +1,4 @@
-"""A session's result.json and bench.json, as types. Their schemas are generated from these, so only add to them."""
+"""The types of a session's result.json and bench.json. The schemas are generated from them, so only add to them."""
 
 from __future__ import annotations
 
@@ -11,10 +11,13 @@ T = TypeVar("T")
 
 
 def from_fields(kind: type[T], *sources: object, **more: object) -> T:
-    """A `kind`, with each field that is not given taken from the first source that has it."""
-    names = (each.name for each in fields(kind) if each.name not in more)  # type: ignore[arg-type]
-    found = {name: getattr(next(each for each in sources if hasattr(each, name)), name) for name in names}
-    return kind(**found, **more)
+    """Make an instance of a dataclass. Each field that is not in `more` is copied from the first source that has it."""
+    values = dict(more)
+    for field in fields(kind):  # type: ignore[arg-type]
+        if field.name not in more:
+            source = next(source for source in sources if hasattr(source, field.name))
+            values[field.name] = getattr(source, field.name)
+    return kind(**values)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,5 +45,5 @@ def result(run: Result) -> ResultFile:
     return from_fields(ResultFile, run)
 
 
-def bench(run: Result) -> BenchFile:
+def bench_file(run: Result) -> BenchFile:
     return from_fields(BenchFile, run)

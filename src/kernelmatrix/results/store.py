@@ -1,4 +1,4 @@
-"""A session's folder of results: claiming it, writing it, and reading it back."""
+"""Preparing, writing and reading a session's folder of results."""
 
 from __future__ import annotations
 
@@ -14,23 +14,27 @@ from . import journal, junit_writer, result_files
 from .journal import Journal
 from .result_builder import ResultBuilder
 
-# Beside the rounds of `compare --against` and `bump`, which are no session's result unless they are asked for.
+# This file marks a folder that holds the rounds of `compare --against` or `bump`. A search for results skips such a
+# folder, unless the user names it.
 ROUNDS_MARK = ".rounds"
 
 
 @dataclass(frozen=True)
 class _BenchFile:
+    """The part of bench.json that is not also in result.json."""
+
     benchmarks: tuple[Benchmark, ...]
 
 
 def make_folder(folder: Path) -> None:
-    """One that git ignores, whatever the project's own .gitignore says."""
+    """Create a folder that git ignores, whatever the project's own .gitignore says."""
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / ".gitignore").exists():
         (folder / ".gitignore").write_text("*\n")
 
 
 def begin_rounds(folder: Path) -> None:
+    """Prepare a folder for the rounds of a comparison or a bump. Earlier rounds are removed."""
     if (folder / ROUNDS_MARK).exists():
         shutil.rmtree(folder)
     make_folder(folder)
@@ -38,38 +42,46 @@ def begin_rounds(folder: Path) -> None:
 
 
 def begin(folder: Path, unfinished: Result) -> None:
-    """Replace the last result. Only files that a run writes are touched."""
-    ours = any((folder / name).exists() for name in (".gitignore", "result.json"))
-    if (folder / "logs").exists() and not ours:
+    """Replace the folder's last result with the run that is starting. Only files that a run writes are touched."""
+    logs = folder / "logs"
+    is_our_folder = (folder / ".gitignore").exists() or (folder / "result.json").exists()
+    if logs.exists() and not is_our_folder:
         advice = "move it, or set `results` in [tool.kernelmatrix] to another folder"
-        raise KernelmatrixError(Kind.BAD_CONFIG, str(folder / "logs"), f"is not from a kernelmatrix run; {advice}")
-    # Removed first: on a full disk, an old green result must not outlive the failed write of this one.
+        raise KernelmatrixError(Kind.BAD_CONFIG, str(logs), f"is not from a kernelmatrix run; {advice}")
+    # Remove the old files first. If a full disk stops the write, an old green result must not remain.
     for name in ("result.json", "junit.xml", "bench.json", journal.NAME):
         (folder / name).unlink(missing_ok=True)
-    shutil.rmtree(folder / "logs", ignore_errors=True)
+    shutil.rmtree(logs, ignore_errors=True)
     make_folder(folder)
     write(folder, unfinished)
-    (folder / "logs").mkdir(exist_ok=True)
+    logs.mkdir(exist_ok=True)
 
 
 def write(folder: Path, result: Result) -> None:
     write_file(folder / "junit.xml", junit_writer.render([result]))
-    write_json(folder / "bench.json", result_files.bench(result))
+    write_json(folder / "bench.json", result_files.bench_file(result))
     write_json(folder / "result.json", result_files.result(result))
 
 
 def read(folder: Path) -> Result:
-    """A run that was killed, or is still going, is rebuilt from its journal."""
+    """Read a session's result. A run that was killed, or is still going, is rebuilt from its journal."""
     result = decode(folder / "result.json", Result)
-    if result.finished:
-        bench = folder / "bench.json"
-        return replace(result, benchmarks=decode(bench, _BenchFile).benchmarks) if bench.exists() else result
-    ledger = ResultBuilder()
+    if not result.finished:
+        return _rebuild_from_journal(folder, result)
+    bench_path = folder / "bench.json"
+    if bench_path.exists():
+        return replace(result, benchmarks=decode(bench_path, _BenchFile).benchmarks)
+    return result
+
+
+def _rebuild_from_journal(folder: Path, result: Result) -> Result:
+    builder = ResultBuilder()
     if (folder / journal.NAME).is_file():
         for event in Journal(folder).news():
-            ledger.add(event)
-    return ledger.close(result, unfinished(result.session))
+            builder.add(event)
+    return builder.close(result, unfinished(result.session))
 
 
 def unfinished(session: str) -> Finding:
+    """Return the finding that a run has until it finishes."""
     return Finding.of(Kind.UNFINISHED, session, "the run has not finished: it was killed, or is still going")
