@@ -1,47 +1,61 @@
-"""Finding the commits at which a benchmark's history steps, and what else moved there."""
+"""Finding steps in the history of benchmarks: the commits at which a measurement moved to a new level.
+
+A series is one measurement over all the runs. Its siblings are the series with the same session, device and metric.
+"""
 
 from __future__ import annotations
 
 import bisect
-import functools
 import itertools
 import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from ..model.finding_kinds import Kind
-from ..model.findings import Finding
 from ..model.results import Benchmark, Result
-from ..model.text import plural, some
 from . import noise, segmentation
 from .noise import Noise
 
 _RECENT_RUNS = 30
-_RUNS_AROUND = 3
-_MOST_NAMED = 10
-
-Series = tuple[str, str, str, str, str, str]
+_RUNS_AROUND_STEP = 3
+_MAX_NAMED_SIBLINGS = 10
 
 
-def series_of(session: str, figure: Benchmark) -> Series:
-    """Figures from another device or method start a history of their own. Siblings share the first three."""
-    return session, figure.device, figure.metric, figure.label, figure.method, figure.unit
+class Series(NamedTuple):
+    """Identifies one measurement across runs. Another device or method starts a new series."""
+
+    session: str
+    device: str
+    metric: str
+    label: str
+    method: str
+    unit: str
+
+
+def series_of(session: str, measurement: Benchmark) -> Series:
+    return Series(
+        session, measurement.device, measurement.metric, measurement.label, measurement.method, measurement.unit
+    )
 
 
 @dataclass(frozen=True)
 class Siblings:
+    """The siblings of a series that behaved in the same way at one of its steps."""
+
     number: int
     labels: tuple[str, ...]  # the first few
 
 
 @dataclass(frozen=True)
 class Step:
-    figure: Benchmark
+    """A point in the history at which a measurement moved to a new level."""
+
+    measurement: Benchmark
     last_before: Result
     first_after: Result
-    latest: Result  # that it may be at; the same, unless the runs there disagree
+    latest: Result  # the last run at which the step may be; it is `first_after` unless the runs there disagree
     before: float
     after: float
     confirmed: bool  # by a later run
@@ -52,136 +66,149 @@ class Step:
 
     @property
     def worse(self) -> bool:
-        return (self.after > self.before) != (self.figure.better == "higher")
+        return (self.after > self.before) != (self.measurement.better == "higher")
 
 
 @dataclass
-class _Line:
-    runs: list[int] = field(default_factory=list)  # places in the history
-    figures: list[Benchmark] = field(default_factory=list)
-    logs: list[float] = field(default_factory=list)
+class _Timeline:
+    """The values of one series. The three lists have one item for each run that measured it."""
 
-    def change_at(self, run: int) -> float | None:
-        cut = bisect.bisect_left(self.runs, run)
-        before, after = self.logs[max(cut - _RUNS_AROUND, 0) : cut], self.logs[cut : cut + _RUNS_AROUND]
-        return statistics.median(after) - statistics.median(before) if before and after else None
+    run_indexes: list[int] = field(default_factory=list)  # in the history
+    measurements: list[Benchmark] = field(default_factory=list)
+    logs: list[float] = field(default_factory=list)  # the logarithms of the values
 
+    @property
+    def label(self) -> str:
+        return self.measurements[0].label
 
-def _lines(history: Sequence[Result]) -> dict[Series, _Line]:
-    lines: dict[Series, _Line] = defaultdict(_Line)
-    for index, run in enumerate(history):
-        for figure in run.unambiguous:
-            if figure.value > 0 or (figure.exact and figure.value == 0):
-                line = lines[series_of(run.session, figure)]
-                line.runs.append(index)
-                line.figures.append(figure)
-                line.logs.append(math.log(figure.value + figure.exact))  # a count may be 0
-    return dict(lines)
+    @property
+    def exact(self) -> bool:
+        return self.measurements[0].exact
 
+    def median(self, start: int, end: int) -> float:
+        return statistics.median(measurement.value for measurement in self.measurements[start:end])
 
-def noise_of(history: Sequence[Result], threshold: float) -> dict[Series, Noise]:
-    """Between the recent runs of each benchmark, with its steps taken out."""
-    recent = {key: line.logs[-_RECENT_RUNS:] for key, line in _lines(history).items() if not line.figures[0].exact}
-    usual, known = segmentation.usual_noise(recent.values()), defaultdict[Series, Noise](lambda: Noise(0.0, 0))
-    for key, logs in recent.items():
-        cuts = segmentation.cuts(logs, usual, noise.FALSE_ALARMS / len(logs), threshold)
-        known[key] = Noise.within(logs[start:end] for start, end in itertools.pairwise(cuts))
-    return known
+    def change_at(self, run_index: int) -> float | None:
+        """Return how far the logarithm moved around this run, or None if there is no value on one side of it."""
+        cut = bisect.bisect_left(self.run_indexes, run_index)
+        before = self.logs[max(cut - _RUNS_AROUND_STEP, 0) : cut]
+        after = self.logs[cut : cut + _RUNS_AROUND_STEP]
+        if not before or not after:
+            return None
+        return statistics.median(after) - statistics.median(before)
 
 
-def find(history: Sequence[Result], threshold: float) -> list[Step]:
-    """`history` is in the order of its commits."""
-    lines = _lines(history)
-    chance = noise.FALSE_ALARMS / max(sum(len(line.logs) for line in lines.values()), 1)
-    families = defaultdict(list)
-    for key, line in lines.items():
-        families[key[:3]].append(line)
-    found: list[tuple[int, Step]] = []
+class _Family:
+    """Series that are siblings of each other."""
+
+    def __init__(self) -> None:
+        self.timelines: list[_Timeline] = []
+        self._changes_by_run: dict[int, list[tuple[float, str]]] = {}
+
+    def split_siblings(self, timeline: _Timeline, run_index: int, min_change: float) -> list[Siblings]:
+        """Return three groups: the timeline's siblings that fell, that stayed flat, and that rose at this run.
+
+        Every sibling may have a step at the same run. So after the first call for a run, the cost does not grow with
+        their number.
+        """
+        changes = self._changes_at(run_index)
+        edges = (0, bisect.bisect(changes, (-min_change, "")), bisect.bisect(changes, (min_change, "")), len(changes))
+        own_position = bisect.bisect_left(changes, (timeline.change_at(run_index) or 0, timeline.label))
+        groups = []
+        for start, end in itertools.pairwise(edges):
+            number = end - start
+            if start <= own_position < end:
+                number -= 1
+            first_few = range(start, min(end, start + _MAX_NAMED_SIBLINGS + 1))
+            labels = sorted(changes[position][1] for position in first_few if position != own_position)
+            groups.append(Siblings(number, tuple(labels[:_MAX_NAMED_SIBLINGS])))
+        return groups
+
+    def _changes_at(self, run_index: int) -> list[tuple[float, str]]:
+        """Return the change and the label of each series at this run, sorted."""
+        if run_index not in self._changes_by_run:
+            changes = [(timeline.change_at(run_index), timeline.label) for timeline in self.timelines]
+            self._changes_by_run[run_index] = sorted((change, label) for change, label in changes if change is not None)
+        return self._changes_by_run[run_index]
+
+
+def find_steps(history: Sequence[Result], threshold: float) -> list[Step]:
+    """Return the steps of every series, oldest first. `history` must be in the order of its commits."""
+    timelines = _timelines(history)
+    value_count = sum(len(timeline.logs) for timeline in timelines.values())
+    false_alarm_chance = noise.FALSE_ALARMS / max(value_count, 1)
+    families: dict[tuple[str, str, str], _Family] = defaultdict(_Family)
+    for series, timeline in timelines.items():
+        families[series.session, series.device, series.metric].timelines.append(timeline)
+
+    steps_by_run = defaultdict(list)
     for family in families.values():
-        found += _in_family(history, family, chance, threshold)
-    return [step for _, step in sorted(found, key=lambda pair: pair[0])]
+        usual_noise = segmentation.usual_noise(timeline.logs for timeline in family.timelines)
+        for timeline in family.timelines:
+            if timeline.exact:
+                cuts = segmentation.exact_cuts(timeline.logs)
+            else:
+                cuts = segmentation.find_cuts(timeline.logs, usual_noise, false_alarm_chance, threshold)
+            for run_index, step in _steps_at_cuts(history, family, timeline, cuts, threshold):
+                steps_by_run[run_index].append(step)
+    return [step for run_index in sorted(steps_by_run) for step in steps_by_run[run_index]]
 
 
-def _in_family(
-    history: Sequence[Result], family: Sequence[_Line], chance: float, threshold: float
+def _steps_at_cuts(
+    history: Sequence[Result], family: _Family, timeline: _Timeline, cuts: Sequence[int], threshold: float
 ) -> Iterator[tuple[int, Step]]:
-    usual = segmentation.usual_noise(line.logs for line in family)
-
-    @functools.cache
-    def changes_at(run: int) -> list[tuple[float, str]]:
-        changes = ((line.change_at(run), line.figures[0].label) for line in family)
-        return sorted((change, label) for change, label in changes if change is not None)
-
-    for line in family:
-        logs, exact = line.logs, line.figures[0].exact
-        if exact:
-            cuts = [i for i in range(len(logs) + 1) if i in (0, len(logs)) or logs[i] != logs[i - 1]]
-        else:
-            cuts = segmentation.cuts(logs, usual, chance, threshold)
-        for start, cut, end in zip(cuts, cuts[1:], cuts[2:], strict=False):
-            first, last = (cut, cut) if exact else segmentation.plausible(logs, start, cut, end)
-            size = statistics.median(logs[cut:end]) - statistics.median(logs[start:cut])
-            # Each sibling is judged by its own change there, whether or not that is a step by itself.
-            run, least = line.runs[first], min(abs(size) / 2, math.log1p(threshold))
-            down, flat, up = _split(changes_at(run), least, own=(line.change_at(run) or 0, line.figures[0].label))
-            step = Step(
-                figure=line.figures[first],
-                last_before=history[line.runs[first - 1]],
-                first_after=history[run],
-                latest=history[line.runs[last]],
-                before=statistics.median(each.value for each in line.figures[start:cut]),
-                after=statistics.median(each.value for each in line.figures[cut:end]),
-                confirmed=exact or end - cut > 1,
-                gradual=all(abs(logs[i] - logs[i - 1]) < abs(size) / 2 for i in range(first, last + 1)),
-                moved=up if size > 0 else down,
-                flat=flat,
-                opposite=down if size > 0 else up,
-            )
-            yield run, step
+    """Yield the step at each cut between two levels, with the index of its first run."""
+    logs = timeline.logs
+    for start, cut, end in zip(cuts, cuts[1:], cuts[2:], strict=False):
+        first = last = cut
+        if not timeline.exact:
+            first, last = segmentation.plausible_range(logs, start, cut, end)
+        run_index = timeline.run_indexes[first]
+        size = statistics.median(logs[cut:end]) - statistics.median(logs[start:cut])
+        # Each sibling is judged by its own change at this run, whether or not that change is a step by itself.
+        min_change = min(abs(size) / 2, math.log1p(threshold))
+        fell, flat, rose = family.split_siblings(timeline, run_index, min_change)
+        moved, opposite = (rose, fell) if size > 0 else (fell, rose)
+        step = Step(
+            measurement=timeline.measurements[first],
+            last_before=history[timeline.run_indexes[first - 1]],
+            first_after=history[run_index],
+            latest=history[timeline.run_indexes[last]],
+            before=timeline.median(start, cut),
+            after=timeline.median(cut, end),
+            confirmed=timeline.exact or end - cut > 1,
+            gradual=all(abs(logs[i] - logs[i - 1]) < abs(size) / 2 for i in range(first, last + 1)),
+            moved=moved,
+            flat=flat,
+            opposite=opposite,
+        )
+        yield run_index, step
 
 
-def _split(changes: Sequence[tuple[float, str]], least: float, own: tuple[float, str]) -> Iterator[Siblings]:
-    """Those that fell, stayed and rose. It costs the same however many there are, since all may have stepped."""
-    edges = (0, bisect.bisect(changes, (-least, "")), bisect.bisect(changes, (least, "")), len(changes))
-    itself = bisect.bisect_left(changes, own)
-    for start, end in itertools.pairwise(edges):
-        few = (changes[i][1] for i in range(start, min(end, start + _MOST_NAMED + 1)) if i != itself)
-        yield Siblings(end - start - (start <= itself < end), tuple(sorted(few)[:_MOST_NAMED]))
+def recent_noise(history: Sequence[Result], threshold: float) -> dict[Series, Noise]:
+    """Return the noise between the recent runs of each series. Its steps do not count as noise."""
+    timelines = _timelines(history)
+    recent = {series: timeline.logs[-_RECENT_RUNS:] for series, timeline in timelines.items() if not timeline.exact}
+    usual_noise = segmentation.usual_noise(recent.values())
+    noises = {}
+    for series, logs in recent.items():
+        cuts = segmentation.find_cuts(logs, usual_noise, noise.FALSE_ALARMS / len(logs), threshold)
+        noises[series] = Noise.within_groups(logs[start:end] for start, end in itertools.pairwise(cuts))
+    return noises
 
 
-def findings(steps: Sequence[Step]) -> Iterator[Finding]:
-    """One for each measurement: its rates step with its time."""
-    timed = {(id(each.first_after), each.figure.label) for each in steps if each.figure.metric == "time"}
-    for step in steps:
-        figure, run = step.figure, step.first_after
-        if figure.metric == "time" or (id(run), figure.label) not in timed:
-            kind = Kind.REGRESSION if step.worse else Kind.IMPROVEMENT
-            yield Finding.of(kind, f"{run.session}: {figure.label}", "\n".join(_told(step)))
-
-
-def _told(step: Step) -> Iterator[str]:
-    before, after = (replace(step.figure, value=value).shown for value in (step.before, step.after))
-    old, new = step.last_before, step.first_after
-    where = f"at {new.source}, after {old.source}"
-    if step.gradual:
-        where = f"over several runs around {new.source}"
-    elif step.latest.source != new.source:
-        where = f"somewhere from {new.source} to {step.latest.source}, where the runs disagree"
-    elif old.source == new.source:
-        where = f"between two runs of {new.source}"
-    caveat = "" if step.confirmed else "; only one run shows it so far"
-    yield f"{step.figure.metric} went from {before} to {after} {where}{caveat}"
-    for what, siblings in (
-        ("moved too", step.moved),
-        ("stayed flat", step.flat),
-        ("went the other way", step.opposite),
-    ):
-        if siblings.number:
-            named = ", ".join([*siblings.labels[:3], *["..."] * (siblings.number > 3)])
-            yield f"{plural(siblings.number, 'sibling')} {what}: {named}"
-    changed = [
-        name for name in sorted(old.versions) if new.versions.get(name, old.versions[name]) != old.versions[name]
-    ]
-    if changed:
-        bumps = (f"{name} {old.versions[name]} to {new.versions[name]}" for name in changed)
-        yield f"these changed with it: {some(bumps)}"
+def _timelines(history: Sequence[Result]) -> dict[Series, _Timeline]:
+    timelines: dict[Series, _Timeline] = defaultdict(_Timeline)
+    for run_index, run in enumerate(history):
+        for measurement in run.unambiguous:
+            if measurement.exact and measurement.value >= 0:
+                log = math.log(measurement.value + 1)  # a count may be 0
+            elif measurement.value > 0:
+                log = math.log(measurement.value)
+            else:
+                continue
+            timeline = timelines[series_of(run.session, measurement)]
+            timeline.run_indexes.append(run_index)
+            timeline.measurements.append(measurement)
+            timeline.logs.append(log)
+    return dict(timelines)

@@ -1,212 +1,251 @@
-"""Judging each benchmark between two sets of runs."""
+"""Comparing two sets of runs: deciding for each measurement whether it regressed, improved or stayed the same."""
 
 from __future__ import annotations
 
 import math
 import statistics
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple, get_args
 
 from ..config.matrix import Comparing
-from ..model.finding_kinds import Kind
 from ..model.findings import Finding
-from ..model.results import Benchmark, Result, status_of
-from ..model.text import plural, some
-from . import changepoints, noise
+from ..model.results import Benchmark, Result
+from . import changepoints, comparison_findings, noise
+from .changepoints import Series
 from .noise import Noise
 
 Verdict = Literal["regressed", "improved", "same", "inconclusive", "new", "missing"]
-Key = tuple[str, str, str]  # the session, the label and the metric
 
-# What one run a side cannot show. A single sample is taken to be worse than a median of many.
-_ASSUMED, _ASSUMED_OF_ONE_SAMPLE = Noise(0.02**2, 10), Noise(0.03**2, 10)
-_LEAST_VARIANCE = 0.002**2  # printed figures are rounded, and so may agree by luck
-_FEWEST_TO_LEARN_FROM = 10
+# One run on each side cannot show the noise between runs, so it is assumed. A single sample is assumed to be noisier
+# than a median of many.
+_ASSUMED_NOISE = Noise(0.02**2, 10)
+_ASSUMED_NOISE_OF_ONE_SAMPLE = Noise(0.03**2, 10)
+_MIN_VARIANCE = 0.002**2  # printed values are rounded, so they may agree by luck
+_MAX_SPREAD = 10
+_MIN_BENCHMARKS_TO_ESTIMATE_NOISE = 10
+_SAME_VERDICT_CHANCE = 0.1  # "same" needs a 90% confidence interval that stays under twice the threshold
 
 
 @dataclass(frozen=True)
 class Change:
+    """The verdict on one measurement, with its old and its new value."""
+
     session: str
-    figure: Benchmark  # the newest record of it
+    figure: Benchmark  # the newest record of the measurement
     verdict: Verdict
-    old: float | None = None  # over all of that side's runs
+    old: float | None = None  # the average over that side's runs
     new: float | None = None
-    runs: tuple[int, int] = (0, 0)
+    runs: tuple[int, int] = (0, 0)  # how many there are on the old side and on the new side
     noise: float | None = None  # between runs, as a proportion
     repeatable: bool = False  # its noise between runs was measured, or it has none
-    refusal: str = ""
+    refusal: str = ""  # why the two sides cannot be compared
 
     @property
     def change(self) -> float | None:
-        return self.new / self.old - 1 if self.old and self.new is not None else None
+        """The relative change: 0.1 means that the new value is 10% higher."""
+        if not self.old or self.new is None:
+            return None
+        return self.new / self.old - 1
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """The verdict on every measurement, and the findings that follow from the verdicts."""
+
     changes: tuple[Change, ...]
     findings: tuple[Finding, ...]
+
+    def verdict_counts(self) -> dict[str, int]:
+        """Return how many measurements have each verdict. Verdicts that none has are left out."""
+        counts = Counter(change.verdict for change in self.changes)
+        return {verdict: counts[verdict] for verdict in get_args(Verdict) if counts[verdict]}
+
+
+class _Key(NamedTuple):
+    session: str
+    label: str
+    metric: str
 
 
 @dataclass(frozen=True)
 class _Pair:
+    """One measurement's records in the old runs and in the new runs."""
+
     session: str
     old: Sequence[Benchmark]
     new: Sequence[Benchmark]
 
     @property
-    def logs(self) -> tuple[list[float], list[float]]:
-        return [math.log(each.value) for each in self.old], [math.log(each.value) for each in self.new]
+    def records(self) -> list[Benchmark]:
+        return [*self.old, *self.new]
 
     @property
-    def effect(self) -> float:
+    def logs(self) -> tuple[list[float], list[float]]:
+        """The logarithms of the old values and of the new values."""
+        return [math.log(record.value) for record in self.old], [math.log(record.value) for record in self.new]
+
+    @property
+    def log_change(self) -> float:
         old, new = self.logs
         return statistics.fmean(new) - statistics.fmean(old)
 
-    def judged(self, verdict: Verdict) -> Change:
-        old, new = (_centre([each.value for each in side]) for side in (self.old, self.new))
-        return Change(self.session, [*self.old, *self.new][-1], verdict, old, new, (len(self.old), len(self.new)))
-
-
-def _centre(values: Sequence[float]) -> float | None:
-    if len(set(values)) <= 1:
-        return values[0] if values else None
-    return statistics.geometric_mean(values) if min(values) > 0 else statistics.fmean(values)
+    def as_change(self, verdict: Verdict) -> Change:
+        runs = (len(self.old), len(self.new))
+        return Change(self.session, self.records[-1], verdict, _average(self.old), _average(self.new), runs)
 
 
 def compare(
     old: Sequence[Result], new: Sequence[Result], settings: Comparing, history: Sequence[Result] = ()
 ) -> Comparison:
-    """Each is oldest first. `history` tells of each benchmark's noise."""
-    old, new = _rounds(old), _rounds(new)
-    before, after = _figures(old), _figures(new)
-    pairs = {key: _Pair(key[0], before.get(key, ()), after.get(key, ())) for key in sorted({*before, *after})}
-    changes = {key: change for key, pair in pairs.items() if (change := _without_statistics(pair, settings))}
-    timed = {key: pair for key, pair in pairs.items() if key not in changes}
-    chance = noise.FALSE_ALARMS / max(len({key[:2] for key in timed}), 1)  # a time and its rates are one trial
-    past = changepoints.noise_of(history, settings.threshold)
-    for session in {key[0] for key in timed}:  # each has its own machine
-        own = {key: pair for key, pair in timed.items() if key[0] == session}
-        known = [
-            Noise.within(pair.logs).joined(past[changepoints.series_of(session, pair.new[-1])]) for pair in own.values()
-        ]
-        effects = {key[1]: pair.effect for key, pair in own.items()}
-        across = noise.of_differences(list(effects.values())) if len(effects) >= _FEWEST_TO_LEARN_FROM else 0.0
-        for (key, pair), between in zip(own.items(), noise.pooled(known), strict=True):
-            changes[key] = _with_statistics(pair, between, across, chance, settings.threshold)
-    in_order = tuple(changes[key] for key in pairs)
-    return Comparison(
-        in_order, (*_regressions(in_order, settings), *_new_spills(in_order, settings), *_holes(in_order, old, new))
-    )
+    """Compare the measurements of two sets of runs.
+
+    Both sets must be oldest first. `history` is used only to estimate each benchmark's noise.
+    """
+    old = _rounds(old)
+    new = _rounds(new)
+    pairs = _pair_measurements(old, new)
+
+    changes = {}
+    noisy_pairs = {}
+    for key, pair in pairs.items():
+        if change := _judge_without_statistics(pair):
+            changes[key] = change
+        else:
+            noisy_pairs[key] = pair
+    changes.update(_judge_noisy_pairs(noisy_pairs, history, settings.threshold))
+
+    ordered = tuple(changes[key] for key in pairs)
+    return Comparison(ordered, comparison_findings.findings(ordered, old, new, settings))
 
 
 def _rounds(results: Sequence[Result]) -> list[Result]:
-    """A session's runs of its last source are rounds. A copy of one is not another."""
-    runs = {(each.session, each.started, *(figure.value for figure in each.benchmarks)): each for each in results}
-    last = {each.session: each.source for each in results}
-    return [each for each in runs.values() if each.source == last[each.session]]
+    """Return each session's runs of its last source. A copy of a run does not count as another round."""
+    last_source = {result.session: result.source for result in results}
+    distinct = {}
+    for result in results:
+        values = tuple(measurement.value for measurement in result.benchmarks)
+        distinct[result.session, result.started, values] = result
+    return [result for result in distinct.values() if result.source == last_source[result.session]]
 
 
-def _figures(rounds: Sequence[Result]) -> dict[Key, list[Benchmark]]:
-    figures = defaultdict(list)
+def _pair_measurements(old: Sequence[Result], new: Sequence[Result]) -> dict[_Key, _Pair]:
+    """Return a pair for each measurement that either side has, sorted by key."""
+    old_records = _records_by_key(old)
+    new_records = _records_by_key(new)
+    keys = sorted(old_records.keys() | new_records.keys())
+    return {key: _Pair(key.session, old_records.get(key, ()), new_records.get(key, ())) for key in keys}
+
+
+def _records_by_key(rounds: Sequence[Result]) -> dict[_Key, list[Benchmark]]:
+    records = defaultdict(list)
     for result in rounds:
-        for figure in result.unambiguous:
-            figures[result.session, figure.label, figure.metric].append(figure)
-    return figures
+        for measurement in result.unambiguous:
+            records[_Key(result.session, measurement.label, measurement.metric)].append(measurement)
+    return records
 
 
-def _without_statistics(pair: _Pair, settings: Comparing) -> Change | None:
-    if not pair.old or not pair.new:
-        return pair.judged("new" if pair.new else "missing")
-    both = (*pair.old, *pair.new)
-    for what in ("device", "method", "unit"):
-        if len(kinds := dict.fromkeys(getattr(each, what) for each in both)) > 1:
-            return replace(pair.judged("inconclusive"), refusal=f"the {what} differs: {' and '.join(kinds)}")
-    if not both[0].exact and min(each.value for each in both) > 0:
+def _judge_without_statistics(pair: _Pair) -> Change | None:
+    """Judge a measurement that is on one side only, cannot be compared, or is exact. Return None for any other."""
+    if not pair.new:
+        return pair.as_change("missing")
+    if not pair.old:
+        return pair.as_change("new")
+    records = pair.records
+    for attribute in ("device", "method", "unit"):
+        values = dict.fromkeys(getattr(record, attribute) for record in records)
+        if len(values) > 1:
+            return replace(pair.as_change("inconclusive"), refusal=f"the {attribute} differs: {' and '.join(values)}")
+    is_exact = records[0].exact
+    if not is_exact and min(record.value for record in records) > 0:
         return None
-    change = pair.judged("same")
+    change = pair.as_change("same")
     if change.old == change.new:
         return change
-    if not both[0].exact:  # a proportion of zero means nothing
-        return pair.judged("inconclusive")
-    return replace(change, verdict=_which_way(both[0], (change.new or 0) - (change.old or 0)), repeatable=True)
+    if not is_exact:  # a value is zero or less, so a proportion means nothing
+        return pair.as_change("inconclusive")
+    difference = (change.new or 0) - (change.old or 0)
+    return replace(change, verdict=_direction(records[0], difference), repeatable=True)
 
 
-def _which_way(figure: Benchmark, difference: float) -> Verdict:
-    return "improved" if (difference > 0) == (figure.better == "higher") else "regressed"
+def _judge_noisy_pairs(
+    pairs: Mapping[_Key, _Pair], history: Sequence[Result], threshold: float
+) -> Iterator[tuple[_Key, Change]]:
+    """Judge the measurements that vary between runs. Noise is estimated for each session, which has its own machine."""
+    benchmarks = {(key.session, key.label) for key in pairs}  # a time and its rates are one trial
+    false_alarm_chance = noise.FALSE_ALARMS / max(len(benchmarks), 1)
+    past_noise = changepoints.recent_noise(history, threshold)
+    for session in {key.session for key in pairs}:
+        session_pairs = {key: pair for key, pair in pairs.items() if key.session == session}
+        measured_noises = noise.pooled([_measured_noise(pair, past_noise) for pair in session_pairs.values()])
+        session_variance = _variance_across_benchmarks(session_pairs)
+        for (key, pair), measured_noise in zip(session_pairs.items(), measured_noises, strict=True):
+            yield key, _judge_with_statistics(pair, measured_noise, session_variance, false_alarm_chance, threshold)
 
 
-def _with_statistics(pair: _Pair, between: Noise, across: float, chance: float, threshold: float) -> Change:
-    both = (*pair.old, *pair.new)
-    assumed = _ASSUMED if all(each.spread is not None for each in both) else _ASSUMED_OF_ONE_SAMPLE
-    estimate = between if between.degrees else replace(assumed, variance=max(assumed.variance, across))
-    # A run's median is never surer than its own samples make it.
-    within = statistics.fmean(math.pi / 2 * min(each.spread or 0, 10) ** 2 / max(each.count, 1) for each in both)
-    variance = max(estimate.variance, within, _LEAST_VARIANCE)
+def _measured_noise(pair: _Pair, past_noise: Mapping[Series, Noise]) -> Noise:
+    """Return a measurement's noise between runs, from the rounds of both sides and from the history."""
+    series = changepoints.series_of(pair.session, pair.new[-1])
+    return Noise.within_groups(pair.logs).combined_with(past_noise.get(series, noise.UNKNOWN))
+
+
+def _variance_across_benchmarks(pairs: Mapping[_Key, _Pair]) -> float:
+    """Estimate a run's variance from how much a session's benchmarks changed. It is 0 if there are too few of them."""
+    changes = {key.label: pair.log_change for key, pair in pairs.items()}
+    if len(changes) < _MIN_BENCHMARKS_TO_ESTIMATE_NOISE:
+        return 0.0
+    return noise.variance_from_differences(list(changes.values()))
+
+
+def _judge_with_statistics(
+    pair: _Pair, measured_noise: Noise, session_variance: float, false_alarm_chance: float, threshold: float
+) -> Change:
+    """Judge a measurement with a t-test. A change must be both over the threshold and too large for noise."""
+    records = pair.records
+    is_measured = measured_noise.degrees > 0
+    estimate = measured_noise if is_measured else _assumed_noise(records, session_variance)
+    # A run's median is never more certain than its own samples make it.
+    sampling_variance = statistics.fmean(_variance_of_median(record) for record in records)
+    variance = max(estimate.variance, sampling_variance, _MIN_VARIANCE)
     error = math.sqrt(variance * (1 / len(pair.old) + 1 / len(pair.new)))
-    size, least = abs(pair.effect), math.log1p(threshold)
+
+    size = abs(pair.log_change)
+    min_size = math.log1p(threshold)
     verdict: Verdict = "inconclusive"
-    if size >= least and size > error * noise.critical(chance, estimate.degrees):
-        verdict = _which_way(both[0], pair.effect)
-    elif size < least and size + error * noise.critical(0.1, estimate.degrees) < 2 * least:
+    if size >= min_size and size > error * noise.critical_t(false_alarm_chance, estimate.degrees):
+        verdict = _direction(records[0], pair.log_change)
+    elif size < min_size and size + error * noise.critical_t(_SAME_VERDICT_CHANCE, estimate.degrees) < 2 * min_size:
         verdict = "same"
-    return replace(pair.judged(verdict), noise=round(math.sqrt(variance), 4), repeatable=between.degrees > 0)
+    return replace(pair.as_change(verdict), noise=round(math.sqrt(variance), 4), repeatable=is_measured)
 
 
-def _regressions(changes: Sequence[Change], settings: Comparing) -> Iterator[Finding]:
-    told = set()  # a time and its rates are one measurement
-    for each in sorted(changes, key=lambda each: each.figure.metric != "time"):
-        figure = each.figure
-        gate = figure.metric if figure.exact else "timing"
-        if each.verdict == "regressed" and (each.session, figure.label, gate) not in told:
-            told.add((each.session, figure.label, gate))
-            old, new = (replace(figure, value=value or 0).shown for value in (each.old, each.new))
-            message = f"{figure.metric} went from {old} to {new}" + (f" ({each.change:+.0%})" if each.change else "")
-            message += "" if each.repeatable else "; with one run a side and no history, this may be the machine"
-            fails = gate in settings.fail_on and each.repeatable
-            yield Finding.of(
-                Kind.REGRESSION, f"{each.session}: {figure.label}", message, severity="error" if fails else "warning"
-            )
+def _assumed_noise(records: Sequence[Benchmark], session_variance: float) -> Noise:
+    assumed = _ASSUMED_NOISE
+    if any(record.spread is None for record in records):
+        assumed = _ASSUMED_NOISE_OF_ONE_SAMPLE
+    return replace(assumed, variance=max(assumed.variance, session_variance))
 
 
-def _new_spills(changes: Sequence[Change], settings: Comparing) -> Iterator[Finding]:
-    """A kernel usually starts to spill through a new block size, and that gives its figures new labels."""
-    spills = [each for each in changes if each.figure.exact and each.figure.metric == "spills"]
-    worst: dict[tuple[str, str], float] = {}
-    for each in spills:
-        if each.old is not None:
-            worst[each.session, each.figure.op] = max(each.old, worst.get((each.session, each.figure.op), 0))
-    for each in spills:
-        if each.verdict == "new" and each.figure.value > (most := worst.get((each.session, each.figure.op), math.inf)):
-            message = f"is new, and spills {each.figure.shown}; that kernel spilled at most {most:.0f} before"
-            subject = f"{each.session}: {each.figure.label}"
-            yield Finding.of(
-                Kind.REGRESSION, subject, message, severity="error" if "spills" in settings.fail_on else "warning"
-            )
+def _variance_of_median(record: Benchmark) -> float:
+    """Return the variance of the median of a record's samples. For normal noise, it is pi/2 times that of the mean."""
+    spread = min(record.spread or 0, _MAX_SPREAD)
+    return math.pi / 2 * spread**2 / max(record.count, 1)
 
 
-def _holes(changes: Sequence[Change], old: Sequence[Result], new: Sequence[Result]) -> Iterator[Finding]:
-    """What was not compared, and why."""
-    broken = {"new": _cut_short(old), "missing": _cut_short(new)}
-    compared = {each.session for each in changes if all(each.runs)}
-    groups: dict[tuple[Kind, str, str], dict[str, None]] = defaultdict(dict)
-    for each in changes:
-        side = "old" if each.verdict == "new" else "new"
-        if each.refusal:
-            kind, why = Kind.INCOMPARABLE, f"not compared, because {each.refusal}"
-        elif each.session in broken.get(each.verdict, ()):
-            kind, why = Kind.INCOMPARABLE, f"not compared, and the {side} run failed or did not finish"
-        elif each.verdict == "missing" or (each.verdict == "new" and each.session not in compared):
-            kind, why = Kind.MISSING_BENCHMARK, f"not on the {side} side"
-        else:
-            continue
-        groups[kind, each.session, why][each.figure.label] = None
-    for (kind, session, why), labels in groups.items():
-        yield Finding.of(kind, session, f"{plural(len(labels), 'benchmark')} {why}: {some(labels, 3)}")
-    if changes and not compared:
-        yield Finding.of(Kind.INCOMPARABLE, "compare", "no benchmark is on both sides")
+def _direction(measurement: Benchmark, difference: float) -> Verdict:
+    if (difference > 0) == (measurement.better == "higher"):
+        return "improved"
+    return "regressed"
 
 
-def _cut_short(rounds: Sequence[Result]) -> set[str]:
-    return {each.session for each in rounds if status_of(each.tests, each.findings)}
+def _average(records: Sequence[Benchmark]) -> float | None:
+    """Return the geometric mean of the values, or the arithmetic mean if one of them is not positive."""
+    values = [record.value for record in records]
+    if not values:
+        return None
+    if len(set(values)) == 1:
+        return values[0]
+    if min(values) > 0:
+        return statistics.geometric_mean(values)
+    return statistics.fmean(values)

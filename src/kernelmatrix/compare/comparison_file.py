@@ -1,11 +1,9 @@
-"""A comparison of benchmarks as it stands in JSON. Schemas are generated from these types, so only add to them."""
+"""The types of a benchmark comparison in JSON. The schemas are generated from them, so only add to them."""
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import get_args
 
 from ..model.results import Scalar
 from ..results.result_files import from_fields
@@ -14,6 +12,8 @@ from .compare_runs import Comparison, Verdict
 
 @dataclass(frozen=True, kw_only=True)
 class ComparedFigure:
+    """One measurement's labels, its old and new values, and the verdict on it."""
+
     session: str
     op: str
     variant: str
@@ -35,11 +35,13 @@ class ComparedFigure:
 
 @dataclass(frozen=True)
 class Compared:
+    """Every measurement of a comparison, and how many of them have each verdict."""
+
     counts: Mapping[str, int]
     benchmarks: list[ComparedFigure]
 
 
 def compared(comparison: Comparison) -> Compared:
-    found = Counter(each.verdict for each in comparison.changes)
-    counts: dict[str, int] = {verdict: found[verdict] for verdict in get_args(Verdict) if found[verdict]}
-    return Compared(counts, [from_fields(ComparedFigure, each, each.figure) for each in comparison.changes])
+    """Convert a comparison to the form that is written as JSON."""
+    benchmarks = [from_fields(ComparedFigure, change, change.figure) for change in comparison.changes]
+    return Compared(comparison.verdict_counts(), benchmarks)

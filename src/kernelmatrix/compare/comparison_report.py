@@ -1,52 +1,86 @@
-"""Figures and comparisons on the terminal, in Markdown, and in github-action-benchmark's format."""
+"""Showing a comparison of benchmarks on the terminal and in Markdown."""
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import get_args
 
 from rich.text import Text
 
+from ..model.results import Benchmark
 from ..output import markdown
 from ..output.console import Console
 from ..output.measurements import show_rows
-from .compare_runs import Change, Comparison, Verdict
+from .compare_runs import Change, Comparison
 
-_STYLES = {"regressed": "bold red", "improved": "green", "inconclusive": "yellow", "missing": "yellow"}
+_VERDICT_STYLES = {"regressed": "bold red", "improved": "green", "inconclusive": "yellow", "missing": "yellow"}
+_MARKDOWN_HEADER = ("Figure", "Old", "New", "Change", "Noise", "Verdict")
 
 
 def show_comparison(console: Console, comparison: Comparison, *, only_decided: bool = False) -> None:
-    show_rows(console, [_row(each) for each in _notable(comparison.changes, only_decided=only_decided)], "the JSON")
+    """Print a row for each measurement that did not stay the same. `only_decided` leaves out inconclusive ones too."""
+    changes = _notable_changes(comparison.changes, only_decided=only_decided)
+    show_rows(console, [_cells(change) for change in changes], "the JSON")
 
 
 def as_markdown(comparison: Comparison, rest: str) -> Iterator[str]:
-    for title, exact in (("Benchmarks", False), ("Kernel resources", True)):
-        if own := tuple(each for each in comparison.changes if each.figure.exact == exact):
-            cells = ([cell.plain for cell in _row(each)] for each in _notable(own, only_decided=True))
-            rows = [(markdown.code(label), *map(markdown.text, figures)) for label, *figures in cells]
-            table = markdown.table(("Figure", "Old", "New", "Change", "Noise", "Verdict"), rows, rest)
-            unsure = any(each.noise and not each.repeatable for each in own)
-            caveat = " With one run a side, any of this may be the machine." * unsure
-            yield markdown.section(title, f"{tally(Comparison(own, ()))}.{caveat}\n\n{table}".strip())
-
-
-def _notable(changes: Iterable[Change], *, only_decided: bool) -> list[Change]:
-    """All that did not stay the same, the worst first."""
-    order = ("regressed", "improved", *["inconclusive"] * (not only_decided), "missing", "new")
-    return sorted((each for each in changes if each.verdict in order), key=lambda each: order.index(each.verdict))
-
-
-def _row(change: Change) -> list[Text]:
-    figure = change.figure
-    values = ["" if value is None else replace(figure, value=value).shown for value in (change.old, change.new)]
-    size = "" if change.change is None else f"{change.change:+.1%}"
-    noise = "" if change.noise is None else f"noise {change.noise:.1%}{'' if change.repeatable else ' (assumed)'}"
-    cells = (f"{change.session}: {figure.label} {figure.metric}", *values, size, noise)
-    return [*map(Text, cells), Text(change.verdict, _STYLES.get(change.verdict, ""))]
+    """Yield a section for benchmarks and one for kernel resources. `rest` says where to find rows that do not fit."""
+    benchmarks = tuple(change for change in comparison.changes if not change.figure.exact)
+    resources = tuple(change for change in comparison.changes if change.figure.exact)
+    if benchmarks:
+        yield _markdown_section("Benchmarks", benchmarks, rest)
+    if resources:
+        yield _markdown_section("Kernel resources", resources, rest)
 
 
 def tally(comparison: Comparison) -> str:
-    found = Counter(each.verdict for each in comparison.changes)
-    return ", ".join(f"{found[verdict]:,} {verdict}" for verdict in get_args(Verdict) if found[verdict]) or "no figures"
+    """Return a short summary, such as `2 regressed, 40 same`."""
+    counts = [f"{count:,} {verdict}" for verdict, count in comparison.verdict_counts().items()]
+    return ", ".join(counts) or "no figures"
+
+
+def _markdown_section(title: str, changes: tuple[Change, ...], rest: str) -> str:
+    rows = []
+    for change in _notable_changes(changes, only_decided=True):
+        label, *values = (cell.plain for cell in _cells(change))
+        rows.append((markdown.code(label), *map(markdown.text, values)))
+    table = markdown.table(_MARKDOWN_HEADER, rows, rest)
+    summary = f"{tally(Comparison(changes, ()))}."
+    if any(change.noise and not change.repeatable for change in changes):
+        summary += " With one run a side, any of this may be the machine."
+    return markdown.section(title, f"{summary}\n\n{table}".strip())
+
+
+def _notable_changes(changes: Iterable[Change], *, only_decided: bool) -> list[Change]:
+    """Return the changes whose verdict is not "same", regressions first."""
+    order = ["regressed", "improved", "inconclusive", "missing", "new"]
+    if only_decided:
+        order.remove("inconclusive")
+    notable = [change for change in changes if change.verdict in order]
+    return sorted(notable, key=lambda change: order.index(change.verdict))
+
+
+def _cells(change: Change) -> list[Text]:
+    measurement = change.figure
+    percentage = ""
+    if change.change is not None:
+        percentage = f"{change.change:+.1%}"
+    noise = ""
+    if change.noise is not None:
+        noise = f"noise {change.noise:.1%}"
+        if not change.repeatable:
+            noise += " (assumed)"
+    return [
+        Text(f"{change.session}: {measurement.label} {measurement.metric}"),
+        Text(_format_value(measurement, change.old)),
+        Text(_format_value(measurement, change.new)),
+        Text(percentage),
+        Text(noise),
+        Text(change.verdict, _VERDICT_STYLES.get(change.verdict, "")),
+    ]
+
+
+def _format_value(measurement: Benchmark, value: float | None) -> str:
+    if value is None:
+        return ""
+    return replace(measurement, value=value).shown

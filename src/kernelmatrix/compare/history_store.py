@@ -1,11 +1,14 @@
-"""A folder of past runs' figures, one file each, so that branches and caches merge without conflict."""
+"""The folder that holds the measurements of past runs.
+
+Each run has a file of its own, so that branches and CI caches merge without conflicts.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import hashlib
-import itertools
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,42 +16,76 @@ from ..model.findings import Finding, KernelmatrixError
 from ..model.results import Result
 from ..system import checkout, json_files
 
-_KEPT = ("format", "session", "platform", "evidence", "target", "started", "source", "devices", "python", "versions")
+_STORED_FIELDS = (
+    "format",
+    "session",
+    "platform",
+    "evidence",
+    "target",
+    "started",
+    "source",
+    "devices",
+    "python",
+    "versions",
+)
 _SUFFIX = ".run.json"
+_MAX_NAME_LENGTH = 100
 
 
 def add(folder: Path, result: Result) -> tuple[Path, bool]:
-    """The run's file, and whether it is new."""
-    run = {name: getattr(result, name) for name in _KEPT}
-    figures = [replace(each, samples=()) for each in result.unambiguous]
-    # Not of the file, which a later release may write with more fields.
-    digest = hashlib.sha256(repr((result.started, [each.value for each in figures])).encode()).hexdigest()
-    name = f"{result.started[:19].replace(':', '')}-{(result.source.commit or 'none')[:10]}-{digest[:8]}"
-    path = folder / _safe(result.session) / f"{_safe(name)}{_SUFFIX}"
-    with contextlib.suppress(KernelmatrixError):  # a damaged one is written again
+    """Store a run's measurements. Return the run's file, and whether it is new."""
+    measurements = [replace(measurement, samples=()) for measurement in result.unambiguous]
+    name = _file_stem(result, [measurement.value for measurement in measurements])
+    path = folder / _safe_name(result.session) / f"{_safe_name(name)}{_SUFFIX}"
+    with contextlib.suppress(KernelmatrixError):  # a file that is missing or damaged is written below
         json_files.decode(path, Result)
         return path, False
+    run = {field: getattr(result, field) for field in _STORED_FIELDS}
     path.parent.mkdir(parents=True, exist_ok=True)
-    json_files.write_json(path, {**run, "finished": True, "benchmarks": figures})
+    json_files.write_json(path, {**run, "finished": True, "benchmarks": measurements})
     return path, True
 
 
-def _safe(name: str) -> str:
-    """A result may come from anyone's artifact."""
-    return re.sub(r"^\.|[^\w.-]", "_", name)[:100] or "_"
+def _file_stem(result: Result, values: list[float]) -> str:
+    """Return a name made of the run's start, its commit, and a digest of its values.
+
+    The digest is not of the whole file, because a later release may write the same run with more fields.
+    """
+    started = result.started[:19].replace(":", "")  # to the second
+    commit = (result.source.commit or "none")[:10]
+    digest = hashlib.sha256(repr((result.started, values)).encode()).hexdigest()
+    return f"{started}-{commit}-{digest[:8]}"
+
+
+def _safe_name(name: str) -> str:
+    """Make a name safe to use in a path. A result may come from anyone's artifact."""
+    return re.sub(r"^\.|[^\w.-]", "_", name)[:_MAX_NAME_LENGTH] or "_"
 
 
 def read(folder: Path, root: Path) -> tuple[list[Result], list[Finding]]:
-    """In the order of the commits, as far as the checkout knows it, and otherwise of the runs."""
-    runs, unreadable = [], []
+    """Return the stored runs in the order of their commits, and a warning for each file that cannot be read."""
+    runs = []
+    unreadable = []
     for path in sorted(folder.glob(f"*/*{_SUFFIX}")):
         try:
             runs.append(json_files.decode(path, Result))
-        except KernelmatrixError as refusal:
-            unreadable.append(replace(refusal.finding, severity="warning"))
-    runs.sort(key=lambda run: run.started)
-    order = checkout.ancestors_first(root, {run.source.commit or "" for run in runs})
-    # A commit that the checkout lacks follows the newest that had been measured by then.
-    newest = itertools.accumulate((order.get(run.source.commit or "", -1) for run in runs), max)
-    places = {id(run): order.get(run.source.commit or "", known + 0.5) for run, known in zip(runs, newest, strict=True)}
-    return sorted(runs, key=lambda run: places[id(run)]), unreadable
+        except KernelmatrixError as error:
+            unreadable.append(replace(error.finding, severity="warning"))
+    return _in_commit_order(runs, root), unreadable
+
+
+def _in_commit_order(runs: Sequence[Result], root: Path) -> list[Result]:
+    """Sort runs by their commits, as far as the checkout at `root` knows them, and otherwise by when they started."""
+    runs = sorted(runs, key=lambda run: run.started)
+    commit_positions = checkout.ancestors_first(root, {run.source.commit or "" for run in runs})
+    positions: dict[int, float] = {}
+    newest_so_far = -1
+    for run in runs:
+        position = commit_positions.get(run.source.commit or "")
+        if position is None:
+            # A commit that the checkout lacks goes just after the newest one that had been measured by then.
+            positions[id(run)] = newest_so_far + 0.5
+        else:
+            positions[id(run)] = position
+            newest_so_far = max(newest_so_far, position)
+    return sorted(runs, key=lambda run: positions[id(run)])

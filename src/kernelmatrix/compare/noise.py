@@ -1,4 +1,4 @@
-"""Telling a change from noise. All is in logarithms, so that noise and change are both proportions."""
+"""The statistics that tell a change from noise. All values are logarithms, so both are proportions."""
 
 from __future__ import annotations
 
@@ -8,86 +8,117 @@ import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-# The chance that a comparison of unchanged code reports any change at all, shared among its benchmarks.
+# The chance that a comparison of unchanged code reports any change at all. It is divided among the benchmarks.
 FALSE_ALARMS = 0.005
 
-_FEWEST_TO_POOL = 10
-_MOST_BORROWED = 32  # degrees of freedom
-_MOST_DEGREES = 200
-_UNUSUAL = statistics.NormalDist().inv_cdf(0.995)
-_NORMAL_MAD = statistics.NormalDist().inv_cdf(0.75)
+_MIN_BENCHMARKS_TO_POOL = 10
+_MAX_BORROWED_DEGREES = 32
+_MAX_DEGREES = 200
+_BISECTION_STEPS = 50
+_UNUSUAL_Z = statistics.NormalDist().inv_cdf(0.995)
+_QUARTILE_Z = statistics.NormalDist().inv_cdf(0.75)  # also the median absolute deviation of normal noise
 
 
 @dataclass(frozen=True)
 class Noise:
-    variance: float  # between runs
+    """An estimate of how much a measurement varies between runs."""
+
+    variance: float
     degrees: int  # of freedom; 0 means that nothing is known
 
     @classmethod
-    def within(cls, groups: Iterable[Sequence[float]]) -> Noise:
-        """From groups of runs, each of one version of the code."""
-        squares, degrees = 0.0, 0
+    def within_groups(cls, groups: Iterable[Sequence[float]]) -> Noise:
+        """Estimate the noise from groups of runs. The runs of each group are of one version of the code."""
+        squares = 0.0
+        degrees = 0
         for group in groups:
             mean = statistics.fmean(group)
-            squares, degrees = squares + sum((each - mean) ** 2 for each in group), degrees + len(group) - 1
-        return cls(squares / degrees if degrees else 0.0, degrees)
+            squares += sum((value - mean) ** 2 for value in group)
+            degrees += len(group) - 1
+        if not degrees:
+            return UNKNOWN
+        return cls(squares / degrees, degrees)
 
-    def joined(self, other: Noise) -> Noise:
+    def combined_with(self, other: Noise) -> Noise:
+        """Return the average of two estimates, weighted by their degrees of freedom."""
         degrees = self.degrees + other.degrees
-        return Noise((self.variance * self.degrees + other.variance * other.degrees) / (degrees or 1), degrees)
+        squares = self.variance * self.degrees + other.variance * other.degrees
+        return Noise(squares / (degrees or 1), degrees)
 
 
-def of_differences(differences: Sequence[float]) -> float:
-    """The variance of one run, from differences between two. A few of those may be real changes."""
-    return (statistics.median(map(abs, differences)) / _NORMAL_MAD) ** 2 / 2
+UNKNOWN = Noise(0.0, 0)
+
+
+def variance_from_differences(differences: Sequence[float]) -> float:
+    """Estimate one run's variance from differences between two runs. A few of them may be real changes."""
+    return (statistics.median(map(abs, differences)) / _QUARTILE_Z) ** 2 / 2
 
 
 def pooled(noises: Sequence[Noise]) -> list[Noise]:
-    """Let each benchmark learn from the others, as far as they are alike: limma's empirical Bayes.
+    """Improve each benchmark's estimate with those of the others, as far as they are alike.
 
-    Five runs a side say too little of one benchmark's noise to convict it among two hundred. One that is
-    unusually noisy is left to its own evidence.
+    This is limma's empirical Bayes method. Five runs on each side say too little about one benchmark's noise to show
+    its regression among two hundred benchmarks. One that is unusually noisy keeps its own estimate.
     """
-    known = [each for each in noises if each.degrees and each.variance]
-    if len(known) < _FEWEST_TO_POOL:
+    known = [noise for noise in noises if noise.degrees and noise.variance]
+    if len(known) < _MIN_BENCHMARKS_TO_POOL:
         return list(noises)
-    typical = statistics.median(each.variance / _chance_ratio(each.degrees, 0) for each in known)
-    # How much more the variances differ than chance would make them, going by their quartiles.
-    logs = [math.log(each.variance) for each in known]
-    low, _, high = statistics.quantiles(logs)
-    degrees = statistics.median_low(each.degrees for each in known)
-    by_chance = math.log(_chance_ratio(degrees, _NORMAL_MAD) / _chance_ratio(degrees, -_NORMAL_MAD))
-    excess = ((high - low) ** 2 - by_chance**2) / (2 * _NORMAL_MAD) ** 2
-    borrowed = min(_MOST_BORROWED, len(known) // 2, int(2 / excess) if excess > 0 else _MOST_BORROWED)
-
-    def learned(own: Noise) -> Noise:
-        if not own.degrees or own.variance > typical * _chance_ratio(own.degrees, _UNUSUAL):
-            return own
-        return own.joined(Noise(typical, borrowed))
-
-    return list(map(learned, noises))
+    typical_variance = statistics.median(noise.variance / _variance_ratio(noise.degrees, 0) for noise in known)
+    typical = Noise(typical_variance, _degrees_to_borrow(known))
+    improved = []
+    for noise in noises:
+        if not noise.degrees or noise.variance > typical_variance * _variance_ratio(noise.degrees, _UNUSUAL_Z):
+            improved.append(noise)
+        else:
+            improved.append(noise.combined_with(typical))
+    return improved
 
 
-def _chance_ratio(degrees: int, z: float) -> float:
-    """A sample's variance over the true one, at the normal quantile `z`. Wilson and Hilferty's approximation."""
+def _degrees_to_borrow(noises: Sequence[Noise]) -> int:
+    """Return the weight of the typical noise, in degrees of freedom. The more the variances agree, the higher it is."""
+    # Judging by their quartiles, find how much more the variances differ than they would by chance.
+    low, _, high = statistics.quantiles([math.log(noise.variance) for noise in noises])
+    degrees = statistics.median_low(noise.degrees for noise in noises)
+    range_by_chance = math.log(_variance_ratio(degrees, _QUARTILE_Z) / _variance_ratio(degrees, -_QUARTILE_Z))
+    excess = ((high - low) ** 2 - range_by_chance**2) / (2 * _QUARTILE_Z) ** 2
+    limit = min(_MAX_BORROWED_DEGREES, len(noises) // 2)
+    if excess > 0:
+        return min(limit, int(2 / excess))
+    return limit
+
+
+def _variance_ratio(degrees: int, z: float) -> float:
+    """Return a sample's variance divided by the true variance, at the normal quantile `z`.
+
+    This is Wilson and Hilferty's approximation.
+    """
     spread = 2 / (9 * degrees)
     return (1 - spread + z * math.sqrt(spread)) ** 3
 
 
 @functools.cache
-def critical(chance: float, degrees: int) -> float:
-    """The size that Student's t passes, in either direction, with this chance."""
+def critical_t(chance: float, degrees: int) -> float:
+    """Return the value that Student's t exceeds, in either direction, with this chance."""
+    degrees = min(degrees, _MAX_DEGREES)
     low, high = 0.0, math.pi / 2
-    for _ in range(50):
+    for _ in range(_BISECTION_STEPS):
         middle = (low + high) / 2
-        low, high = (middle, high) if 1 - _within_angle(middle, min(degrees, _MOST_DEGREES)) > chance else (low, middle)
-    return math.tan(high) * math.sqrt(min(degrees, _MOST_DEGREES))
+        if 1 - _t_probability(middle, degrees) > chance:
+            low = middle
+        else:
+            high = middle
+    return math.tan(high) * math.sqrt(degrees)
 
 
-def _within_angle(angle: float, degrees: int) -> float:
-    """The chance that |t| is under sqrt(degrees) * tan(angle). For whole degrees it is a finite series."""
-    cosine, odd = math.cos(angle), degrees % 2
-    term, total = cosine**odd, 0.0
-    for power in range(odd, degrees - 1, 2):
-        term, total = term * cosine**2 * (power + 1) / (power + 2), total + term
-    return (angle + math.sin(angle) * total) * 2 / math.pi if odd else math.sin(angle) * total
+def _t_probability(angle: float, degrees: int) -> float:
+    """Return the chance that |t| is under sqrt(degrees) * tan(angle). For whole degrees, this is a finite series."""
+    cosine = math.cos(angle)
+    first_power = degrees % 2
+    term = cosine**first_power
+    total = 0.0
+    for power in range(first_power, degrees - 1, 2):
+        total += term
+        term = term * cosine**2 * (power + 1) / (power + 2)
+    if degrees % 2:
+        return (angle + math.sin(angle) * total) * 2 / math.pi
+    return math.sin(angle) * total

@@ -1,4 +1,4 @@
-"""What the commands that read results take from the configuration, if there is any."""
+"""The settings of the commands that read results, which work with or without a configuration."""
 
 from __future__ import annotations
 
@@ -19,7 +19,10 @@ from .compare_runs import Comparison
 
 @dataclass(frozen=True)
 class Project:
-    """A CI job that only gathers artifacts has no checkout, and so no configuration."""
+    """Where a project keeps its results and its history, and how it compares benchmarks.
+
+    A CI job that only gathers artifacts has no checkout, and so no configuration. Then `matrix` is None.
+    """
 
     root: Path
     results: Path
@@ -27,31 +30,36 @@ class Project:
     comparing: Comparing
     sessions: tuple[str, ...] = ()
     matrix: Matrix | None = None
-    history_is_named: bool = False
+    history_is_named: bool = False  # on the command line
 
     @classmethod
     def here(cls, history: Path | None = None, *, fail: bool = False) -> Project:
-        project = cls(Path.cwd(), Path("results"), Path(HISTORY), Comparing())
+        """Return the project of the current folder. `history` and `fail` are the options that override its settings."""
         if find_root(Path.cwd()):
             matrix = load(Path.cwd())
-            project = cls(
-                matrix.root, matrix.results, matrix.history, matrix.comparing, tuple(matrix.platforms), matrix
-            )
-        comparing = replace(project.comparing, fail_on=GATES) if fail else project.comparing
-        return replace(project, history=history or project.history, history_is_named=bool(history), comparing=comparing)
+            sessions = tuple(matrix.platforms)
+            project = cls(matrix.root, matrix.results, matrix.history, matrix.comparing, sessions, matrix)
+        else:
+            project = cls(Path.cwd(), Path("results"), Path(HISTORY), Comparing())
+        if history:
+            project = replace(project, history=history, history_is_named=True)
+        if fail:
+            project = replace(project, comparing=replace(project.comparing, fail_on=GATES))
+        return project
 
     def runs_in(self, folder: Path, *, only_ours: bool = True) -> tuple[list[Result], list[Finding]]:
-        """A folder of results, or a history."""
-        found = artifacts.gather([folder], named=True, only_ours=only_ours, reserved=self.sessions)
-        stored, damaged = history_store.read(folder, self.root)
-        copies = [entry.result for entry in found.copies if entry.result]
-        return [*copies, *found.results, *stored], [*found.unreadable, *damaged]
+        """Return the runs in a folder of results or in a history, and findings for the files that cannot be read."""
+        gathered = artifacts.gather([folder], named=True, only_ours=only_ours, reserved=self.sessions)
+        past_runs, damaged = history_store.read(folder, self.root)
+        copies = [copy.result for copy in gathered.copies if copy.result]
+        return copies + gathered.results + past_runs, gathered.unreadable + damaged
 
     def compare(self, old: Sequence[Result], new: Sequence[Result]) -> Comparison:
-        past, damaged = history_store.read(self.history, self.root)
-        comparison = compare_runs.compare(old, new, self.comparing, past)
-        # Less is known of the noise, which makes nothing incomplete.
-        lacks = [replace(each, kind=Kind.UNREADABLE_HISTORY) for each in damaged]
-        if self.history_is_named and not past:
-            lacks.append(Finding.of(Kind.UNREADABLE_HISTORY, str(self.history), "has no runs"))
-        return replace(comparison, findings=(*lacks, *comparison.findings))
+        """Compare two sets of runs, with the project's history as a guide to each benchmark's noise."""
+        past_runs, damaged = history_store.read(self.history, self.root)
+        comparison = compare_runs.compare(old, new, self.comparing, past_runs)
+        # A damaged history only means that less is known about the noise. It does not make the comparison incomplete.
+        history_findings = [replace(finding, kind=Kind.UNREADABLE_HISTORY) for finding in damaged]
+        if self.history_is_named and not past_runs:
+            history_findings.append(Finding.of(Kind.UNREADABLE_HISTORY, str(self.history), "has no runs"))
+        return replace(comparison, findings=(*history_findings, *comparison.findings))

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding
-from ..model.results import Result
+from ..model.results import Benchmark, Result
 from ..model.status import Status
 from ..output import terminal
 from ..output.console import Console
@@ -18,28 +17,31 @@ from ..system import json_files
 from .project import Project
 
 
-def for_github_action(results: Iterable[Result], better: str) -> Iterator[dict[str, Any]]:
-    """That action takes one direction in a file."""
-    for result in results:
-        for each in result.unambiguous:
-            if each.better == better:
-                spread = {} if each.spread is None else {"range": f"± {each.spread * each.value:.3g}"}
-                name, how = (
-                    f"{result.name}: {each.label} {each.metric}",
-                    ", ".join(filter(None, (each.device, each.method))),
-                )
-                yield {"name": name, "unit": each.unit, "value": each.value, **spread, "extra": how}
-
-
 def export(project: Project, folders: Sequence[Path], better: str) -> Status:
+    """Print the newest measurements for which `better` (higher or lower) is better.
+
+    github-action-benchmark accepts only one of the two directions in a file.
+    """
     results, findings = artifacts.results_in(folders or [project.results], named=bool(folders))
-    if records := list(for_github_action(attempts.newest(results), better)):
+    records = []
+    for result in attempts.newest(results):
+        records += [_record(result, measurement) for measurement in result.unambiguous if measurement.better == better]
+    if records:
         sys.stdout.buffer.write(json_files.encode(records))
     else:
-        findings.append(
-            Finding.of(
-                Kind.MISSING_RESULT, "export", f"no figure is one for which {better} is better", severity="error"
-            )
-        )
+        message = f"no figure is one for which {better} is better"
+        findings.append(Finding.of(Kind.MISSING_RESULT, "export", message, severity="error"))
     terminal.show_findings(Console(stderr=True), findings)
-    return Status.worst(each.status for each in findings)
+    return Status.worst(finding.status for finding in findings)
+
+
+def _record(result: Result, measurement: Benchmark) -> dict[str, object]:
+    record: dict[str, object] = {
+        "name": f"{result.name}: {measurement.label} {measurement.metric}",
+        "unit": measurement.unit,
+        "value": measurement.value,
+    }
+    if measurement.spread is not None:
+        record["range"] = f"± {measurement.spread * measurement.value:.3g}"
+    record["extra"] = ", ".join(detail for detail in (measurement.device, measurement.method) if detail)
+    return record

@@ -1,4 +1,8 @@
-"""Cutting one benchmark's history into the stretches over which it stayed level."""
+"""Cutting one benchmark's history into segments, within each of which it stayed level.
+
+The history is a list of logarithms, one for each run. A cut is the index at which a segment starts. A list of cuts also
+has both ends of the history, so each two neighbours in it are one segment's start and end.
+"""
 
 from __future__ import annotations
 
@@ -11,59 +15,109 @@ from collections.abc import Iterable, Sequence
 from . import noise
 from .noise import Noise
 
-_ASSUMED = Noise(0.02**2, 6)  # until a history is long enough to speak for itself
-_FEWEST_TO_POOL, _POOLED_DEGREES = 10, 30
-_LEAST_VARIANCE = 0.005**2
-_NEARBY = 3  # runs
-
-
-def _own_noise(logs: Sequence[float]) -> Noise:
-    """A median of differences is worth about a third of as many runs."""
-    differences = [later - earlier for earlier, later in itertools.pairwise(logs)]
-    return Noise(noise.of_differences(differences), len(differences) // 3) if differences else Noise(0.0, 0)
+_ASSUMED_NOISE = Noise(0.02**2, 6)  # until a history is long enough to show its own
+_MIN_HISTORIES_TO_POOL = 10
+_POOLED_DEGREES = 30
+_MIN_VARIANCE = 0.005**2
+_MAX_TIMES_USUAL_VARIANCE = 9
+_TOO_WEAK = 0.999  # the highest strength of a cut whose size is under the threshold
+_NEARBY_RUNS = 3
 
 
 def usual_noise(histories: Iterable[Sequence[float]]) -> Noise:
-    known = [each.variance for each in map(_own_noise, histories) if each.degrees]
-    return Noise(statistics.median(known), _POOLED_DEGREES) if len(known) >= _FEWEST_TO_POOL else _ASSUMED
+    """Return the noise that is typical of these benchmarks, or an assumed noise if too few have a long history."""
+    noises = [_noise_between_neighbours(logs) for logs in histories]
+    variances = [estimate.variance for estimate in noises if estimate.degrees]
+    if len(variances) < _MIN_HISTORIES_TO_POOL:
+        return _ASSUMED_NOISE
+    return Noise(statistics.median(variances), _POOLED_DEGREES)
 
 
-def cuts(logs: Sequence[float], usual: Noise, chance: float, threshold: float) -> list[int]:
-    """Start with a level for each run, and join neighbours until all that are left really differ. With both ends."""
-    own = _own_noise(logs)
-    # One that is far noisier than the rest is left to its own evidence.
-    between = own.joined(usual if own.variance < 9 * usual.variance or usual is _ASSUMED else _ASSUMED)
-    variance = max(between.variance, own.variance * bool(own.degrees), _LEAST_VARIANCE)
-    least_error = math.sqrt(variance) * noise.critical(chance, between.degrees)
-    # One odd run is no step. The ends have no neighbour on one side to say so.
-    calm = [statistics.median(logs[i - 1 : i + 2]) if 0 < i < len(logs) - 1 else logs[i] for i in range(len(logs))]
-    totals = [0.0, *itertools.accumulate(calm)]
-    left, right = {i + 1: i for i in range(len(logs))}, {i: i + 1 for i in range(len(logs))}
-
-    def strength(cut: int) -> tuple[float, int]:
-        """At 1, a cut has both the size and the evidence."""
-        before, after = cut - left[cut], right[cut] - cut
-        size = abs((totals[right[cut]] - totals[cut]) / after - (totals[cut] - totals[left[cut]]) / before)
-        evidence = size / least_error / math.sqrt(1 / before + 1 / after)
-        return evidence if size >= math.log1p(threshold) else min(evidence, 0.999), cut
-
-    weakest = sorted(map(strength, range(1, len(logs))))
-    while weakest and weakest[0][0] < 1:
-        entry = heapq.heappop(weakest)
-        if (cut := entry[1]) in right and entry == strength(cut):  # or a neighbour has changed it since
-            first, last = left.pop(cut), right.pop(cut)
-            right[first], left[last] = last, first
-            for neighbour in {first, last} - {0, len(logs)}:
-                heapq.heappush(weakest, strength(neighbour))
-    return [*sorted(right), len(logs)]
+def _noise_between_neighbours(logs: Sequence[float]) -> Noise:
+    differences = [later - earlier for earlier, later in itertools.pairwise(logs)]
+    if not differences:
+        return noise.UNKNOWN
+    # A median of differences is worth about a third of as many runs.
+    return Noise(noise.variance_from_differences(differences), len(differences) // 3)
 
 
-def plausible(logs: Sequence[float], start: int, cut: int, end: int) -> tuple[int, int]:
-    """The first and last places near a cut that fit the runs about as well as any. An odd run can leave two."""
-    before, after = statistics.median(logs[start:cut]), statistics.median(logs[cut:end])
-    near = range(max(start + 1, cut - _NEARBY), min(end - 1, cut + _NEARBY) + 1)
-    # What each place costs, over the first: one more run is put on the earlier level.
-    moves = (abs(logs[i] - before) - abs(logs[i] - after) for i in near[:-1])
-    costs = list(itertools.accumulate(moves, initial=0.0))
-    fits = [place for place, cost in zip(near, costs, strict=True) if cost <= min(costs) + abs(after - before) / 3]
-    return fits[0], fits[-1]
+def exact_cuts(logs: Sequence[float]) -> list[int]:
+    """Return the cuts of a history that has no noise, where every change is a step."""
+    changes = [index for index in range(1, len(logs)) if logs[index] != logs[index - 1]]
+    return [0, *changes, len(logs)]
+
+
+def find_cuts(logs: Sequence[float], usual: Noise, false_alarm_chance: float, threshold: float) -> list[int]:
+    """Return the cuts of a noisy history.
+
+    Start with a segment for each run. Then remove the weakest cut, until all the segments that are left really differ.
+    """
+    min_significant = _min_significant_difference(logs, usual, false_alarm_chance)
+    running_totals = [0.0, *itertools.accumulate(_without_spikes(logs))]
+    previous_cut = {index + 1: index for index in range(len(logs))}
+    next_cut = {index: index + 1 for index in range(len(logs))}
+
+    def mean(start: int, end: int) -> float:
+        return (running_totals[end] - running_totals[start]) / (end - start)
+
+    def strength(cut: int) -> float:
+        """Return 1 or more if the step at this cut is both over the threshold and too large for noise."""
+        start, end = previous_cut[cut], next_cut[cut]
+        size = abs(mean(cut, end) - mean(start, cut))
+        evidence = size / min_significant / math.sqrt(1 / (cut - start) + 1 / (end - cut))
+        if size >= math.log1p(threshold):
+            return evidence
+        return min(evidence, _TOO_WEAK)
+
+    heap = sorted((strength(cut), cut) for cut in range(1, len(logs)))
+    while heap and heap[0][0] < 1:
+        queued_strength, cut = heapq.heappop(heap)
+        if cut not in next_cut or queued_strength != strength(cut):
+            continue  # this entry is out of date, because the cut or one of its neighbours has been removed
+        start, end = previous_cut.pop(cut), next_cut.pop(cut)
+        next_cut[start] = end
+        previous_cut[end] = start
+        for neighbour in {start, end} - {0, len(logs)}:
+            heapq.heappush(heap, (strength(neighbour), neighbour))
+    return [*sorted(next_cut), len(logs)]
+
+
+def _min_significant_difference(logs: Sequence[float], usual: Noise, false_alarm_chance: float) -> float:
+    """Return the standard deviation of one run, times the critical value of a t-test."""
+    observed = _noise_between_neighbours(logs)
+    # A benchmark that is far noisier than the rest does not borrow their estimate.
+    is_typical = observed.variance < _MAX_TIMES_USUAL_VARIANCE * usual.variance
+    estimate = observed.combined_with(usual if is_typical else _ASSUMED_NOISE)
+    variance = max(estimate.variance, _MIN_VARIANCE)
+    if observed.degrees:
+        variance = max(variance, observed.variance)
+    return math.sqrt(variance) * noise.critical_t(false_alarm_chance, estimate.degrees)
+
+
+def _without_spikes(logs: Sequence[float]) -> list[float]:
+    """Replace each value by the median of it and its two neighbours, because one odd run is not a step.
+
+    The first and the last value stay. They have no neighbour on one side to show that they are odd.
+    """
+    smoothed = list(logs)
+    for index in range(1, len(logs) - 1):
+        smoothed[index] = statistics.median(logs[index - 1 : index + 2])
+    return smoothed
+
+
+def plausible_range(logs: Sequence[float], start: int, cut: int, end: int) -> tuple[int, int]:
+    """Return the first and the last position near a cut that fit the runs about as well as the best position.
+
+    The two differ if an odd run makes it unclear where the step is.
+    """
+    level_before = statistics.median(logs[start:cut])
+    level_after = statistics.median(logs[cut:end])
+    positions = range(max(start + 1, cut - _NEARBY_RUNS), min(end - 1, cut + _NEARBY_RUNS) + 1)
+    # Costs are relative to the first position. Each later position puts one more run on the earlier level.
+    costs = [0.0]
+    for index in positions[:-1]:
+        extra_cost = abs(logs[index] - level_before) - abs(logs[index] - level_after)
+        costs.append(costs[-1] + extra_cost)
+    max_cost = min(costs) + abs(level_after - level_before) / 3
+    plausible = [position for position, cost in zip(positions, costs, strict=True) if cost <= max_cost]
+    return plausible[0], plausible[-1]

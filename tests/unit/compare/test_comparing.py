@@ -29,7 +29,7 @@ def judged(old, new, history=(), **fields):
     ("chance", "degrees", "t"), [(0.05, 1, 12.706), (0.05, 2, 4.303), (0.01, 9, 3.25), (0.001, 30, 3.646)]
 )
 def test_students_t_against_the_tables(chance, degrees, t):
-    assert noise.critical(chance, degrees) == pytest.approx(t, abs=1e-3)
+    assert noise.critical_t(chance, degrees) == pytest.approx(t, abs=1e-3)
 
 
 STEADY = (100, 101, 99, 100.5, 99.5)
@@ -114,7 +114,7 @@ def test_a_short_simulation_is_quiet_and_still_sees_ten_percent(machine):
 def stepped_at(levels, seed=0):
     rng = random.Random(seed)
     history = runs(*(level * rng.lognormvariate(0, 0.02) for level in levels))
-    found = changepoints.find([replace(run, source=Source(str(n))) for n, run in enumerate(history)], 0.05)
+    found = changepoints.find_steps([replace(run, source=Source(str(n))) for n, run in enumerate(history)], 0.05)
     return [(int(step.first_after.source.commit), step.worse, step.confirmed) for step in found]
 
 
@@ -130,7 +130,7 @@ def test_steps_are_found_at_their_commits_and_noise_is_not(seed):
 def history_of(**lines):
     rounds = enumerate(zip(*lines.values(), strict=True))
     history = [gate.as_run(n, map(gate.figure, lines, ([each] for each in values))) for n, values in rounds]
-    return changepoints.find([replace(run, source=Source(str(n))) for n, run in enumerate(history)], 0.05)
+    return changepoints.find_steps([replace(run, source=Source(str(n))) for n, run in enumerate(history)], 0.05)
 
 
 def test_where_the_runs_do_not_point_to_one_commit_none_is_blamed():
