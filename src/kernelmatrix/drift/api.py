@@ -1,286 +1,274 @@
-"""What an upstream's source defines. A file is parsed only once a use leads to it."""
+"""Looking up names in an upstream's source, through its imports and its base classes."""
 
 from __future__ import annotations
 
 import ast
-import functools
-import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from ..model import syntax
-from ..system.text_files import skim_text
-from . import namespaces
-from .namespaces import Binding, Namespace
-from .uses import CALLED
+from .module_loader import ModuleLoader
+from .namespaces import Binding, class_members
+from .upstream_objects import Class, Definition, Function, Missing, Module, Unresolved
+from .uses import CALLED, Reference
 
-_NATIVE = (".so", ".pyd", ".pyx", ".c", ".cc", ".cpp", ".cu", ".hip", ".in")
-_BUILD_FILES = ("setup.py", "pyproject.toml", "CMakeLists.txt", "meson.build", ".gitignore")
-_MAY_MAKE_NAMES = re.compile(rb"globals\(\)|sys\.modules\[|exec\(")
-_MAKES_MODULES = re.compile(rb"sys\.meta_path|sys\.modules(\[.*\] *=[^=]|\.setdefault|\.update)|__path__ *[.+=]")
+# A class inherits nothing from these that a project would look for.
 _PLAIN_BASES = {"object", "ABC", "Generic", "Protocol", "Enum", "IntEnum", "Flag", "IntFlag"}
 
 
-class Unresolved(Exception):
-    """Only running it could tell."""
+class _Candidate(NamedTuple):
+    """A statement that may give a module the name that is being looked up."""
 
-
-class Missing(Exception):
-    def __init__(self, owner: Module | Class, name: str, *, as_module: bool = False) -> None:
-        self.owner, self.name, self.as_module = owner, name, as_module
-
-
-@dataclass(eq=False)
-class Module:
-    name: str
-    file: Path | None
-    folder: Path | None  # of a package
-    namespace: Namespace = field(default_factory=lambda: Namespace(()))
-    open_because: str = ""  # it has names that its text does not show
-    makes_modules: bool = False
-
-    @property
-    def package(self) -> str:
-        return self.name if self.folder else self.name.rpartition(".")[0]
-
-
-@dataclass(frozen=True)
-class Class:
-    node: ast.ClassDef
     module: Module
-    instance: bool = False
-
-    @property
-    def name(self) -> str:
-        return f"{self.module.name}.{self.node.name}"
-
-
-@dataclass(frozen=True)
-class Function:
-    node: ast.FunctionDef | ast.AsyncFunctionDef
-    module: Module
-    owner: Class | None = None
-
-
-# None is there, and that is all that is known of it.
-Thing = Module | Class | Function | None
+    binding: Binding
+    certain: bool  # it always runs, and so does each star import that leads to it
 
 
 class Api:
+    """What one version of an upstream defines.
+
+    A lookup returns a list, because a name may be defined in several ways, as under `if` and `else`.
+    """
+
     def __init__(self, root: Path, top: str, project: Path | None = None) -> None:
-        """`project` has the build files, if this is source that has not been built."""
-        self.root, self.top, self._project = root, top, project
-        self._modules: dict[str, Module] = {}
-        self._found: dict[tuple[Module, str], list[Thing]] = {}
-        self._names: dict[Module, set[str]] = {}
-        self._sources: dict[Binding, Module] = {}
-        self._seeking: set[tuple[Module, str]] = set()
+        """The package `top` lies in `root`. If its source has not been built, `project` has the build files."""
+        self.root = root
+        self.top = top
+        self._loader = ModuleLoader(root, top, project)
+        self._definitions: dict[tuple[Module, str], list[Definition]] = {}
+        self._module_names: dict[Module, set[str]] = {}
+        self._imported_modules: dict[Binding, Module] = {}
+        self._lookups_in_progress: set[tuple[Module, str]] = set()
 
-    def module(self, name: str) -> Module:
-        if name not in self._modules:
-            parent, _, last = name.rpartition(".")
-            owner = (
-                Module(parent, None, self.root / parent.replace(".", "/")) if name == self.top else self.module(parent)
-            )
-            self._modules[name] = self._load(owner, last, name)
-        return self._modules[name]
+    def resolve(self, reference: Reference, steps: int | None = None) -> list[Definition]:
+        """Return what a reference, or its first `steps` steps, may stand for. Raise Missing or Unresolved."""
+        owners: list[Definition] = [self._loader.load(reference.module)]
+        for index, name in enumerate(reference.chain[:steps]):
+            definitions: list[Definition] = []
+            errors: list[Exception] = []
+            for owner in owners:
+                try:
+                    definitions += self._attribute(owner, name)
+                except Missing as error:
+                    errors.append(error)
+                except Unresolved as error:
+                    if CALLED in reference.chain[:index]:  # the upstream need not declare what a call's result has
+                        definitions.append(None)
+                    errors.insert(0, error)
+            if not definitions:
+                raise errors[0]
+            owners = list(dict.fromkeys(definitions))
+        return owners
 
-    def _load(self, owner: Module, last: str, name: str) -> Module:
-        path = owner.folder / last if owner.folder else None
-        for suffix in ("/__init__.py", ".py", "/__init__.pyi", ".pyi") if path else ():
-            if (file := Path(f"{path}{suffix}")).is_file():
-                return _parsed(Module(name, file, path if suffix[0] == "/" else None))
-        if owner.folder and any(each.suffix in _NATIVE for each in owner.folder.glob(f"{last}.*")):
-            return Module(name, None, None, open_because=f"{name} is compiled")
-        if path and path.is_dir():
-            return Module(name, None, path)
-        parents = (self._modules.get(name.rsplit(".", up)[0]) for up in range(1, name.count(".") + 1))
-        if maker := next((each for each in parents if each and each.makes_modules), None):
-            raise Unresolved(f"{maker.name} adds modules at run time")
-        if not owner.file and not owner.folder:
-            raise Unresolved(owner.open_because)
-        if self._project and self._is_generated(name, last):
-            raise Unresolved(f"{name} is not in the source, and may come from the build")
-        raise Missing(owner, last, as_module=True)
-
-    def _is_generated(self, name: str, last: str) -> bool:
-        mention = rf"{re.escape(name)}\b|(^|[/\"'(]){re.escape(last)}(\.py|\.so|\.\*)"
-        return bool(
-            re.fullmatch(r"_C\w*|_?version|_?ext|_C?lib\w*", last) or re.search(mention, self._build_text, re.M)
-        )
-
-    @functools.cached_property
-    def _build_text(self) -> str:
-        files = (self._project / name for name in _BUILD_FILES if self._project)
-        return "\n".join(skim_text(each) for each in files if each.is_file())
-
-    def attribute(self, thing: Thing, name: str) -> list[Thing]:
-        """All that it may be. Raises Missing or Unresolved."""
-        if isinstance(thing, Class) and name == CALLED:
-            return [None if thing.instance else Class(thing.node, thing.module, instance=True)]
-        if name == CALLED or (name.startswith("__") and name != "__version__"):
-            return [None]
-        if isinstance(thing, Module):
-            return self._of_module(thing, name)
-        return self.member(thing, name) if isinstance(thing, Class) else [None]
-
-    def _of_module(self, module: Module, name: str) -> list[Thing]:
-        key, unsure = (module, name), ""
-        if key in self._found:
-            return self._found[key]
-        things: list[Thing] = []
-        if key not in self._seeking:  # as `from . import x` is, while x is sought in that same package
-            self._seeking.add(key)
-            try:
-                things, unsure = self._search(module, name)
-            finally:
-                self._seeking.remove(key)
-        if things:
-            return self._found.setdefault(key, things)
+    def try_resolve(self, reference: Reference, steps: int | None = None) -> list[Definition]:
+        """Like `resolve`, but return an empty list if the lookup fails."""
         try:
-            if module.folder:
-                return [self.module(f"{module.name}.{name}")]
-        except Missing:
-            pass
-        if "__getattr__" in module.namespace.bindings:
-            unsure = f"{module.name} has a __getattr__"
-        raise Unresolved(unsure) if unsure else Missing(module, name)
+            return self.resolve(reference, steps)
+        except (Missing, Unresolved, RecursionError):
+            return []
 
-    def _search(self, start: Module, name: str) -> tuple[list[Thing], str]:
-        """From the last statement back, and down through star imports, until a binding hides the rest."""
-        things: list[Thing] = []
-        unsure, seen = "", {start}
-        waiting = [(start, each, True) for each in _candidates(start, name)]
-        while waiting:
-            module, binding, certain = waiting.pop()
-            certain &= binding.certain
+    def resolve_expression(self, module: Module, node: ast.AST) -> list[Definition]:
+        """Return what an expression in one of the upstream's modules stands for. Only dotted names are understood."""
+        dotted_name = syntax.dotted(node)
+        if not dotted_name:
+            return [None]
+        owners: list[Definition] = [module]
+        try:
+            for name in dotted_name.split("."):
+                definitions = []
+                for owner in owners:
+                    definitions += self._attribute(owner, name)
+                owners = definitions
+        except (Missing, Unresolved):
+            return [None]
+        return owners
+
+    def _attribute(self, owner: Definition, name: str) -> list[Definition]:
+        """Return what `owner.name` may stand for. Raise Missing or Unresolved."""
+        if name == CALLED:
+            if isinstance(owner, Class) and not owner.is_instance:
+                return [owner.instance()]
+            return [None]
+        if name.startswith("__") and name != "__version__":
+            return [None]
+        if isinstance(owner, Module):
+            return self._module_attribute(owner, name)
+        if isinstance(owner, Class):
+            return self.class_attribute(owner, name)
+        return [None]
+
+    # Modules
+
+    def _module_attribute(self, module: Module, name: str) -> list[Definition]:
+        key = (module, name)
+        if key in self._definitions:
+            return self._definitions[key]
+
+        doubt = ""
+        # In a package, `from . import x` leads back to this same lookup. The inner one must find the submodule.
+        if key not in self._lookups_in_progress:
+            self._lookups_in_progress.add(key)
+            try:
+                definitions, doubt = self._search_bindings(module, name)
+            finally:
+                self._lookups_in_progress.remove(key)
+            if definitions:
+                return self._definitions.setdefault(key, definitions)
+
+        if module.folder:
+            try:
+                return [self._loader.load(f"{module.name}.{name}")]
+            except Missing:
+                pass
+        if "__getattr__" in module.namespace.bindings:
+            raise Unresolved(f"{module.name} has a __getattr__")
+        if doubt:
+            raise Unresolved(doubt)
+        raise Missing(module, name)
+
+    def _search_bindings(self, start: Module, name: str) -> tuple[list[Definition], str]:
+        """Return the definitions that a module binds to a name, and the reason why there may be others, if any.
+
+        The search goes back from the last statement and down through star imports, until a binding hides the rest.
+        """
+        definitions: list[Definition] = []
+        doubt = start.incomplete_because
+        seen = {start}
+        stack = _candidates(start, name, certain=True)
+        while stack:
+            module, binding, certain = stack.pop()
             try:
                 if binding.imported != "*":
-                    things += self._meaning(module, binding)
+                    definitions += self._resolve_binding(module, binding)
                     if certain:
                         break
-                elif (source := self._source_of(module, binding)) not in seen and source.namespace.exports_name(name):
-                    seen.add(source)
-                    unsure = unsure or source.open_because
-                    waiting += [(source, each, certain) for each in _candidates(source, name)]
-                    if name in (source.namespace.exports or ()) and name not in source.namespace.bindings:
-                        things += self.attribute(source, name)  # a submodule, or a lazy name
-            except Unresolved as why:
-                unsure = unsure or str(why)
+                    continue
+
+                source = self._imported_module(module, binding)
+                if source in seen or not source.namespace.is_exported(name):
+                    continue
+                seen.add(source)
+                doubt = doubt or source.incomplete_because
+                stack += _candidates(source, name, certain=certain)
+                if source.namespace.is_listed_but_unbound(name):  # a submodule, or a lazy name
+                    definitions += self._attribute(source, name)
+            except Unresolved as error:
+                doubt = doubt or str(error)
             except Missing:  # the upstream's own import fails, or is a fallback
                 continue
-        return things, start.open_because or unsure
+        return definitions, doubt
 
-    def _source_of(self, module: Module, binding: Binding) -> Module:
-        if binding in self._sources:
-            return self._sources[binding]
-        node = binding.node
-        name = syntax.absolute(node, module.package) if isinstance(node, ast.ImportFrom) else binding.imported
+    def _imported_module(self, module: Module, binding: Binding) -> Module:
+        """Return the module that an import in `module` reads. Raise Unresolved if its source is not here."""
+        if binding in self._imported_modules:
+            return self._imported_modules[binding]
+        if isinstance(binding.node, ast.ImportFrom):
+            name = syntax.absolute(binding.node, module.package)
+        else:
+            name = binding.imported
         if not f"{name}.".startswith(f"{self.top}."):
             raise Unresolved(f"{module.name} takes names from {name}")
         try:
-            return self._sources.setdefault(binding, self.module(name))
+            return self._imported_modules.setdefault(binding, self._loader.load(name))
         except Missing:
             raise Unresolved(f"{module.name} takes names from {name}, which is not in the source") from None
 
-    def _meaning(self, module: Module, binding: Binding, owner: Class | None = None) -> list[Thing]:
+    def _resolve_binding(self, module: Module, binding: Binding, owner: Class | None = None) -> list[Definition]:
+        """Return what a statement binds its name to. `owner` is given if the statement is in a class."""
         node = binding.node
         if isinstance(node, ast.ClassDef):
             return [Class(node, module)]
         if isinstance(node, syntax.FUNCTIONS):
             return [Function(node, module, owner)]
-        if not isinstance(node, (ast.Import, ast.ImportFrom)):
-            return [None] if owner else self.named(module, node)
-        try:
-            source = self._source_of(module, binding)
-            return [source] if isinstance(node, ast.Import) else self.attribute(source, binding.imported)
-        except Unresolved:
+        if isinstance(node, (ast.Import, ast.ImportFrom)):
+            try:
+                source = self._imported_module(module, binding)
+                if isinstance(node, ast.Import):
+                    return [source]
+                return self._attribute(source, binding.imported)
+            except Unresolved:
+                return [None]
+        if owner:
             return [None]
+        return self.resolve_expression(module, node)
 
-    def named(self, module: Module, node: ast.AST) -> list[Thing]:
-        """What a dotted name stands for in one of the upstream's modules."""
-        things: list[Thing] = [module if syntax.dotted(node) else None]
-        try:
-            for name in syntax.dotted(node).split("."):
-                things = [each for thing in things for each in self.attribute(thing, name)]
-        except (Missing, Unresolved):
-            return [None]
-        return things
+    # Classes
 
-    def member(self, start: Class, name: str) -> list[Thing]:
-        known = True
-        for owner in self.lineage(start):
-            if owner is None:
-                known = False
+    def class_attribute(self, start: Class, name: str) -> list[Definition]:
+        """Return what an attribute of a class or an instance may stand for. Raise Missing or Unresolved."""
+        # Anyone may add attributes to an instance, and a decorator may add them to a class.
+        may_have_more = start.is_instance or bool(start.node.decorator_list)
+        for ancestor in self.class_and_bases(start):
+            if ancestor is None:
+                may_have_more = True
                 continue
-            members = members_of(owner.node)
-            if name in members.bindings:
-                found = members.bindings[name]
-                found = found[-1:] if found[-1].certain else found
-                return [each for binding in found for each in self._meaning(owner.module, binding, start)]
-            known &= not (owner.node.keywords or "__getattr__" in members.bindings or "__slots__" in members.bindings)
-        if not known or start.instance or start.node.decorator_list:  # anyone may have added to those
+            members = class_members(ancestor.node).bindings
+            if name in members:
+                bindings = members[name]
+                if bindings[-1].certain:
+                    bindings = bindings[-1:]
+                definitions = []
+                for binding in bindings:
+                    definitions += self._resolve_binding(ancestor.module, binding, start)
+                return definitions
+            if ancestor.node.keywords or "__getattr__" in members or "__slots__" in members:
+                may_have_more = True
+        if may_have_more:
             raise Unresolved(f"{start.name} may inherit or be given it")
         raise Missing(start, name)
 
-    def lineage(self, start: Class) -> Iterator[Class | None]:
-        waiting: list[Thing] = [start]
+    def class_and_bases(self, start: Class) -> Iterator[Class | None]:
+        """Yield a class and then its bases, nearest first. None is a base that the source does not show."""
+        queue: list[Definition] = [start]
         seen = set()
-        while waiting:
-            each = waiting.pop(0)
-            yield each if isinstance(each, Class) else None
-            if isinstance(each, Class) and each.node not in seen:
-                seen.add(each.node)
-                bases = (base for base in each.node.bases if syntax.last_name(base) not in _PLAIN_BASES)
-                waiting += [thing for base in bases for thing in self.named(each.module, base)]
+        while queue:
+            ancestor = queue.pop(0)
+            if not isinstance(ancestor, Class):
+                yield None
+                continue
+            yield ancestor
+            if ancestor.node in seen:
+                continue
+            seen.add(ancestor.node)
+            for base in ancestor.node.bases:
+                if syntax.last_name(base) not in _PLAIN_BASES:
+                    queue += self.resolve_expression(ancestor.module, base)
 
-    def names(self, owner: Module | Class) -> set[str]:
-        """For a suggestion."""
+    # Listing names, to suggest one in place of a missing name
+
+    def attribute_names(self, owner: Module | Class) -> set[str]:
         if isinstance(owner, Class):
-            return {name for each in self.lineage(owner) if each for name in members_of(each.node).bindings}
-        if owner in self._names:
-            return self._names[owner]
-        names = {each.name.partition(".")[0] for each in owner.folder.iterdir()} if owner.folder else set()
-        modules = [owner]
-        for module in modules:  # which grows
-            names.update(
-                name for name in module.namespace.bindings if module is owner or module.namespace.exports_name(name)
-            )
-            for star in module.namespace.stars:
+            names: set[str] = set()
+            for ancestor in self.class_and_bases(owner):
+                if ancestor:
+                    names.update(class_members(ancestor.node).bindings)
+            return names
+        if owner not in self._module_names:
+            self._module_names[owner] = self._list_module_names(owner)
+        return self._module_names[owner]
+
+    def _list_module_names(self, start: Module) -> set[str]:
+        """Return the names of a module's submodules, of what it binds, and of what its star imports bring."""
+        names: set[str] = set()
+        if start.folder:
+            names.update(path.name.partition(".")[0] for path in start.folder.iterdir())
+        modules = [start]
+        for module in modules:  # the list grows during the loop
+            namespace = module.namespace
+            names.update(name for name in namespace.bindings if module is start or namespace.is_exported(name))
+            for star_import in namespace.star_imports:
                 try:
-                    source = self._source_of(module, star)
+                    source = self._imported_module(module, star_import)
                 except Unresolved:
                     continue
-                modules += [source] * (source not in modules)
-        self._names[owner] = {name for name in names if name.isidentifier() and not name.startswith("__")}
-        return self._names[owner]
+                if source not in modules:
+                    modules.append(source)
+        return {name for name in names if name.isidentifier() and not name.startswith("__")}
 
 
-def _candidates(module: Module, name: str) -> list[Binding]:
-    own, stars = module.namespace.bindings.get(name), module.namespace.stars
-    return sorted((*own, *stars), key=lambda each: each.order) if own else stars
-
-
-@functools.cache
-def members_of(node: ast.ClassDef) -> Namespace:
-    members = Namespace(node.body)
-    namespaces.add_instance_attributes(members, node)
-    return members
-
-
-def _parsed(module: Module) -> Module:
-    assert module.file
-    try:
-        tree = syntax.parse(module.file)
-    except syntax.Unreadable as why:
-        module.open_because = f"{module.name} {why}"
-        return module
-    source = module.file.read_bytes()  # to spare most files a walk of the whole tree
-    module.namespace = Namespace(tree.body)
-    module.makes_modules = bool(_MAKES_MODULES.search(source))
-    if b"global " in source:
-        namespaces.add_globals(module.namespace, tree)
-    if _MAY_MAKE_NAMES.search(source) and namespaces.makes_names(tree):
-        module.open_because = f"{module.name} makes names at run time"
-    return module
+def _candidates(module: Module, name: str, *, certain: bool) -> list[_Candidate]:
+    """Return a module's bindings of a name and its star imports, in the order of the source."""
+    bindings = module.namespace.bindings.get(name, []) + module.namespace.star_imports
+    bindings.sort(key=lambda binding: binding.order)
+    return [_Candidate(module, binding, certain and binding.certain) for binding in bindings]

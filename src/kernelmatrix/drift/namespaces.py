@@ -1,58 +1,75 @@
-"""The names that the body of a module or a class binds, as far as its text tells."""
+"""The names that the body of a module or a class binds, as far as its source shows."""
 
 from __future__ import annotations
 
 import ast
+import functools
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ..model import syntax
 
-_MODULE_ITSELF = ("sys.modules[__name__]", "globals()", "sys.modules[__name__].__dict__")
+_OWN_NAMESPACE = ("sys.modules[__name__]", "globals()", "sys.modules[__name__].__dict__")
+_READING_FUNCTIONS = ("eval", "getattr", "hasattr")
 
 
 @dataclass(frozen=True, eq=False)
 class Binding:
+    """One statement that gives a name a value."""
+
     order: int
     node: ast.AST  # a definition, an import, or the value that is assigned
-    certain: bool  # under no `if` or `try`, so it hides those before it
-    imported: str = ""
+    certain: bool  # it is under no `if` or `try`, so it hides the bindings before it
+    imported: str = ""  # for an import, the name at the source
 
 
 class Namespace:
+    """The bindings in the body of one module or class."""
+
     def __init__(self, body: Iterable[ast.stmt]) -> None:
         self.bindings: dict[str, list[Binding]] = defaultdict(list)
-        self.stars: list[Binding] = []
-        self.exports: set[str] | None = None  # `__all__`
-        self.exports_are_computed = False
-        self._order = 0
-        self._only_for_checkers: list[ast.stmt] = []
-        self._read(body, certain=True)
-        if "__getattr__" in self.bindings:  # which is how a lazy module says what it has
-            self._read(self._only_for_checkers[:], certain=False)
+        self.star_imports: list[Binding] = []
+        self._exports: set[str] | None = None  # `__all__`, if there is one
+        self._exports_are_computed = False
+        self._binding_count = 0
+        self._type_checking_statements: list[ast.stmt] = []
 
-    def exports_name(self, name: str) -> bool:
-        if self.exports_are_computed:
+        self._read(body, certain=True)
+        # A lazy module declares what it has under `if TYPE_CHECKING`.
+        if "__getattr__" in self.bindings:
+            self._read(self._type_checking_statements.copy(), certain=False)
+
+    def is_exported(self, name: str) -> bool:
+        """Return whether `import *` would take this name, if the module has it."""
+        if self._exports_are_computed:
             return True
-        return not name.startswith("_") if self.exports is None else name in self.exports
+        if self._exports is None:
+            return not name.startswith("_")
+        return name in self._exports
+
+    def is_listed_but_unbound(self, name: str) -> bool:
+        """Return whether `__all__` has this name although no statement binds it."""
+        return self._exports is not None and name in self._exports and name not in self.bindings
 
     def add(self, name: str, node: ast.AST, *, certain: bool = False, imported: str = "") -> None:
-        self._order += 1
-        (self.stars if name == "*" else self.bindings[name]).append(Binding(self._order, node, certain, imported))
+        self._binding_count += 1
+        binding = Binding(self._binding_count, node, certain, imported)
+        if name == "*":
+            self.star_imports.append(binding)
+        else:
+            self.bindings[name].append(binding)
 
     def _read(self, body: Iterable[ast.AST], *, certain: bool) -> None:
         for node in body:
             match node:
                 case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
-                    overload = any(syntax.last_name(each) == "overload" for each in node.decorator_list)
-                    self.add(node.name, node, certain=certain and not overload)
+                    is_overload = "overload" in map(syntax.last_name, node.decorator_list)
+                    self.add(node.name, node, certain=certain and not is_overload)
                 case ast.Import() | ast.ImportFrom():
-                    for alias in node.names:
-                        name = alias.asname or alias.name.partition(".")[0]
-                        self.add(name, node, certain=certain, imported=alias.name if alias.asname else name)
+                    self._read_import(node, certain=certain)
                 case ast.If() if syntax.last_name(node.test) == "TYPE_CHECKING":
-                    self._only_for_checkers += node.body
+                    self._type_checking_statements += node.body
                     self._read(node.orelse, certain=certain)
                 case ast.Delete() if certain:
                     for target in node.targets:
@@ -62,56 +79,88 @@ class Namespace:
                 case _:
                     self._read_other(node, certain=certain)
 
+    def _read_import(self, node: ast.Import | ast.ImportFrom, *, certain: bool) -> None:
+        for alias in node.names:
+            if alias.asname:
+                self.add(alias.asname, node, certain=certain, imported=alias.name)
+            else:
+                name = alias.name.partition(".")[0]
+                self.add(name, node, certain=certain, imported=name)
+
     def _read_other(self, node: ast.AST, *, certain: bool) -> None:
-        parts = list(ast.iter_child_nodes(node))
-        blocks = [each for each in parts if isinstance(each, (ast.stmt, ast.ExceptHandler, ast.match_case))]
-        names = [each for part in parts if part not in blocks for each in ast.walk(part) if isinstance(each, ast.Name)]
+        """Read any other statement: first the names that it assigns, and then the statements nested in it."""
+        nested: list[ast.AST] = []
+        names: list[ast.Name] = []
+        for child in ast.iter_child_nodes(node):
+            if isinstance(child, (ast.stmt, ast.ExceptHandler, ast.match_case)):
+                nested.append(child)
+            else:
+                names += [part for part in ast.walk(child) if isinstance(part, ast.Name)]
+
         for name in names:
             if isinstance(name.ctx, ast.Store):
-                self.add(name.id, node, certain=certain and not blocks)
-        if not blocks and any(each.id == "__all__" for each in names):
-            self._note_exports(node)
-        self._read(blocks, certain=False)
+                self.add(name.id, node, certain=certain and not nested)
+        if not nested and any(name.id == "__all__" for name in names):
+            self._read_exports(node)
+        self._read(nested, certain=False)
 
-    def _note_exports(self, node: ast.AST) -> None:
+    def _read_exports(self, node: ast.AST) -> None:
+        """Read a statement that sets or extends `__all__`."""
         value = getattr(node, "value", None)
         if isinstance(value, ast.Call) and syntax.dotted(value.func) in ("__all__.extend", "__all__.append"):
             value = value.args[0] if value.args else None
-        names = [syntax.text(each) for each in getattr(value, "elts", [value])]
-        self.exports = {*(self.exports or ()), *filter(None, names)}
-        self.exports_are_computed |= None in names
+        if self._exports is None:
+            self._exports = set()
+        for element in getattr(value, "elts", [value]):
+            name = syntax.text(element)
+            if name is None:
+                self._exports_are_computed = True
+            elif name:
+                self._exports.add(name)
+
+
+@functools.cache
+def class_members(definition: ast.ClassDef) -> Namespace:
+    """Return what a class's body binds, and the attributes that its methods assign, as in `self.size = 1`."""
+    members = Namespace(definition.body)
+    for node in ast.walk(definition):
+        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store) and node.attr not in members.bindings:
+            members.add(node.attr, ast.Pass())
+    return members
 
 
 def add_globals(namespace: Namespace, tree: ast.Module) -> None:
+    """Add the names that the module's functions declare with `global`."""
     for node in ast.walk(tree):
-        for name in node.names if isinstance(node, ast.Global) else ():
-            namespace.add(name, node)
-
-
-def add_instance_attributes(namespace: Namespace, definition: ast.ClassDef) -> None:
-    for node in ast.walk(definition):
-        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store) and node.attr not in namespace.bindings:
-            namespace.add(node.attr, ast.Pass())
+        if isinstance(node, ast.Global):
+            for name in node.names:
+                namespace.add(name, node)
 
 
 def makes_names(tree: ast.Module) -> bool:
-    """Whether a module writes to its own namespace. Reading it is common, and harmless."""
+    """Return whether a module writes to its own namespace at run time. Reading it is common, and harmless."""
+    return any(map(_may_write_own_namespace, ast.walk(tree))) or _calls_exec_on_import(tree)
 
-    def is_itself(node: ast.AST | None) -> bool:
-        return isinstance(node, (ast.Call, ast.Subscript, ast.Attribute)) and ast.unparse(node) in _MODULE_ITSELF
 
-    for node in ast.walk(tree):
-        match node:
-            case ast.Subscript(ctx=ast.Store()) if is_itself(node) or is_itself(node.value):
-                return True
-            case ast.Attribute(attr="update" | "setdefault" | "__class__") if is_itself(node.value):
-                return True
-            case ast.Assign() if is_itself(node.value):
-                return True
-            case ast.Call() if syntax.last_name(node) not in ("eval", "getattr", "hasattr"):
-                if any(map(is_itself, node.args)):
-                    return True
-    outside = (
-        each for statement in tree.body if not isinstance(statement, syntax.FUNCTIONS) for each in ast.walk(statement)
-    )
-    return any(isinstance(each, ast.Call) and syntax.dotted(each.func) == "exec" for each in outside)
+def _may_write_own_namespace(node: ast.AST) -> bool:
+    match node:
+        case ast.Subscript(ctx=ast.Store()):
+            return _is_own_namespace(node) or _is_own_namespace(node.value)
+        case ast.Attribute(attr="update" | "setdefault" | "__class__") | ast.Assign():
+            return _is_own_namespace(node.value)
+        case ast.Call() if syntax.last_name(node) not in _READING_FUNCTIONS:
+            return any(map(_is_own_namespace, node.args))
+    return False
+
+
+def _is_own_namespace(node: ast.AST) -> bool:
+    return isinstance(node, (ast.Call, ast.Subscript, ast.Attribute)) and ast.unparse(node) in _OWN_NAMESPACE
+
+
+def _calls_exec_on_import(tree: ast.Module) -> bool:
+    for statement in tree.body:
+        if isinstance(statement, syntax.FUNCTIONS):
+            continue
+        if any(isinstance(node, ast.Call) and syntax.dotted(node.func) == "exec" for node in ast.walk(statement)):
+            return True
+    return False

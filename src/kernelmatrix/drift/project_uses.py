@@ -1,15 +1,15 @@
-"""The uses of an upstream in all of a project's files."""
+"""Finding the uses of an upstream in all of a project's files."""
 
 from __future__ import annotations
 
 import ast
-import contextlib
 import functools
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from ..model import syntax
 from ..model.finding_kinds import Kind
@@ -18,44 +18,98 @@ from .finder import Finder
 from .uses import Meanings, Use
 
 
-def uses_of(module: str, root: Path, files: Sequence[str]) -> tuple[dict[str, list[Use]], list[Finding]]:
-    """By file. What one file takes from the upstream is followed into those that import it from there."""
-    exports: dict[str, dict[str, Meanings]] = {}  # by dotted path from the root
-    endings: dict[str, list[str]] = defaultdict(list)  # any folder may be on the import path
-    uses: dict[str, list[Use]] = {}
-    unreadable: dict[str, Finding] = {}
+class ProjectUses(NamedTuple):
+    """A project's uses of one upstream."""
 
-    def exported(file: str, node: ast.ImportFrom | str, inside: str) -> dict[str, Meanings]:
-        source = node if isinstance(node, str) else syntax.absolute(node, os.path.dirname(file).replace("/", "."))
-        source = f"{source}.{inside}".strip(".")
-        owners = [source] if getattr(node, "level", 0) else endings[source]
-        return exports.get(owners[0], {}) if len(owners) == 1 else {}
+    by_file: dict[str, list[Use]]
+    unreadable: list[Finding]  # one for each file that may use the upstream, and cannot be parsed
 
-    def read(file: str) -> None:
-        finder = Finder(module, functools.partial(exported, file))
+
+def find_uses(upstream: str, root: Path, files: Sequence[str]) -> ProjectUses:
+    """Find the uses of the module `upstream`.
+
+    What one file takes from the upstream is followed into the files that import it from there.
+    """
+    reader = _ProjectReader(upstream, root)
+    for file in _files_matching(root, files, _any_word([upstream])):
+        reader.read(file)
+
+    if exporters := {module.rpartition(".")[2] for module in reader.exports}:
+        for file in _files_matching(root, files, "(?:from|import) .*" + _any_word(exporters)):
+            reader.read(file)
+
+    by_file = {file: uses for file, uses in sorted(reader.uses.items()) if uses}
+    return ProjectUses(by_file, list(reader.unreadable.values()))
+
+
+class _ProjectReader:
+    """Reads files one by one, and remembers which of the upstream's names each of them passes on."""
+
+    def __init__(self, upstream: str, root: Path) -> None:
+        self._upstream = upstream
+        self._root = root
+        self.uses: dict[str, list[Use]] = {}
+        self.unreadable: dict[str, Finding] = {}
+        self.exports: dict[str, dict[str, Meanings]] = {}  # by the module's dotted path from the root
+        # Any folder may be on the import path, so `a/b/c.py` may be imported as `a.b.c`, `b.c` or `c`.
+        self._modules_by_import_name: dict[str, list[str]] = defaultdict(list)
+
+    def read(self, file: str) -> None:
+        finder = Finder(self._upstream, functools.partial(self._exports_of, file))
         try:
-            finder.read(syntax.parse(root / file))
-        except (syntax.Unreadable, RecursionError) as error:
-            why = error if isinstance(error, syntax.Unreadable) else "is nested too deeply"
-            unreadable[file] = Finding.of(Kind.UNRESOLVED, file, f"may use {module}, and {why}", severity="warning")
-            return
-        uses[file] = finder.uses
-        if names := {name: meanings for name, meanings in finder.names.items() if any(meanings) and "." not in name}:
-            path = file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
-            for start in () if path in exports else range(path.count(".") + 1):
-                endings[path.split(".", start)[-1]].append(path)
-            exports[path] = names
+            finder.read(syntax.parse(self._root / file))
+        except syntax.Unreadable as error:
+            self._report_unreadable(file, str(error))
+        except RecursionError:
+            self._report_unreadable(file, "is nested too deeply")
+        else:
+            self.uses[file] = finder.tracker.uses
+            names = finder.tracker.names
+            if exports := {name: meanings for name, meanings in names.items() if any(meanings) and "." not in name}:
+                self._add_exports(file, exports)
 
-    for file in _mentioning(root, files, {module}):
-        read(file)
-    for file in _mentioning(root, files, {each.rpartition(".")[2] for each in exports}, "(?:from|import) .*"):
-        read(file)
-    return {file: uses[file] for file in sorted(uses) if uses[file]}, list(unreadable.values())
+    def _report_unreadable(self, file: str, reason: str) -> None:
+        message = f"may use {self._upstream}, and {reason}"
+        self.unreadable[file] = Finding.of(Kind.UNRESOLVED, file, message, severity="warning")
+
+    def _add_exports(self, file: str, exports: dict[str, Meanings]) -> None:
+        module = file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+        if module not in self.exports:
+            parts = module.split(".")
+            for start in range(len(parts)):
+                self._modules_by_import_name[".".join(parts[start:])].append(module)
+        self.exports[module] = exports
+
+    def _exports_of(self, file: str, source: ast.ImportFrom | str, submodule: str) -> dict[str, Meanings]:
+        """Return the upstream's names in the module that `file` imports. An ambiguous import gives none."""
+        if isinstance(source, ast.ImportFrom):
+            package = os.path.dirname(file).replace("/", ".")
+            name = syntax.absolute(source, package)
+        else:
+            name = source
+        name = f"{name}.{submodule}".strip(".")
+
+        if isinstance(source, ast.ImportFrom) and source.level:
+            return self.exports.get(name, {})
+        modules = self._modules_by_import_name[name]
+        if len(modules) == 1:
+            return self.exports[modules[0]]
+        return {}
 
 
-def _mentioning(root: Path, files: Sequence[str], words: set[str], before: str = "") -> Iterator[str]:
-    pattern = re.compile(rf"{before}\b(?:{'|'.join(map(re.escape, words))})\b".encode())
-    for file in files if words else ():
-        with contextlib.suppress(FileNotFoundError, IsADirectoryError), (root / file).open("rb") as source:
-            if pattern.search(source.read(syntax.MAX_BYTES).replace(b"\0", b"")):  # UTF-16, to be told of
-                yield file
+def _any_word(words: Iterable[str]) -> str:
+    """Return a regular expression that matches any of these whole words."""
+    return rf"\b(?:{'|'.join(map(re.escape, words))})\b"
+
+
+def _files_matching(root: Path, files: Sequence[str], pattern: str) -> Iterator[str]:
+    regex = re.compile(pattern.encode())
+    for file in files:
+        try:
+            with (root / file).open("rb") as source:
+                data = source.read(syntax.MAX_BYTES)
+        except (FileNotFoundError, IsADirectoryError):
+            continue
+        # Without its NUL bytes a UTF-16 file matches too, and is then reported as unreadable.
+        if regex.search(data.replace(b"\0", b"")):
+            yield file

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from ..config import Matrix, Platform
 from ..envs.pin_files import Pin
@@ -18,49 +19,107 @@ from ..system.programs import Programs
 from . import Survey
 
 
+class _Upstream(NamedTuple):
+    """An upstream to check."""
+
+    module: str
+    distribution: str
+    ref: str  # a version, a git ref or a folder; empty for the pinned version
+
+
+class _Checked(NamedTuple):
+    """One version of an upstream that was checked. The field names are keys in the JSON output."""
+
+    upstream: str
+    at: str
+    uses: int
+    files: int
+
+    def __str__(self) -> str:
+        return f"{plural(self.uses, 'use')} of {self.upstream} in {plural(self.files, 'file')}, at {self.at}"
+
+
 def drift(
-    matrix: Matrix, platforms: Sequence[Platform], wanted: Mapping[str, str], programs: Programs, output: Output
+    matrix: Matrix, platforms: Sequence[Platform], refs: Mapping[str, str], programs: Programs, output: Output
 ) -> Status:
-    modules = {name: module for module, name in matrix.upstreams.items()}
-    asked = [(module, name) for module, name in matrix.upstreams.items() if name in (wanted or modules)]
-    asked += [(name.replace("-", "_"), name) for name in wanted if name not in modules]
-    findings, records = [], []
-    if not asked:
+    """Check the distributions in `refs`, each at its ref. If there are none, check every upstream at its pins."""
+    findings: list[Finding] = []
+    checked: list[_Checked] = []
+    upstreams = _select_upstreams(matrix, refs)
+    if not upstreams:
         advice = "declare one in [tool.kernelmatrix.upstreams], or name a pinned package"
         findings.append(Finding.of(Kind.UNCHECKED, "drift", f"there is no upstream to check; {advice}"))
+
     files = checkout.python_files(matrix.root)
-    for module, name in asked:
-        ref = wanted.get(name, "")
-        folder = Path(ref).expanduser() if ref.startswith((".", "/", "~")) else None
-        if folder and not folder.is_dir():
-            raise KernelmatrixError(Kind.UNKNOWN_REF, ref, "is not a folder")
-        held: dict[str, tuple[Platform, Pin | None]] = {
-            str(pin): (each, pin) for each in platforms for pin in moves.holding(each, name)[:1]
-        }
-        if not held and not folder and name not in modules:
-            raise moves.not_pinned(matrix, platforms, name)
-        survey = Survey(matrix, module, files, programs)
+    for upstream in upstreams:
+        folder = _folder_named_by(upstream.ref)
+        pins = _distinct_pins(platforms, upstream.distribution)
+        if not pins and not folder and upstream.distribution not in matrix.upstreams.values():
+            raise moves.not_pinned_error(matrix, platforms, upstream.distribution)
+
+        survey = Survey(matrix, upstream.module, files, programs)
         findings += survey.unreadable
-        for platform, pin in held.values() or [(platforms[0], None)]:
+        for platform, pin in pins or [(platforms[0], None)]:
             try:
-                version = folder or (pin and (moves.moved(pin, ref, programs) if ref else pin))
-                if version is None:
-                    raise KernelmatrixError(
-                        Kind.UNCHECKED, module, f"no platform pins {name}, so there is no source to read"
-                    )
-                if ref and isinstance(version, Pin) and not version.git:
-                    moves.release(matrix, platform, version, programs)
-                findings += survey.at(platform, version, pin if ref else None)
-            except KernelmatrixError as refusal:
-                findings.append(refusal.finding)
-                continue
-            at = str(version) if isinstance(version, Path) else version.short
-            records.append((module, at, sum(map(len, survey.uses.values())), len(survey.uses)))
+                version = folder or _pin_to_check(matrix, platform, upstream, pin, programs)
+                findings += survey.check(platform, version, old=pin if upstream.ref else None)
+            except KernelmatrixError as error:
+                findings.append(error.finding)
+            else:
+                checked.append(_summarize(upstream, version, survey))
     programs.wait()
-    records = list(dict.fromkeys(records))
-    said = "; ".join(
-        f"{plural(uses, 'use')} of {module} in {plural(number, 'file')}, at {at}"
-        for module, at, uses, number in records
-    )
-    checked = [dict(zip(("upstream", "at", "uses", "files"), each, strict=True)) for each in records]
-    return output.conclude("drift", said or "nothing was checked", list(dict.fromkeys(findings)), {"checked": checked})
+
+    checked = list(dict.fromkeys(checked))
+    summary = "; ".join(map(str, checked)) or "nothing was checked"
+    details = {"checked": [record._asdict() for record in checked]}
+    return output.conclude("drift", summary, list(dict.fromkeys(findings)), details)
+
+
+def _select_upstreams(matrix: Matrix, refs: Mapping[str, str]) -> list[_Upstream]:
+    """Return the declared upstreams that were asked for, and then the other packages that were named."""
+    upstreams = []
+    for module, distribution in matrix.upstreams.items():
+        if not refs or distribution in refs:
+            upstreams.append(_Upstream(module, distribution, refs.get(distribution, "")))
+    for distribution, ref in refs.items():
+        if distribution not in matrix.upstreams.values():
+            upstreams.append(_Upstream(distribution.replace("-", "_"), distribution, ref))
+    return upstreams
+
+
+def _folder_named_by(ref: str) -> Path | None:
+    """Return the folder if the ref is written as a path."""
+    if not ref.startswith((".", "/", "~")):
+        return None
+    folder = Path(ref).expanduser()
+    if not folder.is_dir():
+        raise KernelmatrixError(Kind.UNKNOWN_REF, ref, "is not a folder")
+    return folder
+
+
+def _distinct_pins(platforms: Sequence[Platform], distribution: str) -> list[tuple[Platform, Pin | None]]:
+    """Return each version at which a distribution is pinned, with one platform that pins it there."""
+    by_version: dict[str, tuple[Platform, Pin | None]] = {}
+    for platform in platforms:
+        if pins := moves.holding(platform, distribution):
+            by_version[str(pins[0])] = (platform, pins[0])
+    return list(by_version.values())
+
+
+def _pin_to_check(matrix: Matrix, platform: Platform, upstream: _Upstream, pin: Pin | None, programs: Programs) -> Pin:
+    """Return the pin, moved to the upstream's ref if it has one. Raise an error if there is no such version."""
+    if pin is None:
+        message = f"no platform pins {upstream.distribution}, so there is no source to read"
+        raise KernelmatrixError(Kind.UNCHECKED, upstream.module, message)
+    if not upstream.ref:
+        return pin
+    new_pin = moves.pin_at(pin, upstream.ref, programs)
+    if not new_pin.git:
+        moves.find_release(matrix, platform, new_pin, programs)
+    return new_pin
+
+
+def _summarize(upstream: _Upstream, version: Pin | Path, survey: Survey) -> _Checked:
+    label = str(version) if isinstance(version, Path) else version.short
+    use_count = sum(len(uses) for uses in survey.uses.values())
+    return _Checked(upstream.module, label, use_count, len(survey.uses))

@@ -1,4 +1,4 @@
-"""Whether a call's arguments fit the function that it reaches."""
+"""Checking that a call's arguments fit the function or class that it calls."""
 
 from __future__ import annotations
 
@@ -7,131 +7,153 @@ from dataclasses import dataclass
 
 from ..model import syntax
 from ..model.text import nearest, plural, some
-from .api import Api, Class, Function, Missing, Thing, Unresolved
+from .api import Api
+from .decorators import keeps_signature
+from .upstream_objects import Class, Definition, Function, Missing, Unresolved
 
-# They leave the parameters as they are.
-_TRANSPARENT = {
-    *("abstractmethod", "cache", "classmethod", "compile", "contextmanager", "custom_op", "deprecated", "disable"),
-    *("final", "inference_mode", "lru_cache", "no_grad", "overload", "override", "staticmethod"),
-}
+_PROPERTY_DECORATORS = {"property", "cached_property", "setter"}
+# With one of these in a field, a dataclass's parameters are not simply its fields in order.
+_SPECIAL_FIELD_WORDS = ("ClassVar", "KW_ONLY", "init=", "kw_only")
 
 
 @dataclass(frozen=True)
 class Signature:
+    """The parameters that a caller can give. A bound method's `self` is not among them."""
+
     positional: tuple[str, ...]
-    by_name: frozenset[str]
+    keywords: frozenset[str]
     required: tuple[str, ...]
-    more_positional: bool
-    more_named: bool
-    hidden_by: str = ""  # a decorator that may have changed all this
+    has_var_positional: bool  # *args
+    has_var_keyword: bool  # **kwargs
+    unknown_decorator: str = ""  # the name of a decorator that may have changed the parameters
 
-    def fault(self, call: ast.Call) -> str | None:
-        given = self.filled_by(call)
-        named = [each.arg for each in call.keywords if each.arg]
-        unpacks = len(named) < len(call.keywords) or any(isinstance(each, ast.Starred) for each in call.args)
-        absent = [name for name in self.required if name not in (*given, *named)]
-        for name in named:
-            if name not in self.by_name and not self.more_named:
-                close = nearest(name, self.by_name.difference(given, named)) or (absent[0] if len(absent) == 1 else "")
-                return f"takes no keyword {name!r}" + (f"; did you mean {close!r}?" if close and close != name else "")
-            if name in given and name in self.by_name:
+    def mismatch(self, call: ast.Call) -> str | None:
+        """Say why the call's arguments do not fit, or return None if they may fit."""
+        by_position = self._filled_by_position(call)
+        by_name = [keyword.arg for keyword in call.keywords if keyword.arg]
+        given = {*by_position, *by_name}
+        missing = [name for name in self.required if name not in given]
+
+        for name in by_name:
+            if name not in self.keywords and not self.has_var_keyword:
+                return self._unknown_keyword(name, given, missing)
+            if name in by_position and name in self.keywords:
                 return f"gets {name!r} twice, by position and by name"
-        count = sum(not isinstance(each, ast.Starred) for each in call.args)
-        if count > len(self.positional) and not self.more_positional:
-            return f"takes {plural(len(self.positional), 'argument')} by position, and is given {count}"
-        return f"requires {some(map(repr, absent))}, which is not given" if absent and not unpacks else None
 
-    def filled_by(self, call: ast.Call) -> tuple[str, ...]:
-        count = next((index for index, each in enumerate(call.args) if isinstance(each, ast.Starred)), len(call.args))
-        return self.positional[:count]
+        count = sum(not isinstance(argument, ast.Starred) for argument in call.args)
+        if count > len(self.positional) and not self.has_var_positional:
+            return f"takes {plural(len(self.positional), 'argument')} by position, and is given {count}"
+
+        unpacks_arguments = count < len(call.args) or len(by_name) < len(call.keywords)
+        if missing and not unpacks_arguments:
+            return f"requires {some(map(repr, missing))}, which is not given"
+        return None
 
     def reordering(self, old: Signature, call: ast.Call) -> str | None:
-        """A parameter that only has a new name is no harm to a call by position."""
-        for number, (was, now) in enumerate(zip(old.filled_by(call), self.filled_by(call), strict=False), 1):
-            if was != now and (was in (*self.positional, *self.by_name) or now in old.positional):
-                return f"has reordered its parameters: argument {number} was {was!r}, and is now {now!r}"
+        """Say which positional argument reaches another parameter than it did in `old`, if any.
+
+        A parameter that was only renamed does no harm to a call by position.
+        """
+        pairs = zip(old._filled_by_position(call), self._filled_by_position(call), strict=False)
+        for number, (old_name, new_name) in enumerate(pairs, 1):
+            if old_name == new_name:
+                continue
+            if old_name in self.positional or old_name in self.keywords or new_name in old.positional:
+                return f"has reordered its parameters: argument {number} was {old_name!r}, and is now {new_name!r}"
         return None
 
+    def _filled_by_position(self, call: ast.Call) -> tuple[str, ...]:
+        """Return the parameters that the call certainly fills by position: those before its first `*args`."""
+        for index, argument in enumerate(call.args):
+            if isinstance(argument, ast.Starred):
+                return self.positional[:index]
+        return self.positional[: len(call.args)]
 
-def signature(api: Api, thing: Thing) -> Signature | None:
-    if isinstance(thing, Class):
-        return _of_class(api, thing)
-    if not isinstance(thing, Function):
+    def _unknown_keyword(self, name: str, given: set[str], missing: list[str]) -> str:
+        suggestion = nearest(name, self.keywords - given)
+        if not suggestion and len(missing) == 1:
+            suggestion = missing[0]
+        message = f"takes no keyword {name!r}"
+        if suggestion and suggestion != name:
+            message += f"; did you mean {suggestion!r}?"
+        return message
+
+
+def signature_of(api: Api, definition: Definition) -> Signature | None:
+    """Return the signature of a function or a class, or None if the source does not show it."""
+    if isinstance(definition, Class):
+        return _class_signature(api, definition)
+    if isinstance(definition, Function):
+        return _function_signature(api, definition)
+    return None
+
+
+def _function_signature(api: Api, function: Function) -> Signature | None:
+    decorators = {syntax.last_name(decorator): decorator for decorator in function.node.decorator_list}
+    if decorators.keys() & _PROPERTY_DECORATORS:
         return None
-    decorators = {syntax.last_name(each): each for each in thing.node.decorator_list}
-    if decorators.keys() & {"property", "cached_property", "setter"}:
-        return None
-    arguments = thing.node.args
-    positional = [each.arg for each in (*arguments.posonlyargs, *arguments.args)]
-    required = positional[: len(positional) - len(arguments.defaults)]
-    required += [each.arg for each, value in zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True) if not value]
-    bound = thing.owner and "staticmethod" not in decorators and (thing.owner.instance or "classmethod" in decorators)
-    itself = positional[:1] if bound else []
+
+    parameters = function.node.args
+    positional = [parameter.arg for parameter in parameters.posonlyargs + parameters.args]
+    keywords = {parameter.arg for parameter in parameters.args + parameters.kwonlyargs}
+    required = positional[: len(positional) - len(parameters.defaults)]
+    for parameter, default in zip(parameters.kwonlyargs, parameters.kw_defaults, strict=True):
+        if default is None:
+            required.append(parameter.arg)
+
+    owner = function.owner
+    is_bound = owner and "staticmethod" not in decorators and (owner.is_instance or "classmethod" in decorators)
+    if is_bound and positional:
+        self_name = positional.pop(0)
+        keywords.discard(self_name)
+        required = [name for name in required if name != self_name]
+
     return Signature(
-        positional=tuple(positional[len(itself) :]),
-        by_name=frozenset(each.arg for each in (*arguments.args, *arguments.kwonlyargs)).difference(itself),
-        required=tuple(name for name in required if name not in itself),
-        more_positional=bool(arguments.vararg),
-        more_named=bool(arguments.kwarg),
-        hidden_by=next((name for name, each in decorators.items() if not _is_transparent(api, thing, each)), ""),
+        positional=tuple(positional),
+        keywords=frozenset(keywords),
+        required=tuple(required),
+        has_var_positional=bool(parameters.vararg),
+        has_var_keyword=bool(parameters.kwarg),
+        unknown_decorator=_first_unknown_decorator(api, function, decorators),
     )
 
 
-def _of_class(api: Api, thing: Class) -> Signature | None:
-    lineage = list(api.lineage(thing))
-    if not thing.instance and any(each and (each.node.decorator_list or each.node.keywords) for each in lineage):
-        return _of_dataclass(thing) if len(lineage) == 1 else None
+def _first_unknown_decorator(api: Api, function: Function, decorators: dict[str, ast.expr]) -> str:
+    for name, decorator in decorators.items():
+        if not keeps_signature(api, function.module, decorator):
+            return name
+    return ""
+
+
+def _class_signature(api: Api, cls: Class) -> Signature | None:
+    """Return the signature of `__init__` for a class, and of `__call__` for an instance."""
+    ancestors = list(api.class_and_bases(cls))
+    # A decorator or a metaclass may replace the constructor. Only a dataclass without bases is understood.
+    is_customized = any(ancestor and (ancestor.node.decorator_list or ancestor.node.keywords) for ancestor in ancestors)
+    if is_customized and not cls.is_instance:
+        if len(ancestors) == 1:
+            return _dataclass_signature(cls.node)
+        return None
+
     try:
-        found = api.member(Class(thing.node, thing.module, instance=True), "__call__" if thing.instance else "__init__")
+        methods = api.class_attribute(cls.instance(), "__call__" if cls.is_instance else "__init__")
     except (Missing, Unresolved):
         return None
-    return signature(api, found[0]) if len(found) == 1 else None
-
-
-def _of_dataclass(thing: Class) -> Signature | None:
-    node = thing.node
-    own_init = any(getattr(each, "name", "") == "__init__" for each in node.body)
-    if [syntax.last_name(each) for each in node.decorator_list] != ["dataclass"] or own_init:
+    if len(methods) != 1:
         return None
-    fields = {syntax.dotted(each.target): each for each in node.body if isinstance(each, ast.AnnAssign)}
-    if any(
-        word in ast.unparse(each) for each in fields.values() for word in ("ClassVar", "KW_ONLY", "init=", "kw_only")
-    ):
+    return signature_of(api, methods[0])
+
+
+def _dataclass_signature(node: ast.ClassDef) -> Signature | None:
+    decorators = [syntax.last_name(decorator) for decorator in node.decorator_list]
+    defines_init = any(getattr(statement, "name", "") == "__init__" for statement in node.body)
+    if decorators != ["dataclass"] or defines_init:
         return None
-    required = tuple(name for name, each in fields.items() if each.value is None)
-    return Signature(tuple(fields), frozenset(fields), required, more_positional=False, more_named=False)
 
-
-def _is_transparent(api: Api, function: Function, decorator: ast.expr) -> bool:
-    found = api.named(function.module, decorator.func if isinstance(decorator, ast.Call) else decorator)
-    if found == [None]:
-        return syntax.last_name(decorator) in _TRANSPARENT
-    return all(isinstance(each, Function) and _passes_all_on(each.node) for each in found)
-
-
-def _passes_all_on(decorator: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
-    """Whether its wrappers take `(*args, **kwargs)` and pass just that on, or it gives the function itself back."""
-    inner = [each for each in ast.walk(decorator) if isinstance(each, (ast.FunctionDef, ast.Lambda))]
-    wrappers = [each for each in inner if each is not decorator and (each.args.vararg or each.args.kwarg)]
-    if not wrappers:
-        names = {getattr(each, "name", "") for each in inner if each in decorator.body and len(each.args.args) == 1}
-        parameters = {each.args.args[0].arg for each in inner if each.args.args}
-        returned = [syntax.dotted(each.value) for each in ast.walk(decorator) if isinstance(each, ast.Return)]
-        return not parameters.isdisjoint(returned) and set(returned) <= names | parameters
-    for wrapper in wrappers:
-        if wrapper.args.args or wrapper.args.kwonlyargs or not (wrapper.args.vararg and wrapper.args.kwarg):
-            return False
-        for node in ast.walk(wrapper):
-            passes = isinstance(node, ast.Call) and any(isinstance(each, ast.Starred) for each in node.args)
-            if (
-                isinstance(node, ast.Call)
-                and passes
-                and (len(node.args), [each.arg for each in node.keywords]) != (1, [None])
-            ):
-                return False
-            owner = getattr(node, "value", None) if isinstance(node, (ast.Attribute, ast.Subscript)) else node
-            changes = getattr(node, "attr", "") in ("pop", "update", "setdefault")
-            changes |= isinstance(getattr(node, "ctx", None), (ast.Store, ast.Del))
-            if changes and syntax.dotted(owner) in (wrapper.args.vararg.arg, wrapper.args.kwarg.arg):
-                return False
-    return True
+    fields = {syntax.dotted(field.target): field for field in node.body if isinstance(field, ast.AnnAssign)}
+    for field in fields.values():
+        source = ast.unparse(field)
+        if any(word in source for word in _SPECIAL_FIELD_WORDS):
+            return None
+    required = tuple(name for name, field in fields.items() if field.value is None)
+    return Signature(tuple(fields), frozenset(fields), required, has_var_positional=False, has_var_keyword=False)

@@ -1,4 +1,4 @@
-"""One project's uses of one upstream, held against any version of it."""
+"""Checking one project's uses of one upstream against any version of that upstream."""
 
 from __future__ import annotations
 
@@ -16,34 +16,46 @@ from .use_checker import Checker
 
 
 class Survey:
-    def __init__(self, matrix: Matrix, module: str, files: Sequence[str], programs: Programs) -> None:
-        self._matrix, self._module, self._programs = matrix, module, programs
-        self.uses, self.unreadable = project_uses.uses_of(module, matrix.root, files)
+    """A project's uses of the upstream `module`. They are found once, and can be checked against many versions."""
 
-    def at(self, platform: Platform, new: Pin | Path, old: Pin | None = None) -> list[Finding]:
-        """`old` is the pin that the project was written for."""
-        before = self._source(platform, old) if old else None
-        return Checker(self._source(platform, new), before).findings(self.uses, self._label(new))
+    def __init__(self, matrix: Matrix, module: str, files: Sequence[str], programs: Programs) -> None:
+        self._matrix = matrix
+        self._module = module
+        self._programs = programs
+        self.uses, self.unreadable = project_uses.find_uses(module, matrix.root, files)
+
+    def check(self, platform: Platform, new: Pin | Path, old: Pin | None = None) -> list[Finding]:
+        """Check the uses against a pin or a folder. `old` is the pin that the project was written for."""
+        old_api = self._api(platform, old) if old else None
+        return Checker(self._api(platform, new), old_api).findings(self.uses, self._label(new))
 
     def broken_by(self, platform: Platform, new: Pin, old: Pin | None) -> list[Finding]:
-        """What is wrong at both pins is only a warning."""
-        known = Checker(self._source(platform, old)).findings(self.uses, self._label(new)) if old else []
-        faults = {_fault(each) for each in known if each.severity == "error"}
-        return [
-            replace(each, severity="warning", message=f"{each.message} (as at the old pin)")
-            if _fault(each) in faults
-            else each
-            for each in self.at(platform, new, old)
-        ]
+        """Check the uses against the new pin. An error that the old pin has too becomes a warning."""
+        old_errors = set()
+        if old:
+            # With the new pin's label, the same problem has the same message at both pins.
+            old_findings = Checker(self._api(platform, old)).findings(self.uses, self._label(new))
+            old_errors = {_identity(finding) for finding in old_findings if finding.severity == "error"}
 
-    def _source(self, platform: Platform, version: Pin | Path) -> Api:
+        findings = []
+        for finding in self.check(platform, new, old):
+            if _identity(finding) in old_errors:
+                findings.append(replace(finding, severity="warning", message=f"{finding.message} (as at the old pin)"))
+            else:
+                findings.append(finding)
+        return findings
+
+    def _api(self, platform: Platform, version: Pin | Path) -> Api:
         if isinstance(version, Path):
-            return upstream_source.in_folder(version, self._module, str(version))
-        return upstream_source.at(version, self._module, self._matrix, platform, self._programs)
+            return upstream_source.api_in_folder(version, self._module, str(version))
+        return upstream_source.api_at_pin(version, self._module, self._matrix, platform, self._programs)
 
     def _label(self, version: Pin | Path) -> str:
-        return str(version) if isinstance(version, Path) else f"{self._module} {version.short}"
+        if isinstance(version, Path):
+            return str(version)
+        return f"{self._module} {version.short}"
 
 
-def _fault(finding: Finding) -> tuple[str, str]:
+def _identity(finding: Finding) -> tuple[str, str]:
+    """Return what identifies a problem across versions. The suggestion is left out, because it may differ."""
     return finding.subject, finding.message.partition("; did you mean")[0]

@@ -1,4 +1,4 @@
-"""Getting an upstream's source, at a pin or at another version."""
+"""Getting an upstream's source: from git, from a wheel, or from a local folder."""
 
 from __future__ import annotations
 
@@ -16,38 +16,51 @@ from ..system.programs import Programs, cache
 from .api import Api
 
 
-def at(pin: Pin, module: str, matrix: Matrix, platform: Platform, programs: Programs) -> Api:
+def api_at_pin(pin: Pin, module: str, matrix: Matrix, platform: Platform, programs: Programs) -> Api:
+    """Return the API of `module` at a pin. The source is fetched unless it is in the cache."""
     if pin.git:
         repository = Repository(pin.git.url, programs)
         commit = repository.resolve(pin.git.ref)
         project = repository.source(commit) / pin.git.subdirectory
         root = import_root(project, module)
         repository.fill(commit, root / module.replace(".", "/") if root else project)
-        return in_folder(project, module, f"{pin.name} {pin.short}")
+        return api_in_folder(project, module, f"{pin.name} {pin.short}")
+
     if not pin.exact and not pin.requirement.url:
-        raise KernelmatrixError(
-            Kind.UNCHECKED, pin.where, f"{pin.name}{pin} is no one version, so there is no source to read"
-        )
-    version = (pin.exact or "").partition("+")[0]  # a vendor's build has the same Python
-    wanted = f"{pin.name}=={version}" if version else f"{pin.name} @ {pin.requirement.url}"
-    resolver = Resolver(matrix, platform, programs)
-    home = cache("unpacked", wanted, resolver.sources)
-    with programs.locked(home, pin.name):
-        if not (home / "whole").exists():
-            programs.say(f"fetching {pin.name} {pin.short}")
-            shutil.rmtree(home / "part", ignore_errors=True)
-            try:
-                resolver.unpack(wanted, home / "part")
-            except Unsolvable as error:
-                raise KernelmatrixError(
-                    Kind.UNCHECKED, pin.where, f"no wheel of {pin.name} can be had: {error}"
-                ) from None
-            (home / "part").rename(home / "whole")
-    return Api(home / "whole", module)
+        message = f"{pin.name}{pin} is no one version, so there is no source to read"
+        raise KernelmatrixError(Kind.UNCHECKED, pin.where, message)
+    return Api(_unpack_wheel(pin, Resolver(matrix, platform, programs), programs), module)
 
 
-def in_folder(project: Path, module: str, what: str) -> Api:
+def api_in_folder(project: Path, module: str, label: str) -> Api:
+    """Return the API of `module` in a folder of source that has not been built. `label` names it in an error."""
     root = import_root(project, module)
     if root is None:
-        raise KernelmatrixError(Kind.UPSTREAM_DRIFT, what, f"has no package {module}")
+        raise KernelmatrixError(Kind.UPSTREAM_DRIFT, label, f"has no package {module}")
     return Api(root, module, project)
+
+
+def _unpack_wheel(pin: Pin, resolver: Resolver, programs: Programs) -> Path:
+    """Return the folder in the cache that has the files of a pin's wheel."""
+    requirement = _wheel_requirement(pin)
+    folder = cache("unpacked", requirement, resolver.sources)
+    complete = folder / "whole"
+    partial = folder / "part"
+    with programs.locked(folder, pin.name):
+        if not complete.exists():
+            programs.say(f"fetching {pin.name} {pin.short}")
+            shutil.rmtree(partial, ignore_errors=True)
+            try:
+                resolver.unpack(requirement, partial)
+            except Unsolvable as error:
+                message = f"no wheel of {pin.name} can be had: {error}"
+                raise KernelmatrixError(Kind.UNCHECKED, pin.where, message) from None
+            partial.rename(complete)
+    return complete
+
+
+def _wheel_requirement(pin: Pin) -> str:
+    # A vendor's build, such as 2.9.0+cpu, has the same Python source as the plain version.
+    if version := (pin.exact or "").partition("+")[0]:
+        return f"{pin.name}=={version}"
+    return f"{pin.name} @ {pin.requirement.url}"

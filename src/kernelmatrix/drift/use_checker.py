@@ -1,183 +1,191 @@
-"""Judging each use against the upstream's source."""
+"""Checking each use of an upstream against the upstream's source."""
 
 from __future__ import annotations
 
 import ast
-import functools
-import re
-from collections import defaultdict
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from ..model.finding_kinds import Kind, Severity
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding
-from ..model.text import nearest
-from . import signatures as calls
-from .api import Api, Function, Missing, Module, Thing, Unresolved
-from .uses import CALLED, Branch, Reference, Use
-
-_DEFINITION = re.compile(rb"^(?:def|class|async def) +(\w+)", re.MULTILINE)
+from .api import Api
+from .name_suggestions import Suggester
+from .signatures import Signature, signature_of
+from .upstream_objects import Definition, Function, Missing, Module, Unresolved
+from .uses import Branch, Reference, Use
 
 
 @dataclass(frozen=True)
-class _Fault:
+class _Problem:
+    """What is wrong with a use, or why it cannot be checked."""
+
     kind: Literal["missing", "call", "unresolved"]
     message: str
-    new: bool = False  # it was surely right in the old source
+    is_new: bool = False  # the use was certainly right in the old source
 
 
 class Checker:
-    def __init__(self, api: Api, old: Api | None = None) -> None:
-        """`old` is the source that the project was written for. Only that can show a reordering."""
-        self._api, self._old = api, old
-        self._faults: dict[Use, _Fault | None] = {}
-        self._advice: dict[tuple[str, str], str] = {}
+    """Turns a project's uses into findings, for one version of the upstream."""
 
-    def findings(self, uses: Mapping[str, Sequence[Use]], version: str) -> list[Finding]:
-        found = []
-        for file, own in uses.items():
-            for use in sorted(own, key=lambda use: use.line):
-                if fault := self._fault(use):
-                    kind, severity, remark = self._weight(use, fault)
-                    found.append(
-                        Finding(kind, severity, f"{file}:{use.line}", f"in {version}, {fault.message}{remark}")
-                    )
-        return list(dict.fromkeys(found))
+    def __init__(self, api: Api, old_api: Api | None = None) -> None:
+        """`old_api` is the version that the project was written for. Only with it can reordered parameters be seen."""
+        self._api = api
+        self._old_api = old_api
+        self._suggester = Suggester(api, old_api)
+        self._problems: dict[Use, _Problem | None] = {}
 
-    def _weight(self, use: Use, fault: _Fault) -> tuple[Kind, Severity, str]:
-        if fault.kind == "unresolved":
-            return Kind.UNRESOLVED, "warning" if fault.new else "note", ""
-        if (fault.kind == "missing" or use.branch.probing) and any(map(self._has_a_way, _choices(use.branch))):
-            return Kind.FALLBACK, "note", " (the code has a fallback, which holds)"
+    def findings(self, uses_by_file: Mapping[str, Sequence[Use]], version: str) -> list[Finding]:
+        """Return a finding for each use that has a problem. `version` names the upstream's version in the messages."""
+        findings = []
+        for file, uses in uses_by_file.items():
+            for use in sorted(uses, key=lambda use: use.line):
+                if problem := self._problem(use):
+                    findings.append(self._finding(file, use, problem, version))
+        return list(dict.fromkeys(findings))
+
+    def _finding(self, file: str, use: Use, problem: _Problem, version: str) -> Finding:
+        """Make the finding for a problem. How serious it is depends on how the code guards the use."""
+        where = f"{file}:{use.line}"
+        message = f"in {version}, {problem.message}"
+        if problem.kind == "unresolved":
+            return Finding.of(Kind.UNRESOLVED, where, message, severity="warning" if problem.is_new else None)
+
+        can_fall_back = problem.kind == "missing" or use.branch.probing
+        if can_fall_back and any(map(self._has_fallback, _enclosing_choices(use.branch))):
+            return Finding.of(Kind.FALLBACK, where, f"{message} (the code has a fallback, which holds)")
         if None in use.meanings:
-            return Kind.UNRESOLVED, "note", " (if the name stands for that here)"
-        if (use.probe or use.branch.probing) and not fault.new:
-            return Kind.UPSTREAM_DRIFT, "warning", " (the code asks first)"
-        return Kind.UPSTREAM_DRIFT, "error", ""
+            return Finding.of(Kind.UNRESOLVED, where, f"{message} (if the name stands for that here)")
+        if (use.is_probe or use.branch.probing) and not problem.is_new:
+            return Finding.of(Kind.UPSTREAM_DRIFT, where, f"{message} (the code asks first)", severity="warning")
+        return Finding.of(Kind.UPSTREAM_DRIFT, where, message)
 
-    def _has_a_way(self, ways: Sequence[Branch]) -> bool:
-        return any(self._works(way) and self._stands_in(way, ways[0]) for way in ways)
+    # Fallbacks
 
-    def _stands_in(self, way: Branch, first: Branch) -> bool:
-        """Setting a flag is no fallback. Taking something else of the upstream's is, or the name from elsewhere."""
-        takes = (use for use in way.uses if use.call or use.imports or way.probing)
-        taken = (each for use in takes for each in use.meanings if each and "." in str(each) and "__" not in str(each))
-        lost = {
-            name
-            for name, meanings in first.bound.items()
-            if any(each and not _known(self._api, each) for each in meanings)
-        }
-        nested = (self._stands_in(each, first) for ways in way.choices for each in ways)
-        return any(taken) or not lost.isdisjoint(way.bound) or any(nested)
+    def _has_fallback(self, choice: Sequence[Branch]) -> bool:
+        return any(self._works(branch) and self._can_replace(branch, choice[0]) for branch in choice)
 
-    def _works(self, way: Branch) -> bool:
-        faults = filter(None, map(self._fault, way.uses))
-        sound = all(each.kind == "unresolved" or (each.kind == "call" and not way.probing) for each in faults)
-        return sound and all(self._has_a_way(ways) or all(map(self._works, ways)) for ways in way.choices)
+    def _works(self, branch: Branch) -> bool:
+        """Return whether the code can get through this branch, and through each choice inside it."""
+        for use in branch.uses:
+            problem = self._problem(use)
+            if problem and (problem.kind == "missing" or (problem.kind == "call" and branch.probing)):
+                return False
+        return all(self._has_fallback(choice) or all(map(self._works, choice)) for choice in branch.nested_choices)
 
-    def _fault(self, use: Use) -> _Fault | None:
-        if use not in self._faults:
-            faults = [self._fault_of(use, each) for each in use.meanings if each and self._is_bound(each)]
-            self._faults[use] = faults[0] if faults and all(faults) else None
-        return self._faults[use]
+    def _can_replace(self, branch: Branch, first: Branch) -> bool:
+        """Return whether a branch is a real fallback for the first branch of its choice.
 
-    def _is_bound(self, reference: Reference) -> bool:
-        """If not, that has been said at the import."""
-        return reference.settled < 0 or bool(_known(self._api, reference, reference.settled))
+        It is one if it takes something else from the upstream, or gets a lost name from elsewhere. Setting a flag is
+        not enough.
+        """
+        lost_names = set()
+        for name, meanings in first.real_names.items():
+            if any(reference and not self._api.try_resolve(reference) for reference in meanings):
+                lost_names.add(name)
+        if _takes_from_upstream(branch) or not lost_names.isdisjoint(branch.real_names):
+            return True
+        nested_branches = itertools.chain.from_iterable(branch.nested_choices)
+        return any(self._can_replace(nested, first) for nested in nested_branches)
 
-    def _fault_of(self, use: Use, reference: Reference) -> _Fault | None:
-        before = _known(self._old, reference) if self._old else []
+    # Problems
+
+    def _problem(self, use: Use) -> _Problem | None:
+        if use not in self._problems:
+            problems = [
+                self._reference_problem(use, reference)
+                for reference in use.meanings
+                if reference and not self._failed_earlier(reference)
+            ]
+            self._problems[use] = _unless_one_is_fine(problems)
+        return self._problems[use]
+
+    def _failed_earlier(self, reference: Reference) -> bool:
+        """Return whether an earlier use, such as the import, already reports a problem with this reference."""
+        return reference.checked_steps >= 0 and not self._api.try_resolve(reference, reference.checked_steps)
+
+    def _reference_problem(self, use: Use, reference: Reference) -> _Problem | None:
+        """Return the problem that a use has if it stands for this reference."""
+        old_definitions = self._old_api.try_resolve(reference) if self._old_api else []
         try:
-            things = _follow(self._api, reference)
-        except Unresolved as why:
-            return _Fault("unresolved", f"{reference} is unchecked: {why}", new=any(before))
+            definitions = self._api.resolve(reference)
+        except Unresolved as error:
+            return _Problem("unresolved", f"{reference} is unchecked: {error}", is_new=any(old_definitions))
         except RecursionError:
-            return _Fault("unresolved", f"{reference} is unchecked: it is passed on too many times")
+            return _Problem("unresolved", f"{reference} is unchecked: it is passed on too many times")
         except Missing as missing:
-            what = f"there is no module {missing.owner.name}.{missing.name}"
-            what = what if missing.as_module else f"{missing.owner.name} has no {missing.name!r}"
-            return _Fault("missing", what + self._advise(missing), new=bool(before))
-        if use.computed and any(isinstance(each, Module) for each in things):
-            return _Fault("unresolved", f"a name that is taken from {reference} is unchecked: it is computed")
+            return _Problem("missing", self._describe_missing(missing), is_new=bool(old_definitions))
+
+        if use.takes_computed_name and any(isinstance(definition, Module) for definition in definitions):
+            return _Problem("unresolved", f"a name that is taken from {reference} is unchecked: it is computed")
         if use.call is None:
             return None
-        if things == [None] and any(isinstance(each, Function) and each.owner for each in before):
-            return _Fault(
-                "unresolved", f"{reference} is unchecked: it is no longer a method that the source shows", new=True
-            )
-        faults = [self._misfit(use.call, reference, each, before) for each in things]
-        return faults[0] if all(faults) else None
+        was_method = any(isinstance(definition, Function) and definition.owner for definition in old_definitions)
+        if was_method and definitions == [None]:
+            message = f"{reference} is unchecked: it is no longer a method that the source shows"
+            return _Problem("unresolved", message, is_new=True)
+        problems = [self._call_problem(use.call, reference, callee, old_definitions) for callee in definitions]
+        return _unless_one_is_fine(problems)
 
-    def _misfit(self, call: ast.Call, reference: Reference, thing: Thing, before: Sequence[Thing]) -> _Fault | None:
-        signature = calls.signature(self._api, thing)
+    def _describe_missing(self, missing: Missing) -> str:
+        if missing.is_module:
+            message = f"there is no module {missing.owner.name}.{missing.name}"
+        else:
+            message = f"{missing.owner.name} has no {missing.name!r}"
+        if suggestion := self._suggester.suggest(missing.owner, missing.name):
+            message += f"; did you mean {suggestion!r}?"
+        return message
+
+    def _call_problem(
+        self, call: ast.Call, reference: Reference, callee: Definition, old_callees: Sequence[Definition]
+    ) -> _Problem | None:
+        signature = signature_of(self._api, callee)
         if signature is None:
             return None
-        signatures = (calls.signature(self._old, each) for each in before if self._old)
-        old = next((each for each in signatures if each and not each.fault(call)), None)
-        fault = signature.fault(call) or (old and signature.reordering(old, call))
-        if fault and signature.hidden_by and not (old and old.hidden_by == signature.hidden_by):
-            return _Fault(
-                "unresolved", f"{reference}(), unless @{signature.hidden_by} changes that, {fault}", bool(old)
-            )
-        return _Fault("call", f"{reference}() {fault}", new=bool(old)) if fault else None
+        old_signature = self._old_signature_that_fits(call, old_callees)
+        mismatch = signature.mismatch(call)
+        if not mismatch and old_signature:
+            mismatch = signature.reordering(old_signature, call)
+        if not mismatch:
+            return None
 
-    def _advise(self, missing: Missing) -> str:
-        key = missing.owner.name, missing.name
-        if key not in self._advice:
-            likely = self._likely(missing)
-            self._advice[key] = f"; did you mean {likely!r}?" if likely else ""
-        return self._advice[key]
+        is_new = old_signature is not None
+        decorator = signature.unknown_decorator
+        # If the call fitted under the same decorator before, that decorator does not explain the mismatch.
+        if decorator and not (old_signature and old_signature.unknown_decorator == decorator):
+            return _Problem("unresolved", f"{reference}(), unless @{decorator} changes that, {mismatch}", is_new)
+        return _Problem("call", f"{reference}() {mismatch}", is_new)
 
-    def _likely(self, missing: Missing) -> str | None:
-        """The same name somewhere else; or else a like one, and best one that is new."""
-        owner, name = missing.owner, missing.name
-        if isinstance(owner, Module) and (homes := self._homes.get(name)):
-            return nearest(f"{owner.name}.{name}", homes) or homes[0]
-        names = self._api.names(owner) - {name}
-        olds = _known(self._old, Reference(owner.name)) if self._old else []
-        known = {name for each in olds if self._old and isinstance(each, Module) for name in self._old.names(each)}
-        return nearest(name, names - known) or nearest(name, names)
-
-    @functools.cached_property
-    def _homes(self) -> Mapping[str, list[str]]:
-        homes = defaultdict(list)
-        for file in sorted((self._api.root / self._api.top.replace(".", "/")).rglob("*.py")):
-            module = ".".join(file.relative_to(self._api.root).with_suffix("").parts).removesuffix(".__init__")
-            homes[module.rpartition(".")[2]].append(module)
-            for name in map(bytes.decode, _DEFINITION.findall(file.read_bytes() if file.is_file() else b"")):
-                homes[name].append(f"{module}.{name}")
-        return homes
+    def _old_signature_that_fits(self, call: ast.Call, old_callees: Sequence[Definition]) -> Signature | None:
+        if self._old_api is None:
+            return None
+        for callee in old_callees:
+            signature = signature_of(self._old_api, callee)
+            if signature and not signature.mismatch(call):
+                return signature
+        return None
 
 
-def _follow(api: Api, reference: Reference, length: int | None = None) -> list[Thing]:
-    things: list[Thing] = [api.module(reference.module)]
-    for index, name in enumerate(reference.chain[:length]):
-        found: list[Thing] = []
-        errors: list[Exception] = []
-        for thing in things:
-            try:
-                found += api.attribute(thing, name)
-            except Missing as error:
-                errors.append(error)
-            except Unresolved as error:
-                if CALLED in reference.chain[:index]:  # what a call gives is not the upstream's to declare
-                    found.append(None)
-                errors.insert(0, error)
-        if not found:
-            raise errors[0]
-        things = list(dict.fromkeys(found))
-    return things
+def _unless_one_is_fine(problems: Sequence[_Problem | None]) -> _Problem | None:
+    """Return the first problem if every possible meaning has one. The code may well mean the one that has none."""
+    if problems and all(problems):
+        return problems[0]
+    return None
 
 
-def _known(api: Api, reference: Reference, length: int | None = None) -> list[Thing]:
-    try:
-        return _follow(api, reference, length)
-    except (Missing, Unresolved, RecursionError):
-        return []
+def _takes_from_upstream(branch: Branch) -> bool:
+    """Return whether a branch takes a name from the upstream. `__version__` and the like do not count."""
+    for use in branch.uses:
+        if use.call or use.is_import or branch.probing:
+            names = [str(reference) for reference in use.meanings if reference]
+            if any("." in name and "__" not in name for name in names):
+                return True
+    return False
 
 
-def _choices(branch: Branch | None) -> Iterator[list[Branch]]:
+def _enclosing_choices(branch: Branch | None) -> Iterator[list[Branch]]:
+    """Yield the choices that a branch lies in, from the innermost outwards."""
     while branch:
-        yield branch.siblings
+        yield branch.choice
         branch = branch.parent

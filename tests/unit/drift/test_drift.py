@@ -51,7 +51,7 @@ def check(tmp_path):
         files = {f"{name}.py": text for name, text in {"main": source, **others}.items()}
         for name, text in files.items():
             write(tmp_path / "project" / name, text)
-        uses, unreadable = project_uses.uses_of("up", tmp_path / "project", list(files))
+        uses, unreadable = project_uses.find_uses("up", tmp_path / "project", list(files))
         checker = Checker(Api(tmp_path / "new", "up"), old and Api(tmp_path / "old", "up"))
         return [*unreadable, *checker.findings(uses, "v2")]
 
