@@ -1,4 +1,7 @@
-"""Packages that are released to go with one another."""
+"""Checking the pins of packages that are released together: torch with Triton, and jax with jaxlib and libtpu.
+
+In each pair, the version of the *leader* decides which version of the *follower* fits.
+"""
 
 from __future__ import annotations
 
@@ -11,55 +14,119 @@ from ..envs.resolver import Resolver, Unsolvable
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
 
-# From the metadata of each release's wheel. Later releases are asked of the index.
-_TRITON_OF_TORCH = """
-    2.4.0:3.0.0 2.4.1:3.0.0 2.5.0:3.1.0 2.5.1:3.1.0 2.6.0:3.2.0 2.7.0:3.3.0 2.7.1:3.3.1 2.8.0:3.4.0 2.9.0:3.5.0
-    2.9.1:3.5.1 2.10.0:3.6.0 2.11.0:3.6.0 2.12.0:3.7.0 2.12.1:3.7.1 2.13.0:3.7.1 2.14.0:3.8 2.14.1:3.8 2.15.0:3.9
-    2.16.0:3.9
-"""
-_LIBTPU_OF_JAX = """
-    0.6.0:0.0.13 0.6.1:0.0.15 0.6.2:0.0.17 0.7.0:0.0.19 0.7.1:0.0.20 0.7.2:0.0.23 0.8.0:0.0.24 0.8.1:0.0.30
-    0.8.2:0.0.32 0.8.3:0.0.32 0.9.0:0.0.34 0.9.1:0.0.35 0.9.2:0.0.37 0.10.0:0.0.40 0.10.1:0.0.41 0.10.2:0.0.42
-    0.11.0:0.0.44 0.11.1:0.0.46 0.11.2:0.0.48 0.12.0:0.0.50 0.12.1:0.0.53
-"""
-_OLDER_JAXLIB = {"0.8.3": "0.8.2", "0.10.2": "0.10.1", "0.12.0": "0.11.2"}
 _LEADERS = {"triton": "torch", "jaxlib": "jax", "libtpu": "jax"}
+# How to ask the index for the leader. `===` skips a CPU build of torch, which does not depend on Triton.
+_LEADER_REQUIREMENTS = {"triton": "torch===", "jaxlib": "jax==", "libtpu": "jax[tpu]=="}
+
+# These tables come from the metadata of each release's wheel. For later releases the index is asked.
+_TRITON_FOR_TORCH = {
+    "2.4.0": "3.0.0",
+    "2.4.1": "3.0.0",
+    "2.5.0": "3.1.0",
+    "2.5.1": "3.1.0",
+    "2.6.0": "3.2.0",
+    "2.7.0": "3.3.0",
+    "2.7.1": "3.3.1",
+    "2.8.0": "3.4.0",
+    "2.9.0": "3.5.0",
+    "2.9.1": "3.5.1",
+    "2.10.0": "3.6.0",
+    "2.11.0": "3.6.0",
+    "2.12.0": "3.7.0",
+    "2.12.1": "3.7.1",
+    "2.13.0": "3.7.1",
+    "2.14.0": "3.8",
+    "2.14.1": "3.8",
+    "2.15.0": "3.9",
+    "2.16.0": "3.9",
+}
+_LIBTPU_FOR_JAX = {
+    "0.6.0": "0.0.13",
+    "0.6.1": "0.0.15",
+    "0.6.2": "0.0.17",
+    "0.7.0": "0.0.19",
+    "0.7.1": "0.0.20",
+    "0.7.2": "0.0.23",
+    "0.8.0": "0.0.24",
+    "0.8.1": "0.0.30",
+    "0.8.2": "0.0.32",
+    "0.8.3": "0.0.32",
+    "0.9.0": "0.0.34",
+    "0.9.1": "0.0.35",
+    "0.9.2": "0.0.37",
+    "0.10.0": "0.0.40",
+    "0.10.1": "0.0.41",
+    "0.10.2": "0.0.42",
+    "0.11.0": "0.0.44",
+    "0.11.1": "0.0.46",
+    "0.11.2": "0.0.48",
+    "0.12.0": "0.0.50",
+    "0.12.1": "0.0.53",
+}
+# Each jax accepts the jaxlib of its own version. These accept an older one too.
+_OLDER_JAXLIB_FOR_JAX = {"0.8.3": "0.8.2", "0.10.2": "0.10.1", "0.12.0": "0.11.2"}
 
 
-def check(platform: Platform, exact: Mapping[str, Pin], resolver: Resolver) -> Iterator[Finding]:
-    for name, pin in exact.items():
+def check(platform: Platform, exact_pins: Mapping[str, Pin], resolver: Resolver) -> Iterator[Finding]:
+    """Yield a finding for each follower that does not fit its leader, or that could not be checked."""
+    for name, pin in exact_pins.items():
         follower = "triton" if name in TRITONS else name
-        leader = exact.get(_LEADERS.get(follower, ""))
-        if leader is None or not leader.exact or not pin.exact or follower in platform.uncoupled:
+        if follower not in _LEADERS or follower in platform.uncoupled:
             continue
-        release, version = (each.partition("+")[0] for each in (leader.exact, pin.exact))
+        leader = exact_pins.get(_LEADERS[follower])
+        if leader is None or not leader.exact or not pin.exact:
+            continue
+
+        leader_version = leader.exact.partition("+")[0]
+        version = pin.exact.partition("+")[0]
         try:
-            fitting = _known(follower, release, version) or _asked(follower, release, version, resolver)
+            fitting = _fitting_in_tables(follower, leader_version, version)
+            if not fitting:
+                fitting = _fitting_on_index(follower, leader_version, version, resolver)
         except (KernelmatrixError, Unsolvable) as error:
-            why = error.finding.message if isinstance(error, KernelmatrixError) else error
-            message = f"whether {name} {pin.exact} goes with {leader.name} {leader.exact} is unchecked: {why}"
+            reason = error.finding.message if isinstance(error, KernelmatrixError) else error
+            message = f"whether {name} {pin.exact} goes with {leader.name} {leader.exact} is unchecked: {reason}"
             yield Finding.of(Kind.UNCHECKED, pin.where, message)
             continue
-        # Only the default index's CUDA build of torch insists on the very patch.
-        if follower == "triton" and (platform.targets[0].vendor != "nvidia" or "torch" in platform.inherit):
-            fitting = [".".join(each.split(".")[:2]) for each in fitting]
-        if not any(f"{version}.0.0.".startswith(f"{each}.") for each in fitting):
+
+        if follower == "triton" and not _needs_exact_triton(platform):
+            fitting = [_major_minor(candidate) for candidate in fitting]
+        if not any(_starts_with(version, candidate) for candidate in fitting):
             advice = f'if that is meant, give the platform `uncoupled = ["{follower}"]`'
-            message = f"{name} is {pin.exact}, but {leader.name} {release} goes with {fitting[0]}"
+            message = f"{name} is {pin.exact}, but {leader.name} {leader_version} goes with {fitting[0]}"
             yield Finding.of(Kind.PIN_CONFLICT, pin.where, f"{message}; {advice}")
 
 
-def _known(follower: str, release: str, version: str) -> list[str]:
-    table = dict(each.split(":") for each in (_TRITON_OF_TORCH if follower == "triton" else _LIBTPU_OF_JAX).split())
-    if follower == "jaxlib":
-        return [release, _OLDER_JAXLIB.get(release, release)] if release in table or release == version else []
-    return [table[release]] if release in table else []
+def _fitting_in_tables(follower: str, leader_version: str, version: str) -> list[str]:
+    """Return the follower's versions that fit the leader, or an empty list if the tables do not know."""
+    if follower == "triton" and leader_version in _TRITON_FOR_TORCH:
+        return [_TRITON_FOR_TORCH[leader_version]]
+    is_known_jax = leader_version in _LIBTPU_FOR_JAX
+    if follower == "libtpu" and is_known_jax:
+        return [_LIBTPU_FOR_JAX[leader_version]]
+    if follower == "jaxlib" and (is_known_jax or version == leader_version):
+        return [leader_version, _OLDER_JAXLIB_FOR_JAX.get(leader_version, leader_version)]
+    return []
 
 
-def _asked(follower: str, release: str, version: str, resolver: Resolver) -> list[str]:
-    """uv keeps the version that we prefer if it fits. `===` passes over a CPU build, which names no Triton."""
-    leader = {"triton": "torch===", "jaxlib": "jax==", "libtpu": "jax[tpu]=="}[follower] + release
-    solved = resolver.solve([leader], preferred=[f"{follower}=={version}"])
-    if follower not in solved:
-        raise Unsolvable(f"{leader} names no {follower}")
-    return [solved[follower].version]
+def _fitting_on_index(follower: str, leader_version: str, version: str, resolver: Resolver) -> list[str]:
+    """Ask the index for a version of the follower that fits the leader. uv keeps the pinned `version` if it fits."""
+    requirement = _LEADER_REQUIREMENTS[follower] + leader_version
+    releases = resolver.solve([requirement], preferred=[f"{follower}=={version}"])
+    if follower not in releases:
+        raise Unsolvable(f"{requirement} names no {follower}")
+    return [releases[follower].version]
+
+
+def _needs_exact_triton(platform: Platform) -> bool:
+    """Only the default index's CUDA build of torch needs Triton to match exactly. Otherwise major.minor is enough."""
+    return platform.targets[0].vendor == "nvidia" and "torch" not in platform.inherit
+
+
+def _major_minor(version: str) -> str:
+    return ".".join(version.split(".")[:2])
+
+
+def _starts_with(version: str, prefix: str) -> bool:
+    """Compare whole parts, and take missing parts as 0: 3.8.1 starts with 3.8, and 3.8 starts with 3.8.0."""
+    return f"{version}.0.0.".startswith(f"{prefix}.")

@@ -1,4 +1,4 @@
-"""What a folder of source says that it needs, read without running its build."""
+"""Reading a project's dependencies from its pyproject.toml, without running its build."""
 
 from __future__ import annotations
 
@@ -12,20 +12,35 @@ from ..config.platforms import requirement
 from ..system.toml_files import read_toml
 
 
-def of(folder: Path, extras: Iterable[str] | None) -> list[Requirement] | None:
-    """None if only a build could tell. No `extras` stands for all of them."""
-    project = read_toml(folder / "pyproject.toml").get("project") if (folder / "pyproject.toml").is_file() else None
+def read_dependencies(folder: Path, extras: Iterable[str] | None) -> list[Requirement] | None:
+    """Return the dependencies of the project in a folder, or None if only a build could tell them.
+
+    The dependencies of `extras` are included. With `extras=None`, those of every extra are.
+    """
+    pyproject = folder / "pyproject.toml"
+    if not pyproject.is_file():
+        return None
+    project = read_toml(pyproject).get("project")
     if not isinstance(project, dict) or "dependencies" in project.get("dynamic", ()):
         return None
-    optional = {canonicalize_name(name): each for name, each in project.get("optional-dependencies", {}).items()}
-    waiting = list(optional if extras is None else map(canonicalize_name, extras))
-    if waiting and "optional-dependencies" in project.get("dynamic", ()):
+
+    unread_extras = {canonicalize_name(name): group for name, group in project.get("optional-dependencies", {}).items()}
+    if extras is None:
+        extras = unread_extras.keys()
+    wanted_extras = [canonicalize_name(name) for name in extras]
+    if wanted_extras and "optional-dependencies" in project.get("dynamic", ()):
         return None
-    found, groups = [], [project.get("dependencies", ()), *(optional.pop(name, ()) for name in waiting)]
-    for group in groups:
-        for needed in filter(None, map(requirement, group)):
-            if canonicalize_name(needed.name) == canonicalize_name(str(project.get("name"))):
-                groups += [optional.pop(canonicalize_name(name), ()) for name in needed.extras]
+
+    project_name = canonicalize_name(str(project.get("name")))
+    dependencies = []
+    groups = [project.get("dependencies", ())]
+    groups += [unread_extras.pop(name, ()) for name in wanted_extras]
+    for group in groups:  # the list grows during the loop
+        for dependency in map(requirement, group):
+            if dependency is None:
+                continue
+            if canonicalize_name(dependency.name) == project_name:  # as in `all = ["project[a,b]"]`
+                groups += [unread_extras.pop(canonicalize_name(name), ()) for name in dependency.extras]
             else:
-                found.append(needed)
-    return found
+                dependencies.append(dependency)
+    return dependencies

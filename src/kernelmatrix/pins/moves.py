@@ -1,13 +1,14 @@
-"""Moving pins to other versions, and telling which have moved."""
+"""Moving pins to other versions, and telling which pins have moved."""
 
 from __future__ import annotations
 
+import itertools
 import sysconfig
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from ..config import Matrix, Platform
@@ -28,142 +29,191 @@ from .pin_checks import is_exact
 
 @dataclass(frozen=True)
 class Move:
+    """A change to one package's pin on one platform."""
+
     name: str
-    old: Pin | None
-    new: Pin | None
+    old: Pin | None  # None if the pin was added
+    new: Pin | None  # None if the pin was removed
     platform: str
-    locked: bool
+    locked: bool  # the pin is in the lock, and is not one of the user's own
 
 
-def distribution(matrix: Matrix, name: str) -> str:
-    """An upstream may go by its import name."""
-    return matrix.upstreams.get(name) or canonicalize_name(name)
+class _Request(NamedTuple):
+    """A pin that the user wants at another ref."""
+
+    platform: Platform
+    pin: Pin
+    ref: str
 
 
 def holding(platform: Platform, name: str) -> list[Pin]:
-    """The lines that give a package its version: one for each system, but not one that is for another Python."""
-    own = [pin for pin in declared_by(platform) if pin.name == name and pin.binds]
-    own = [pin for pin in own if is_exact(pin)] or own
+    """Return the pins that give a package its version on a platform.
+
+    There may be one for each operating system. A pin that gives another Python another version is left out.
+    """
+    pins = [pin for pin in declared_by(platform) if pin.name == name and pin.binds]
+    pins = [pin for pin in pins if is_exact(pin)] or pins
     python = resolver.pythons(platform)[0] if platform.python else sysconfig.get_python_version()
-    usual = next((pin for pin in own if applies(pin, resolver.markers(python))), None)
-    return [pin for pin in own if usual is None or pin.short.partition("+")[0] == usual.short.partition("+")[0]]
+    for main_pin in pins:
+        if applies(main_pin, resolver.markers(python)):
+            return [pin for pin in pins if _public_version(pin) == _public_version(main_pin)]
+    return pins
 
 
-def not_pinned(matrix: Matrix, platforms: Sequence[Platform], name: str) -> KernelmatrixError:
-    known = {pin.name for platform in platforms for pin in declared_by(platform) if pin.binds}
-    known.update(module for module, each in matrix.upstreams.items() if each in known)
-    where = ", ".join(each.name for each in platforms)
-    return KernelmatrixError(Kind.BAD_USAGE, name, f"is not pinned on {where}: {unknown('package', name, known)}")
+def _public_version(pin: Pin) -> str:
+    """Return the version without a build tag such as +cpu."""
+    return pin.short.partition("+")[0]
 
 
-def moved(pin: Pin, ref: str, programs: Programs) -> Pin:
-    """A tag or a branch becomes its commit. A build of torch keeps its kind."""
+def not_pinned_error(matrix: Matrix, platforms: Sequence[Platform], name: str) -> KernelmatrixError:
+    """Return the error for a package that none of these platforms pins."""
+    pinned: set[str] = set()
+    for platform in platforms:
+        pinned.update(pin.name for pin in declared_by(platform) if pin.binds)
+    pinned.update(module for module, distribution in matrix.upstreams.items() if distribution in pinned)
+    where = ", ".join(platform.name for platform in platforms)
+    return KernelmatrixError(Kind.BAD_USAGE, name, f"is not pinned on {where}: {unknown('package', name, pinned)}")
+
+
+def pin_at(pin: Pin, ref: str, programs: Programs) -> Pin:
+    """Return the pin at another ref. A tag or a branch becomes its commit, and a build tag such as +cpu is kept."""
     if git := pin.git:
-        fragment = f"#subdirectory={git.subdirectory}" if git.subdirectory else ""
         commit = Repository(git.url, programs).resolve(ref)
-        return pin_of(f"{pin.name} @ git+{git.url}@{commit}{fragment}", pin.where, pin.line)
+        url = f"git+{git.url}@{commit}"
+        if git.subdirectory:
+            url += f"#subdirectory={git.subdirectory}"
+        return pin_of(f"{pin.name} @ {url}", pin.where, pin.line)
     if pin.requirement.url:
-        raise KernelmatrixError(
-            Kind.BAD_USAGE, pin.where, "is pinned by a file's address; change that yourself, and use --base"
-        )
+        message = "is pinned by a file's address; change that yourself, and use --base"
+        raise KernelmatrixError(Kind.BAD_USAGE, pin.where, message)
+
     refuse_long_numbers(ref, f"the new version of {pin.name}", Kind.BAD_USAGE)
     try:
         version = Version(ref)
     except InvalidVersion:
-        raise KernelmatrixError(
-            Kind.UNKNOWN_REF, pin.where, f"pins {pin.name} by version, and {ref!r} is not one"
-        ) from None
-    build = "" if version.local else recipe.build_tag((pin.exact or "").partition("+")[2])
-    return pin_of(f"{pin.name}=={version}{'+' * bool(build)}{build}", pin.where, pin.line)
+        message = f"pins {pin.name} by version, and {ref!r} is not one"
+        raise KernelmatrixError(Kind.UNKNOWN_REF, pin.where, message) from None
+
+    requirement = f"{pin.name}=={version}"
+    old_local_version = (pin.exact or "").partition("+")[2]
+    if not version.local and (build_tag := recipe.build_tag(old_local_version)):
+        requirement += f"+{build_tag}"
+    return pin_of(requirement, pin.where, pin.line)
 
 
 def make(
     matrix: Matrix, platforms: Sequence[Platform], refs: Mapping[str, str], texts: Texts, programs: Programs
 ) -> tuple[Texts, list[Finding]]:
-    """The texts with each package at its ref on these platforms, and with their locks brought up to date."""
-    wanted = [(each, pin, refs[name]) for each in platforms for name in refs for pin in holding(each, name)]
-    if stranger := next((name for name in refs if all(pin.name != name for _, pin, _ in wanted)), None):
-        raise not_pinned(matrix, platforms, stranger)
-    once = {pin.where: (platform, pin, ref) for platform, pin, ref in wanted}
-    changes = {where: _edit(matrix, *each, programs) for where, each in once.items()}
-    edited = edits.apply(changes.values(), texts)
-    affected = dict.fromkeys(each.platform for each in between(matrix, edits.seen_by(matrix, edited)))
-    locked = [name for name in affected if lock.names(matrix.platforms[name])]
-    edited, findings = lock.update(matrix, locked, edited, programs)
-    after = edits.seen_by(matrix, edited)
-    for platform, pin, ref in wanted:
-        if not pin.git and all(
-            each.exact != changes[pin.where].to for each in holding(after.platforms[platform.name], pin.name)
-        ):
-            raise KernelmatrixError(
-                Kind.PIN_CONFLICT, pin.where, f"the other pins of {platform.name} rule out {pin.name} {ref}"
-            )
-    return edited, findings
+    """Move each package in `refs` to its ref on these platforms, and bring the locks up to date.
+
+    Return the new texts and the findings from locking. No file is written.
+    """
+    requests = _find_requests(matrix, platforms, refs)
+    by_line = {request.pin.where: request for request in requests}  # several platforms may share a line
+    edit_by_line = {where: _make_edit(matrix, request, programs) for where, request in by_line.items()}
+    new_texts = edits.apply(edit_by_line.values(), texts)
+
+    affected = dict.fromkeys(move.platform for move in between(matrix, edits.seen_by(matrix, new_texts)))
+    with_lock = [name for name in affected if lock.locked_packages(matrix.platforms[name])]
+    new_texts, findings = lock.update(matrix, with_lock, new_texts, programs)
+
+    # If a pin is itself in the lock, locking may have moved it again.
+    new_matrix = edits.seen_by(matrix, new_texts)
+    for platform, pin, ref in requests:
+        if pin.git:
+            continue
+        versions = [new_pin.exact for new_pin in holding(new_matrix.platforms[platform.name], pin.name)]
+        if edit_by_line[pin.where].version not in versions:
+            message = f"the other pins of {platform.name} rule out {pin.name} {ref}"
+            raise KernelmatrixError(Kind.PIN_CONFLICT, pin.where, message)
+    return new_texts, findings
 
 
-def _edit(matrix: Matrix, platform: Platform, pin: Pin, ref: str, programs: Programs) -> Edit:
+def _find_requests(matrix: Matrix, platforms: Sequence[Platform], refs: Mapping[str, str]) -> list[_Request]:
+    """Return the pins to move. Raise an error for a package that none of the platforms pins."""
+    requests = []
+    for platform in platforms:
+        for name, ref in refs.items():
+            requests += [_Request(platform, pin, ref) for pin in holding(platform, name)]
+    pinned = {request.pin.name for request in requests}
+    for name in refs:
+        if name not in pinned:
+            raise not_pinned_error(matrix, platforms, name)
+    return requests
+
+
+def _make_edit(matrix: Matrix, request: _Request, programs: Programs) -> Edit:
+    platform, pin, ref = request
     if pin.line is None or pin in named_in(platform):
-        raise KernelmatrixError(
-            Kind.BAD_USAGE, pin.where, f"pins {pin.name} in a step; move that to a constraints file to bump it"
-        )
-    new = moved(pin, ref, programs)
-    if new.git:
-        return Edit(pin.line, new.git.ref)
-    assert new.exact
-    if any(pin.name in spellings(name) for name in platform.inherit):  # a container's build need be on no index
-        return Edit(pin.line, new.exact)
-    return Edit(pin.line, new.exact, release(matrix, platform, new, programs).hashes)
+        message = f"pins {pin.name} in a step; move that to a constraints file to bump it"
+        raise KernelmatrixError(Kind.BAD_USAGE, pin.where, message)
+
+    new_pin = pin_at(pin, ref, programs)
+    if new_pin.git:
+        return Edit(pin.line, new_pin.git.ref)
+    assert new_pin.exact
+    # An inherited package is a container's build, which need not be on any index.
+    if any(pin.name in spellings(name) for name in platform.inherit):
+        return Edit(pin.line, new_pin.exact)
+    return Edit(pin.line, new_pin.exact, find_release(matrix, platform, new_pin, programs).hashes)
 
 
-def release(matrix: Matrix, platform: Platform, pin: Pin, programs: Programs) -> Release:
-    """Refuses a version that the platform's sources lack."""
-    hashes = ["--generate-hashes"] * bool(pin.line and "--hash" in pin.line.text)
-    asking, wanted = Resolver(matrix, platform, programs), [str(pin.requirement)]
+def find_release(matrix: Matrix, platform: Platform, pin: Pin, programs: Programs) -> Release:
+    """Return a pin's release, with hashes if its line has some. Raise an error if the platform's sources lack it."""
+    needs_hashes = pin.line is not None and "--hash" in pin.line.text
+    options = ["--generate-hashes"] if needs_hashes else []
+    solver = Resolver(matrix, platform, programs)
+    requirements = [str(pin.requirement)]
     try:
-        found = asking.solve(wanted, "--no-deps", *hashes)[pin.name]
-        if hashes and not found.hashes:  # uv hashes a wheel in a folder only when it reads its dependencies
-            found = asking.solve(wanted, *hashes)[pin.name]
+        release = solver.solve(requirements, "--no-deps", *options)[pin.name]
+        if needs_hashes and not release.hashes:  # uv hashes a wheel in a folder only when it reads its dependencies
+            release = solver.solve(requirements, *options)[pin.name]
     except Unsolvable as error:
-        raise KernelmatrixError(
-            Kind.UNKNOWN_REF, f"{pin.name}={pin.short}", f"cannot be had for {platform.name}: {error}"
-        ) from None
-    if hashes and not found.hashes:
-        raise KernelmatrixError(
-            Kind.UNCHECKED, pin.where, f"has hashes, and the sources give none for {pin.name} {pin.short}"
-        )
-    return found
+        message = f"cannot be had for {platform.name}: {error}"
+        raise KernelmatrixError(Kind.UNKNOWN_REF, f"{pin.name}={pin.short}", message) from None
+    if needs_hashes and not release.hashes:
+        message = f"has hashes, and the sources give none for {pin.name} {pin.short}"
+        raise KernelmatrixError(Kind.UNCHECKED, pin.where, message)
+    return release
 
 
-def to_commits(platforms: Iterable[Platform], texts: Texts, programs: Programs) -> tuple[Texts, list[Finding]]:
-    """The texts with a commit in place of each tag and branch."""
-    changes, findings = [], []
-    for pin in dict.fromkeys(pin for platform in platforms for pin in constraints_of(platform)):
+def resolve_git_refs(platforms: Iterable[Platform], texts: Texts, programs: Programs) -> tuple[Texts, list[Finding]]:
+    """Return the texts with a commit in place of each tag and branch, and a finding for each that has none."""
+    pins = []
+    for platform in platforms:
+        pins += constraints_of(platform)
+
+    line_edits = []
+    findings = []
+    for pin in dict.fromkeys(pins):
         if pin.git and pin.line and not pin.git.exact:
             try:
-                changes.append(Edit(pin.line, Repository(pin.git.url, programs).resolve(pin.git.ref)))
-            except KernelmatrixError as refusal:
-                findings.append(Finding(refusal.finding.kind, "error", pin.where, refusal.sentence))
-    return edits.apply(changes, texts), findings
+                commit = Repository(pin.git.url, programs).resolve(pin.git.ref)
+            except KernelmatrixError as error:
+                findings.append(Finding.of(error.finding.kind, pin.where, error.sentence, severity="error"))
+            else:
+                line_edits.append(Edit(pin.line, commit))
+    return edits.apply(line_edits, texts), findings
 
 
 def between(old: Matrix, new: Matrix) -> Iterator[Move]:
+    """Yield the differences between the constraints of two matrices, platform by platform."""
     for name, platform in new.platforms.items():
-        if not platform.emulates:
-            before, after = _by_name(old.platforms[name]), _by_name(platform)
-            locked = lock.names(platform)
-            for package in sorted({*before, *after}):
-                gone, come = (
-                    [pin for said, pin in own[package].items() if said not in other[package]]
-                    for own, other in ((before, after), (after, before))
-                )
-                for index in range(max(len(gone), len(come))):
-                    yield Move(
-                        package, next(iter(gone[index:]), None), next(iter(come[index:]), None), name, package in locked
-                    )
+        if platform.emulates:
+            continue
+        before = _pins_by_package(old.platforms[name])
+        after = _pins_by_package(platform)
+        locked = lock.locked_packages(platform)
+        for package in sorted(before.keys() | after.keys()):
+            removed = [pin for key, pin in before[package].items() if key not in after[package]]
+            added = [pin for key, pin in after[package].items() if key not in before[package]]
+            for old_pin, new_pin in itertools.zip_longest(removed, added):
+                yield Move(package, old_pin, new_pin, name, package in locked)
 
 
-def _by_name(platform: Platform) -> dict[str, dict[str, Pin]]:
-    found: dict[str, dict[str, Pin]] = defaultdict(dict)
+def _pins_by_package(platform: Platform) -> dict[str, dict[str, Pin]]:
+    """Return each package's pins, keyed by their version and marker."""
+    pins: dict[str, dict[str, Pin]] = defaultdict(dict)
     for pin in constraints_of(platform):
-        found[pin.name][f"{pin}; {pin.requirement.marker}"] = pin
-    return found
+        pins[pin.name][f"{pin}; {pin.requirement.marker}"] = pin
+    return pins

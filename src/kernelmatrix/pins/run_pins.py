@@ -1,4 +1,4 @@
-"""`kernelmatrix pins` and `drift`."""
+"""`kernelmatrix pins`: check or update the pins. Also reads the arguments that `drift` and `bump` share with it."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+
+from packaging.utils import canonicalize_name
 
 from ..config import Matrix, Platform
 from ..envs import pin_files
@@ -17,61 +19,73 @@ from ..output.command_output import Output
 from ..runner import run_session
 from ..system.programs import Programs
 from . import edits, lock, moves, pin_checks
+from .pin_availability import check_availability
 
 
 def natives(matrix: Matrix, names: Iterable[str]) -> list[Platform]:
-    """All, if none is named. A twin has no pins of its own."""
-    chosen = map(matrix.platform, run_session.names(names) or matrix.platforms)
-    return [matrix.platforms[name] for name in dict.fromkeys(each.native.name for each in chosen)]
+    """Return the named platforms, or all of them if none is named.
+
+    An emulated platform has no pins of its own, so it is replaced by the platform that it emulates.
+    """
+    selected = run_session.names(names) or matrix.platforms
+    native_names = dict.fromkeys(matrix.platform(name).native.name for name in selected)
+    return [matrix.platforms[name] for name in native_names]
 
 
-def refs(matrix: Matrix, wishes: Iterable[str]) -> dict[str, str]:
-    """By distribution."""
-    found: dict[str, str] = {}
-    for wish in wishes:
-        name, equals, ref = wish.replace("==", "=", 1).partition("=")
+def refs(matrix: Matrix, arguments: Iterable[str]) -> dict[str, str]:
+    """Parse `NAME=REF` arguments, and return the refs by distribution. A bare `NAME` has an empty ref."""
+    by_distribution: dict[str, str] = {}
+    for argument in arguments:
+        name, equals, ref = argument.replace("==", "=", 1).partition("=")
         if not name or (equals and not ref):  # most likely an unset variable in a CI file
-            raise KernelmatrixError(Kind.BAD_USAGE, wish, "should be NAME=REF, as in triton=3.9.0")
-        if found.setdefault(moves.distribution(matrix, name), ref) != ref:
+            raise KernelmatrixError(Kind.BAD_USAGE, argument, "should be NAME=REF, as in triton=3.9.0")
+        distribution = matrix.upstreams.get(name) or canonicalize_name(name)  # an upstream may go by its import name
+        if by_distribution.setdefault(distribution, ref) != ref:
             raise KernelmatrixError(Kind.BAD_USAGE, name, "is given twice")
-    return found
+    return by_distribution
 
 
 def check(matrix: Matrix, platforms: Sequence[Platform], programs: Programs, output: Output) -> Status:
-    findings = [
-        *pin_checks.consistency(matrix, platforms, programs),
-        *pin_checks.availability(matrix, platforms, programs),
-    ]
-    findings = [replace(each, severity="warning") if each.kind is Kind.UNCHECKED else each for each in findings]
-    return _conclude(platforms, findings, [], output)
+    """Check the pins and report. What could not be checked is only a warning."""
+    findings = pin_checks.consistency(matrix, platforms, programs) + check_availability(matrix, platforms, programs)
+    for index, finding in enumerate(findings):
+        if finding.kind is Kind.UNCHECKED:
+            findings[index] = replace(finding, severity="warning")
+    return _report(platforms, findings, [], output)
 
 
 def update(
     matrix: Matrix, platforms: Sequence[Platform], programs: Programs, output: Output, *, upgrade: bool
 ) -> Status:
-    originals, names = pin_files.texts_of(matrix.platforms.values()), [each.name for each in platforms]
-    texts, findings = moves.to_commits(platforms, originals, programs)
-    texts, locking = lock.update(matrix, names, texts, programs, upgrade=upgrade)
-    after = edits.seen_by(matrix, texts)
-    platforms = [after.platforms[name] for name in names]
-    # A tag that could not be resolved has been told of.
-    told = {each.subject for each in findings}
-    findings += [
-        *locking,
-        *(each for each in pin_checks.consistency(after, platforms, programs) if each.subject not in told),
-    ]
+    """Replace tags and branches with commits, update the locks, write the files, and report."""
+    names = [platform.name for platform in platforms]
+    originals = pin_files.texts_of(matrix.platforms.values())
+    texts, ref_findings = moves.resolve_git_refs(platforms, originals, programs)
+    texts, lock_findings = lock.update(matrix, names, texts, programs, upgrade=upgrade)
+
+    new_matrix = edits.seen_by(matrix, texts)
+    new_platforms = [new_matrix.platforms[name] for name in names]
+    pin_findings = pin_checks.consistency(new_matrix, new_platforms, programs)
+    # A tag that could not be resolved has its finding already, and is not reported again as a loose pin.
+    reported = {finding.subject for finding in ref_findings}
+    pin_findings = [finding for finding in pin_findings if finding.subject not in reported]
+
     programs.wait()
-    return _conclude(platforms, findings, edits.save(texts, originals), output)
+    written = edits.save(texts, originals)
+    return _report(new_platforms, ref_findings + lock_findings + pin_findings, written, output)
 
 
-def _conclude(
+def _report(
     platforms: Sequence[Platform], findings: Sequence[Finding], written: Sequence[Path], output: Output
 ) -> Status:
-    held = {each.name: {pin.name: str(pin) for pin in pin_files.declared_by(each) if pin.binds} for each in platforms}
-    said = ", ".join(f"{plural(len(own), 'pin')} on {name}" for name, own in held.items())
-    if unchecked := sum(each.kind is Kind.UNCHECKED for each in findings):
-        said += f"; {unchecked} unchecked"
+    pins_by_platform = {}
+    for platform in platforms:
+        pins_by_platform[platform.name] = {pin.name: str(pin) for pin in pin_files.declared_by(platform) if pin.binds}
     files = [os.path.relpath(path) for path in written]
-    return output.conclude(
-        "pins", said + f"; wrote {some(files)}" * bool(files), findings, {"pins": held, "written": files}
-    )
+
+    summary = ", ".join(f"{plural(len(pins), 'pin')} on {name}" for name, pins in pins_by_platform.items())
+    if unchecked := sum(finding.kind is Kind.UNCHECKED for finding in findings):
+        summary += f"; {unchecked} unchecked"
+    if files:
+        summary += f"; wrote {some(files)}"
+    return output.conclude("pins", summary, findings, {"pins": pins_by_platform, "written": files})
