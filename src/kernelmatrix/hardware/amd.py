@@ -12,9 +12,10 @@ from ..model.results import Device
 from ..model.text import plural
 from .found import Found, describe
 
-Properties = Mapping[str, int]
+Properties = Mapping[str, int]  # of one node in the topology
 
-_SIMDS_IN_A_COMPUTE_UNIT = 4
+_PROPERTY_LINE = re.compile(r"^(\w+) +(\d+)\s*$", re.MULTILINE)
+_SIMDS_PER_COMPUTE_UNIT = 4
 # The compute dies (XCCs) and compute units of each whole card that can be partitioned, by its PCI id.
 _WHOLE_CARDS = {
     0x74A0: (6, 228),  # MI300A
@@ -32,20 +33,22 @@ _WHOLE_CARDS = {
 
 def scan(root: Path) -> Found:
     """Return the GPUs that this process may use, numbered as ROCm numbers them."""
-    nodes, denied = _gpu_nodes(root)
-    if not nodes and not denied:
+    nodes, denied_count = _gpu_nodes(root)
+    if not nodes and not denied_count:
         return Found(note="/sys/class/kfd lists none")
-    nodes_of_card = Counter(properties.get("unique_id") for properties in nodes.values())
+    nodes_per_card = Counter(properties.get("unique_id") for properties in nodes.values())
 
     def device(index: int, node: int) -> Device:
         card = nodes[node].get("unique_id")
-        return _device(index, node, nodes[node], shares_card=bool(card) and nodes_of_card[card] > 1)
+        return _device(index, node, nodes[node], shares_card=bool(card) and nodes_per_card[card] > 1)
 
     if problem := _kfd_problem(root):
-        listed = describe([device(0, node) for node in nodes]) or plural(denied, "GPU")
+        listed = describe([device(0, node) for node in nodes]) or plural(denied_count, "GPU")
         return Found(note=f"sysfs lists {listed}, but /dev/kfd cannot be opened: {problem}", faulty=True)
 
-    notes = [f"this process is denied {plural(denied, 'GPU')}, as by its cgroup"] if denied else []
+    notes = []
+    if denied_count:
+        notes.append(f"this process is denied {plural(denied_count, 'GPU')}, as by its cgroup")
     usable = []
     for node, properties in nodes.items():
         if problem := _render_problem(root, properties):
@@ -57,23 +60,26 @@ def scan(root: Path) -> Found:
 
 
 def _gpu_nodes(root: Path) -> tuple[dict[int, Properties], int]:
-    """Return each GPU node's properties in order, and the number of nodes that a cgroup keeps from us."""
+    """Return each GPU node's properties in order, and the number of nodes that a cgroup hides from this process."""
     folders = [folder for folder in root.glob("sys/class/kfd/kfd/topology/nodes/*") if folder.name.isdigit()]
     nodes: dict[int, Properties] = {}
-    denied = 0
+    denied_count = 0
     for folder in sorted(folders, key=lambda folder: int(folder.name)):
         try:
             text = (folder / "properties").read_text(errors="replace")
-        except OSError as error:
-            denied += isinstance(error, PermissionError)
+        except PermissionError:
+            denied_count += 1
             continue
-        properties = {key: int(value) for key, value in re.findall(r"^(\w+) +(\d+)\s*$", text, re.MULTILINE)}
+        except OSError:
+            continue
+        properties = {key: int(value) for key, value in _PROPERTY_LINE.findall(text)}
         if properties.get("simd_count"):  # the others are CPUs
             nodes[int(folder.name)] = properties
-    return nodes, denied
+    return nodes, denied_count
 
 
 def _kfd_problem(root: Path) -> str:
+    """Say why /dev/kfd cannot be opened, if it cannot."""
     if not (root / "dev/kfd").exists():
         return "it is missing; start the container with --device /dev/kfd --device /dev/dri"
     if not os.access(root / "dev/kfd", os.R_OK | os.W_OK):
@@ -88,24 +94,35 @@ def _render_problem(root: Path, properties: Properties) -> str:
     path = f"dev/dri/renderD{properties['drm_render_minor']}"
     if not (root / path).exists():
         return f"its render node /{path} is missing"
-    if not os.access(root / path, os.R_OK | os.W_OK):  # which a device cgroup answers too
+    if not os.access(root / path, os.R_OK | os.W_OK):  # this also detects a device cgroup that denies it
         return f"this process is denied its render node /{path}"
     return ""
 
 
 def _device(index: int, node: int, properties: Properties, *, shares_card: bool) -> Device:
-    version = properties.get("gfx_target_version", 0)
-    arch = f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}"
+    arch = _architecture(properties.get("gfx_target_version", 0))
     # The partitions of one GPU share its unique id, so the node is part of the serial.
     serial = f"GPU-{properties.get('unique_id', 0):016x}-node{node}"
     name = f"AMD device {properties.get('device_id', 0):#06x}"
-    compute_units = properties["simd_count"] // _SIMDS_IN_A_COMPUTE_UNIT
+    compute_units = properties["simd_count"] // _SIMDS_PER_COMPUTE_UNIT
     if shares_card or _is_smaller_than_its_card(properties, compute_units):
-        name = f"{compute_units}-CU partition of {name}"  # so it has neither the card's peaks nor its history
+        # With a name of its own, a partition gets neither the whole card's peak rates nor its history.
+        name = f"{compute_units}-CU partition of {name}"
     return Device(str(index), "amd", arch, name, serial)
 
 
+def _architecture(version: int) -> str:
+    """Return the name for a gfx target version: 90402 is gfx942, and 90010 is gfx90a."""
+    major = version // 10000
+    minor = version // 100 % 100
+    stepping = version % 100
+    return f"gfx{major}{minor:x}{stepping:x}"
+
+
 def _is_smaller_than_its_card(properties: Properties, compute_units: int) -> bool:
-    """A container may see only one partition, and every partition has the whole card's id."""
+    """Return whether a GPU is a partition, judging by its size.
+
+    A container may see only one partition, and every partition has the whole card's id.
+    """
     whole_dies, whole_units = _WHOLE_CARDS.get(properties.get("device_id", 0), (0, 0))
     return properties.get("num_xcc", whole_dies) < whole_dies or compute_units <= whole_units // 2

@@ -1,194 +1,154 @@
-"""Which devices this machine has, from sysfs and the vendors' tools."""
+"""Telling which platforms this machine can run, and on which of its devices."""
 
 from __future__ import annotations
 
 import functools
 import os
-import platform as machine
 import re
 import shlex
-import shutil
-import subprocess
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from platform import machine
 
 from ..config import Platform
 from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.results import Device
 from ..model.targets import BUILT_IN, Target, spelling_key
-from ..model.text import first_line
-from . import amd, masks
+from . import amd, google_tpu, masks, nvidia
+from .device_queries import TOOL_TIMEOUT_SECONDS, read_kernel_file, run_tool
 from .found import Found, describe
 
-# Without persistence mode, nvidia-smi wakes every GPU in turn.
-_TOOL_SECONDS = 60
-_GOOGLE = "0x1ae0"
-_TPU_CHIPS = {"0x005e": "v4", "0x0062": "v5p", "0x0063": "v5e", "0x006f": "v6e", "0x0076": "7x"}
-_VENDORS = {"amd": "AMD GPU", "nvidia": "NVIDIA GPU", "google": "TPU"}
+_DEVICE_LABELS = {"amd": "AMD GPU", "nvidia": "NVIDIA GPU", "google": "TPU"}  # by vendor
+# nvidia-smi can take seconds. That is too long for a hint in an error about another vendor's platform.
+_HINT_TIMEOUT_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
 class Hardware:
-    """What a platform runs on here."""
+    """The target and the devices that a platform runs on, on this machine."""
 
     target: Target
     devices: tuple[Device, ...]
 
 
 def match(platform: Platform) -> Hardware:
-    """The first of the platform's targets that this machine has. Otherwise, a refusal."""
-    if hardware := _available(platform):
+    """Return the hardware for the first of the platform's targets that this machine has. Raise an error if none."""
+    if hardware := _find_hardware(platform):
         return hardware
     if platform.emulates:
         raise KernelmatrixError(Kind.NO_DEVICE, platform.name, "needs Triton's compiler, which runs only on Linux")
-    vendor = platform.targets[0].vendor
-    seen = _visible(platform.targets[0], _environ(platform))
-    found = describe(seen.devices) or f"no {_VENDORS.get(vendor, vendor + ' device')}"
-    # nvidia-smi can take seconds, so it is not asked about another vendor's platform for long.
-    others = [device for other in _VENDORS if other != vendor for device in _scan(other, 0.5).devices]
-    raise KernelmatrixError(
-        Kind.NO_DEVICE,
-        platform.name,
-        f"needs {' or '.join(target.name for target in platform.targets)}, but found {found}"
-        + (f" ({seen.note})" if seen.note else "")
-        + (f"; this machine has {describe(others)}" if others else ""),
-    )
+    raise KernelmatrixError(Kind.NO_DEVICE, platform.name, _explain_no_device(platform))
 
 
 def can_run(platform: Platform) -> bool:
-    return _available(platform) is not None
+    return _find_hardware(platform) is not None
 
 
 def best(platforms: Iterable[Platform]) -> Platform | None:
-    """One that this machine really has, preferring an accelerator."""
-    candidates = (each for each in platforms if not each.emulates and can_run(each))
-    return min(candidates, key=lambda each: each.targets[0].kind == "cpu", default=None)
+    """Return a platform that this machine can run without emulation. An accelerator is preferred to the CPU."""
+    candidates = [platform for platform in platforms if not platform.emulates and can_run(platform)]
+    return min(candidates, key=lambda platform: platform.targets[0].kind == "cpu", default=None)
 
 
 def everything() -> dict[str, Found]:
-    """Each vendor's devices, under this process's masks."""
-    targets = {each.vendor: each for each in BUILT_IN.values()}
-    return {_VENDORS.get(vendor, "CPU"): _visible(target, os.environ) for vendor, target in targets.items()}
+    """Return each vendor's devices that this process's masks leave visible, by a label such as "AMD GPU"."""
+    targets = {target.vendor: target for target in BUILT_IN.values()}
+    return {_DEVICE_LABELS.get(vendor, "CPU"): _scan_visible(target, os.environ) for vendor, target in targets.items()}
 
 
 def fault(platform: Platform) -> str:
-    """Why this machine's devices of the platform's vendor cannot be used, if it has such."""
-    found = _visible(platform.targets[0].runs_on, _environ(platform))
-    return found.note if found.faulty else ""
+    """Say why this machine's devices of the platform's vendor cannot be used, if it has such devices."""
+    scan = _scan_visible(platform.targets[0].runs_on, _environ(platform))
+    return scan.note if scan.faulty else ""
 
 
 def _environ(platform: Platform) -> Mapping[str, str]:
     return {**platform.env, **os.environ}  # the machine's own mask always wins
 
 
-def _available(platform: Platform) -> Hardware | None:
+def _find_hardware(platform: Platform) -> Hardware | None:
     for target in platform.targets:
         if target.emulated:
-            compiler = target.kind == "tpu" or sys.platform == "linux"
-            return Hardware(target, _visible(target.runs_on, {}).devices) if compiler else None
-        seen = _visible(target, _environ(platform)).devices
-        if devices := tuple(each for each in seen if spelling_key(each.arch) == spelling_key(target.arch)):
+            if target.kind != "tpu" and sys.platform != "linux":  # Triton's compiler runs only on Linux
+                return None
+            return Hardware(target, _scan_visible(target.runs_on, {}).devices)
+        visible = _scan_visible(target, _environ(platform)).devices
+        if devices := tuple(device for device in visible if spelling_key(device.arch) == spelling_key(target.arch)):
             return Hardware(target, devices)
     return None
 
 
-def _visible(target: Target, environ: Mapping[str, str]) -> Found:
+def _explain_no_device(platform: Platform) -> str:
+    """Say what the platform needs, and what this machine has instead."""
+    vendor = platform.targets[0].vendor
+    scan = _scan_visible(platform.targets[0], _environ(platform))
+    needed = " or ".join(target.name for target in platform.targets)
+    present = describe(scan.devices) or f"no {_DEVICE_LABELS.get(vendor, vendor + ' device')}"
+    message = f"needs {needed}, but found {present}"
+    if scan.note:
+        message += f" ({scan.note})"
+
+    other_devices: list[Device] = []
+    for other_vendor in _DEVICE_LABELS:
+        if other_vendor != vendor:
+            other_devices += _scan_vendor(other_vendor, _HINT_TIMEOUT_SECONDS).devices
+    if other_devices:
+        message += f"; this machine has {describe(other_devices)}"
+    return message
+
+
+def _scan_visible(target: Target, environ: Mapping[str, str]) -> Found:
+    """Return the devices of the target's vendor that the masks in `environ` leave visible."""
     if target.vendor == "cpu":
-        return Found((Device("cpu", "cpu", target.arch, _processor(), "cpu"),))
-    found = _scan(target.vendor) if target.vendor in _VENDORS else _custom(target)
-    devices = masks.apply(target, found.devices, environ)
-    if len(devices) == len(found.devices):
-        return replace(found, devices=devices)
-    hidden = len(found.devices) - len(devices)
-    notes = (f"{masks.describe(target, environ)} hides {hidden} of {len(found.devices)}", found.note)
-    return Found(devices, "; ".join(filter(None, notes)))
+        return Found((Device("cpu", "cpu", target.arch, _processor_name(), "cpu"),))
+    if target.vendor in _DEVICE_LABELS:
+        scan = _scan_vendor(target.vendor, TOOL_TIMEOUT_SECONDS)
+    else:
+        scan = _scan_custom_target(target)
+
+    visible = masks.visible_devices(target, scan.devices, environ)
+    hidden_count = len(scan.devices) - len(visible)
+    if not hidden_count:
+        return replace(scan, devices=visible)
+    note = f"{masks.describe(target, environ)} hides {hidden_count} of {len(scan.devices)}"
+    if scan.note:
+        note += f"; {scan.note}"
+    return Found(visible, note)
 
 
-def _scan(vendor: str, seconds: float = _TOOL_SECONDS) -> Found:
+def _scan_vendor(vendor: str, timeout: float) -> Found:
     if vendor == "nvidia":
-        return _nvidia(shutil.which("nvidia-smi"), seconds)
+        return nvidia.scan(timeout)
     root = Path(os.environ.get("KERNELMATRIX_SYSROOT", "/"))
-    return amd.scan(root) if vendor == "amd" else _tpu(root)
+    if vendor == "amd":
+        return amd.scan(root)
+    return google_tpu.scan(root)
 
 
-def _read(path: Path) -> str:
-    try:
-        return path.read_text(errors="replace").strip()
-    except OSError:
-        return ""
-
-
-@functools.cache
-def _processor() -> str:
-    """By its model, so that timings from different ones are not compared."""
-    model = re.search(r"^model name\s*: (.+)", _read(Path("/proc/cpuinfo")), re.MULTILINE)
-    return " ".join(model[1].split()) if model else machine.machine()
-
-
-def _tpu(root: Path) -> Found:
-    chips: dict[str, Device] = {}
-    for function in sorted(root.glob("sys/bus/pci/devices/*")):
-        # Google's network cards have the same vendor.
-        if _read(function / "vendor") == _GOOGLE and (arch := _TPU_CHIPS.get(_read(function / "device"))):
-            address = function.name.rpartition(".")[0]  # a 7x chip has a function for each of its two cores
-            chips.setdefault(address, Device(str(len(chips)), "google", arch, f"TPU {arch}", f"TPU-{function.name}"))
-    return Found(tuple(chips.values()), "" if chips else "the PCI bus has none")
-
-
-def _ask(command: Sequence[str], seconds: float) -> tuple[str, str]:
-    """A tool's output, and what went wrong."""
-    try:
-        done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=seconds, check=False
-        )
-    except subprocess.TimeoutExpired:
-        return "", f"{Path(command[0]).name} gave no answer in {seconds:g} s"
-    except OSError as error:
-        return "", f"{command[0]}: {error.strerror}"
-    complaint = f"{Path(command[0]).name} exited {done.returncode}: {first_line(done.stderr or done.stdout)}"
-    return done.stdout, complaint if done.returncode else ""
-
-
-@functools.cache
-def _nvidia(tool: str | None, seconds: float) -> Found:
-    if tool is None:
-        return Found(note="nvidia-smi is not on PATH")
-    query = "--query-gpu=index,uuid,name,memory.total,driver_version,compute_cap"
-    # With one GPU off the bus it fails, and still lists the others.
-    table, problem = _ask([tool, query, "--format=csv,noheader,nounits"], seconds)
-    rows = re.findall(r"^\s*\d+, *([^,]+), *(.+),[^,]*,[^,]*, *([^,]+?)\s*$", table, re.MULTILINE)
-    instances = _mig_instances(_ask([tool, "-L"], seconds)[0]) if rows else {}
-    devices = []
-    for index, (uuid, name, capability) in enumerate(rows):
-        arch = "sm_" + capability.replace(".", "") if capability[0].isdigit() else "an unknown architecture"
-        # CUDA may number the devices in another order, so they go by UUID.
-        own_id = uuid if uuid.startswith("GPU-") else str(index)
-        for device_id, profile in instances.get(uuid) or [(own_id, "")]:
-            devices.append(Device(device_id, "nvidia", arch, f"{name} {profile}".strip(), device_id))
-    return Found(tuple(devices), problem, faulty=bool(problem) and "No devices were found" not in problem)
-
-
-def _mig_instances(listing: str) -> dict[str, list[tuple[str, str]]]:
-    instances: dict[str, list[tuple[str, str]]] = {}
-    parent = ""
-    for profile, uuid in re.findall(r"^\s*(MIG \S+)?.*\(UUID: (\S+)\)", listing, re.MULTILINE):
-        if uuid.startswith("MIG-"):
-            instances.setdefault(parent, []).append((uuid, profile))
-        else:
-            parent = uuid
-    return instances
-
-
-def _custom(target: Target) -> Found:
+def _scan_custom_target(target: Target) -> Found:
+    """Run the target's `detect` command, which prints one line for each device."""
     if not target.detect:
         return Found(note=f"give tool.kernelmatrix.targets.{target.name} a `detect` command that lists them")
-    listing, problem = _ask(target.detect, _TOOL_SECONDS)
-    names = [] if problem else [line.strip() for line in listing.splitlines() if line.strip()]
-    devices = (
+    listing, problem = run_tool(target.detect, TOOL_TIMEOUT_SECONDS)
+    if problem:
+        return Found(note=problem)
+    names = [line.strip() for line in listing.splitlines() if line.strip()]
+    if not names:
+        return Found(note=f"`{shlex.join(target.detect)}` lists none")
+    devices = [
         Device(str(index), target.vendor, target.arch, name, f"{target.vendor}-{index}")
         for index, name in enumerate(names)
-    )
-    return Found(tuple(devices), problem or ("" if names else f"`{shlex.join(target.detect)}` lists none"))
+    ]
+    return Found(tuple(devices))
+
+
+@functools.cache
+def _processor_name() -> str:
+    """Return the CPU's model, so that timings from different models are not compared."""
+    model = re.search(r"^model name\s*: (.+)", read_kernel_file(Path("/proc/cpuinfo")), re.MULTILINE)
+    if model is None:
+        return machine()
+    return " ".join(model[1].split())

@@ -1,4 +1,4 @@
-"""What a search for one vendor's devices gives."""
+"""The result of a scan for one vendor's devices."""
 
 from __future__ import annotations
 
@@ -11,13 +11,14 @@ from ..model.results import Device
 
 @dataclass(frozen=True)
 class Found:
-    """The devices that can be used, and what became of the others."""
+    """The devices that can be used, and a note about any others."""
 
     devices: tuple[Device, ...] = ()
     note: str = ""  # why there are none, or fewer than the machine has
-    faulty: bool = False  # the machine has some that it cannot use
+    faulty: bool = False  # the machine has devices that it cannot use
 
 
 def describe(devices: Sequence[Device]) -> str:
+    """Return a text such as "8 x sm_90 (NVIDIA H100)". It is empty if there are no devices."""
     counts = Counter(f"{device.arch} ({device.name})" for device in devices)
-    return ", ".join(f"{number} x {name}" for name, number in counts.items())
+    return ", ".join(f"{count} x {name}" for name, count in counts.items())

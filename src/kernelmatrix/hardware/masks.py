@@ -1,4 +1,4 @@
-"""Device masks: reading the one we inherit, and writing narrower ones."""
+"""Device masks, such as CUDA_VISIBLE_DEVICES: reading the inherited ones, and writing narrower ones."""
 
 from __future__ import annotations
 
@@ -14,47 +14,29 @@ ROCR = "ROCR_VISIBLE_DEVICES"
 TPU = "TPU_VISIBLE_CHIPS"
 ALL = (CUDA, HIP, ROCR, TPU)
 _OLD_TPU = "TPU_VISIBLE_DEVICES"
-# The grid of chips that one process drives.
+
+# A vendor's layers of masks apply one after another. Within a layer, only the first variable that is set counts.
+_LAYERS_BY_VENDOR = {"amd": [[ROCR], [HIP, CUDA]], "nvidia": [[CUDA]], "google": [[TPU, _OLD_TPU]]}
+# The grid of chips that one process drives, by the number of chips.
 _TPU_BOUNDS = {1: "1,1,1", 2: "1,2,1", 4: "2,2,1", 8: "2,4,1"}
 
 
-def _in_force(target: Target, environ: Mapping[str, str]) -> list[str]:
-    """The variables that select devices here, in the order in which they apply."""
-    layers = {"amd": [[ROCR], [HIP, CUDA]], "nvidia": [[CUDA]], "google": [[TPU, _OLD_TPU]]}
-    present = ([name for name in names if name in environ] for names in layers.get(target.vendor, [[target.mask]]))
-    return [names[0] for names in present if names]
-
-
 def describe(target: Target, environ: Mapping[str, str]) -> str:
-    return " ".join(f"{name}={environ[name]}" for name in _in_force(target, environ))
+    """Return the masks that apply to a target, as `NAME=value`."""
+    return " ".join(f"{name}={environ[name]}" for name in _active_variables(target, environ))
 
 
-def apply(target: Target, devices: Sequence[Device], environ: Mapping[str, str]) -> tuple[Device, ...]:
-    """The devices inside the inherited mask."""
-    for name in _in_force(target, environ):
-        devices = _select(devices, environ[name])
-        if name == ROCR:  # it stays in force, and HIP counts what is left from 0
+def visible_devices(target: Target, devices: Sequence[Device], environ: Mapping[str, str]) -> tuple[Device, ...]:
+    """Return the devices that the masks in `environ` leave visible."""
+    for name in _active_variables(target, environ):
+        devices = _apply_mask(devices, environ[name])
+        if name == ROCR:  # workers inherit this mask, and HIP numbers the remaining devices from 0
             devices = [replace(device, id=str(index)) for index, device in enumerate(devices)]
     return tuple(devices)
 
 
-def _select(devices: Sequence[Device], mask: str) -> list[Device]:
-    chosen: list[Device] = []
-    for entry in (entry.strip() for entry in mask.split(",")):
-        if entry.isdecimal():
-            # An index stays an index: the runtime's numbering may differ from the tool's.
-            named = [replace(device, id=entry) for device in devices[int(entry) :][:1]]
-        else:
-            named = [device for device in devices if entry and device.serial.lower().startswith(entry.lower())]
-        if len(named) != 1:  # as in CUDA, an entry that names no one device ends the list
-            break
-        if all(device.serial != named[0].serial for device in chosen):
-            chosen += named
-    return chosen
-
-
-def confine(target: Target, devices: Sequence[Device]) -> dict[str, str]:
-    """The variables that leave a process with just these devices."""
+def variables_for(target: Target, devices: Sequence[Device]) -> dict[str, str]:
+    """Return the environment variables that leave a process with just these devices."""
     ids = ",".join(device.id for device in devices)
     if target.vendor == "cpu":
         return {}
@@ -70,4 +52,41 @@ def confine(target: Target, devices: Sequence[Device]) -> dict[str, str]:
             "TPU_CHIPS_PER_PROCESS_BOUNDS": _TPU_BOUNDS.get(len(devices), f"1,{len(devices)},1"),
             "TPU_PROCESS_BOUNDS": "1,1,1",
         }
-    return {target.mask: ids} if target.mask else {}
+    if target.mask:
+        return {target.mask: ids}
+    return {}
+
+
+def _active_variables(target: Target, environ: Mapping[str, str]) -> list[str]:
+    """Return the variables in `environ` that select the target's devices, in the order in which they apply."""
+    active = []
+    for layer in _LAYERS_BY_VENDOR.get(target.vendor, [[target.mask]]):
+        for name in layer:
+            if name in environ:
+                active.append(name)
+                break
+    return active
+
+
+def _apply_mask(devices: Sequence[Device], mask: str) -> list[Device]:
+    selected: list[Device] = []
+    for entry in mask.split(","):
+        device = _device_named_by(entry.strip(), devices)
+        if device is None:  # as in CUDA, such an entry ends the list
+            break
+        if all(device.serial != earlier.serial for earlier in selected):
+            selected.append(device)
+    return selected
+
+
+def _device_named_by(entry: str, devices: Sequence[Device]) -> Device | None:
+    """Return the device for an index or for the start of a serial, or None unless exactly one device matches."""
+    if entry.isdecimal():
+        if int(entry) >= len(devices):
+            return None
+        # An index stays an index, because the runtime's numbering may differ from the tool's.
+        return replace(devices[int(entry)], id=entry)
+    matches = [device for device in devices if device.serial.lower().startswith(entry.lower())]
+    if entry and len(matches) == 1:
+        return matches[0]
+    return None
