@@ -1,4 +1,7 @@
-"""How an emulated session's environment differs from the cpu platform that it is built like."""
+"""How an emulated platform's environment differs from that of the cpu platform that it is built like.
+
+The native platform is the one that is emulated, as it is configured for the real device.
+"""
 
 from __future__ import annotations
 
@@ -14,76 +17,108 @@ from . import pin_files
 from .inventory import Inventory, spellings
 from .pin_files import Pin
 
-# The compiler decides what fits and what spills, so it should be the device's own.
+# The compiler decides what fits and what spills, so emulation should use the same version as the device.
 _COMPILERS = {"gpu": "triton", "tpu": "libtpu"}
 _FRAMEWORKS = {"gpu": "torch", "tpu": "jax"}
 
 
 @dataclass(frozen=True)
 class Extra:
-    """Something to install after the cpu platform's steps, if it can be had."""
+    """Packages to install after the cpu platform's steps, if they are available.
 
-    choices: tuple[tuple[str, ...], ...]  # in order of preference
-    beside: str = ""  # only where this package is installed
-    over_pins: bool = False
+    The names of the fields are part of the environment's fingerprint.
+    """
+
+    choices: tuple[tuple[str, ...], ...]  # alternative lists of packages, the preferred one first
+    beside: str = ""  # install them only if this package is installed
+    over_pins: bool = False  # ignore the cpu platform's pins, and install no dependencies
 
 
-def extras(platform: Platform, base: Inventory) -> tuple[Extra, ...]:
+def extra_installs(platform: Platform, base: Inventory) -> tuple[Extra, ...]:
+    """Return what must be installed so that an emulated platform has the device's compiler."""
     if not platform.emulates:
         return ()
     if platform.targets[0].kind == "tpu":
-        # JAX knows which libtpu goes with it.
-        pinned = [("jax[tpu]", str(pin.requirement)) for pin in _native_pin(platform, "libtpu", base)]
-        return (Extra((*pinned, ("jax[tpu]",)), beside="jax"),)
+        return (_libtpu_install(platform, base),)
+    return _triton_installs(platform, base)
+
+
+def _libtpu_install(platform: Platform, base: Inventory) -> Extra:
+    # JAX knows which libtpu goes with it.
+    default_libtpu = ("jax[tpu]",)
+    pin = _native_pin(platform, "libtpu", base)
+    if pin is None:
+        return Extra(choices=(default_libtpu,), beside="jax")
+    pinned_libtpu = ("jax[tpu]", str(pin.requirement))
+    return Extra(choices=(pinned_libtpu, default_libtpu), beside="jax")
+
+
+def _triton_installs(platform: Platform, base: Inventory) -> tuple[Extra, ...]:
     if "triton" in platform.inherit:
         return ()
-    # A GPU build of torch brings Triton with it, and a CPU build does not.
-    exact = (Extra(((str(pin.requirement),),), over_pins=True) for pin in _native_pin(platform, "triton", base))
-    return (Extra((("triton",),), beside="torch"), *exact)
+    # A GPU build of torch brings Triton with it, but a CPU build does not.
+    any_triton = Extra(choices=(("triton",),), beside="torch")
+    pin = _native_pin(platform, "triton", base)
+    if pin is None:
+        return (any_triton,)
+    pinned_triton = Extra(choices=((str(pin.requirement),),), over_pins=True)
+    return (any_triton, pinned_triton)
 
 
-def _native_pin(platform: Platform, name: str, inventory: Inventory) -> list[Pin]:
-    """The native platform's version, if it has pinned one, under the name that the default index uses."""
-    for pin in pin_files.declared_by(platform.native):
-        if pin.name in spellings(name) and pin.exact and pin_files.applies(pin, inventory.markers):
-            return [Pin(name, Requirement(f"{name}=={pin.exact.partition('+')[0]}"), pin.where)]
-    return []
+def with_native_compiler_pin(platform: Platform, inventory: Inventory, pins: Sequence[Pin]) -> list[Pin]:
+    """Return the pins, with the native platform's pin for the compiler if that version is the installed one."""
+    if not platform.emulates:
+        return list(pins)
+    native_pin = _native_pin(platform, _COMPILERS[platform.targets[0].kind], inventory)
+    if native_pin is None or not _is_installed(native_pin, inventory):
+        return list(pins)
+    other_pins = [pin for pin in pins if pin.name != native_pin.name]
+    return [*other_pins, native_pin]
 
 
-def _holds(pin: Pin, inventory: Inventory) -> bool:
-    return any(each.satisfies(pin.requirement.specifier) for each in inventory.providers(pin.name))
-
-
-def with_native_pins(platform: Platform, inventory: Inventory, own: Sequence[Pin]) -> list[Pin]:
-    """Where the device's own compiler is installed, its pin takes the place of the cpu platform's."""
-    native = _native_pin(platform, _COMPILERS[platform.targets[0].kind], inventory) if platform.emulates else []
-    held = [pin for pin in native if _holds(pin, inventory)]
-    return [*(pin for pin in own if all(pin.name != each.name for each in held)), *held]
-
-
-def differences(platform: Platform, inventory: Inventory) -> Iterator[Finding]:
-    """Each version that stands in for one of the native platform's."""
+def differences_from_native(platform: Platform, inventory: Inventory) -> Iterator[Finding]:
+    """Yield a finding if the framework or the compiler is not the version that the native platform pins."""
     if not platform.emulates:
         return
     target = platform.targets[0]
-    compiler = _COMPILERS[target.kind]
-    for name in (_FRAMEWORKS[target.kind], compiler):
-        for pin in _native_pin(platform, name, inventory):
-            if (found := inventory.providers(name)) and not _holds(pin, inventory):
-                message = f"{found[0].version} stands in for the {pin.exact} that {pin.where} pins"
-                if name == compiler:
-                    yield Finding.of(Kind.SUBSTITUTION, name, f"{message}, so what fits may differ")
-                else:
-                    yield Finding.of(Kind.SUBSTITUTION, name, message, severity="note")
+    framework, compiler = _FRAMEWORKS[target.kind], _COMPILERS[target.kind]
+    if message := _describe_substitution(platform, framework, inventory):
+        yield Finding.of(Kind.SUBSTITUTION, framework, message, severity="note")
+    if message := _describe_substitution(platform, compiler, inventory):
+        yield Finding.of(Kind.SUBSTITUTION, compiler, f"{message}, so what fits may differ")
     if target.kind == "tpu" and not inventory.providers(compiler):
         message = f"is not installed, so kernels are lowered and not compiled for {target.name}: VMEM is not checked"
         yield Finding.of(Kind.NOT_COMPILED, compiler, message)
 
 
 def device_only(matrix: Matrix, platform: Platform, inventory: Inventory) -> tuple[str, ...]:
-    """The upstreams, and the native platform's packages, that are not here. By their likely import names."""
+    """Return the likely import names of the upstreams, and the native platform's packages, that are not installed."""
     if not platform.emulates:
         return ()
-    named = {*platform.native.inherit, *(pin.name for pin in pin_files.named_in(platform.native))}
-    modules = {**{name.replace("-", "_"): name for name in named}, **matrix.upstreams}
-    return tuple(sorted(module for module, name in modules.items() if not inventory.providers(name)))
+    native_packages = set(platform.native.inherit)
+    native_packages.update(pin.name for pin in pin_files.named_in(platform.native))
+    package_by_module = {name.replace("-", "_"): name for name in native_packages}
+    package_by_module.update(matrix.upstreams)
+    return tuple(sorted(module for module, name in package_by_module.items() if not inventory.providers(name)))
+
+
+def _describe_substitution(platform: Platform, name: str, inventory: Inventory) -> str | None:
+    """Return a message if a package is installed in another version than the native platform pins."""
+    pin = _native_pin(platform, name, inventory)
+    installed = inventory.providers(name)
+    if pin and installed and not _is_installed(pin, inventory):
+        return f"{installed[0].version} stands in for the {pin.exact} that {pin.where} pins"
+    return None
+
+
+def _native_pin(platform: Platform, name: str, inventory: Inventory) -> Pin | None:
+    """Return the native platform's exact pin for a package, with the name and version that the default index uses."""
+    for pin in pin_files.declared_by(platform.native):
+        if pin.name in spellings(name) and pin.exact and pin_files.applies(pin, inventory.markers):
+            public_version = pin.exact.partition("+")[0]
+            return Pin(name, Requirement(f"{name}=={public_version}"), pin.where)
+    return None
+
+
+def _is_installed(pin: Pin, inventory: Inventory) -> bool:
+    return any(package.satisfies(pin.requirement.specifier) for package in inventory.providers(pin.name))

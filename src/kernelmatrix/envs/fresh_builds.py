@@ -1,7 +1,10 @@
 """Keeping an older build of a local package out of a new environment.
 
-uv's cache knows a wheel in a `find-links` folder only by its name, and a source folder only by its packaging files,
-unless the command line names it. setuptools copies whatever its last build left in the source's `build` folder.
+There are three ways for an old build to get in:
+
+- uv's cache identifies a wheel in a `find-links` folder only by its file name.
+- It identifies a source folder only by its packaging files, unless the command line names the folder.
+- setuptools copies whatever its last build left in the source's `build` folder.
 """
 
 from __future__ import annotations
@@ -10,64 +13,90 @@ import contextlib
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..config import Step
 from ..config.platforms import FRAMEWORKS
 from . import local_paths, pin_files
-from .recipe import Recipe, command_inputs, local_packages
+from .local_paths import LocalPackage
+from .recipe import Recipe
+from .step_inputs import command_inputs, local_packages
 
 
-def uv_options(step: Step, recipe: Recipe) -> list[str]:
-    """Return the options that have uv look at this step's local sources again."""
-    if os.environ.get("UV_OFFLINE"):  # uv refuses both at once
+def uv_cache_options(step: Step, recipe: Recipe) -> list[str]:
+    """Return the options that make uv read this step's local sources again, and not take them from its cache."""
+    if os.environ.get("UV_OFFLINE"):  # uv refuses to refresh while it is offline
         return []
-    root, packages, inside = recipe.matrix.root, local_packages(step), list(recipe.linked_files())
-    named = (path for local in packages for path in local.matches(root))
-    if any(path.is_file() and path.suffix != ".whl" for path in (*named, *inside)):
-        return ["--no-cache"]  # --refresh keeps the wheel that was built from a source archive
-    in_constraints = (local_paths.parse(line.text) for line in pin_files.lines_of(recipe.platform))
-    for local in (*packages, *filter(None, in_constraints)):
-        paths = local.matches(root)
-        is_plain_editable = local.editable and not step.requirement_files and not any(map(_names_paths, paths))
-        if any(path.suffix != ".whl" for path in paths) and not is_plain_editable:
-            return ["--refresh"]
-    if "-r pyproject.toml" in step.packages and _names_paths(root):
+    packages = local_packages(step)
+    linked_files = list(recipe.find_links_files())
+    paths = local_paths.matched_by(packages, recipe.matrix.root) + linked_files
+    if any(_is_source_archive(path) for path in paths):
+        return ["--no-cache"]  # --refresh would keep the wheel that was built from the archive
+    if _builds_source_folders(step, packages, recipe):
         return ["--refresh"]
-    # A vendor's framework takes long to unpack again, and is not this commit's build.
-    outside = (path for path in recipe.linked_files(only_inside=False) if not path.name.startswith(FRAMEWORKS))
-    linked = map(local_paths.name_and_version, (*inside, *outside))
-    return sorted({f"--refresh-package={name}" for name, version in linked if version})
+
+    # A vendor's framework takes long to unpack again, and it is not built from this commit.
+    linked_files += [
+        path for path in recipe.find_links_files(include_outside=True) if not path.name.startswith(FRAMEWORKS)
+    ]
+    releases = [local_paths.name_and_version(path) for path in linked_files]
+    return sorted({f"--refresh-package={release.name}" for release in releases if release.version})
 
 
-def _names_paths(folder: Path) -> bool:
-    """Whether a package's dependencies may be other local folders."""
-    with contextlib.suppress(OSError):
-        text = (folder / "pyproject.toml").read_bytes()
-        return b"sources" in text or b"file:" in text or b"{root:uri}" in text
-    return False
+def _is_source_archive(path: Path) -> bool:
+    return path.is_file() and path.suffix != ".whl"
+
+
+def _builds_source_folders(step: Step, packages: Sequence[LocalPackage], recipe: Recipe) -> bool:
+    """Return whether the step may install from a source folder of which uv has an old build in its cache."""
+    root = recipe.matrix.root
+    packages_in_constraints = local_paths.parse_all(line.text for line in pin_files.lines_of(recipe.platform))
+    for package in [*packages, *packages_in_constraints]:
+        paths = package.matches(root)
+        if package.editable and not step.requirement_files and not any(map(_may_depend_on_folders, paths)):
+            continue  # the command line names the only folder that is built
+        if any(path.suffix != ".whl" for path in paths):
+            return True
+    return "-r pyproject.toml" in step.packages and _may_depend_on_folders(root)
+
+
+def _may_depend_on_folders(folder: Path) -> bool:
+    """Return whether a package's dependencies may be other local folders."""
+    try:
+        pyproject = (folder / "pyproject.toml").read_bytes()
+    except OSError:
+        return False
+    return b"sources" in pyproject or b"file:" in pyproject or b"{root:uri}" in pyproject
 
 
 def command_variables(step: Step, recipe: Recipe) -> dict[str, str]:
-    """Return the variables for a command. Its build folders are its own business, since it may use them afterwards."""
-    reads_files = any(command_inputs(step, recipe.matrix)) or any(recipe.linked_files())
-    return {"UV_NO_CACHE": "1"} if reads_files else {}
+    """Return the variables that turn off uv's cache for a command that reads local files.
+
+    A command gets no private build folder, because it may use its build folders afterwards.
+    """
+    if any(command_inputs(step, recipe.matrix)) or any(recipe.find_links_files()):
+        return {"UV_NO_CACHE": "1"}
+    return {}
 
 
 @contextlib.contextmanager
 def private_build_folder(step: Step, recipe: Recipe) -> Iterator[dict[str, str]]:
-    """Yield variables that have setuptools build in a new folder inside each source. A shared one would mix them."""
-    built = (local for local in local_packages(step) if not local.editable)
-    sources = [path for local in built for path in local.matches(recipe.matrix.root)]
-    if not any(map(Path.is_dir, sources)) or "DIST_EXTRA_CONFIG" in os.environ:
+    """Yield variables that make setuptools build in a new folder, and remove that folder afterwards.
+
+    The folder is inside each source, because one shared folder would mix the files of different packages.
+    """
+    not_editable = [package for package in local_packages(step) if not package.editable]
+    sources = local_paths.matched_by(not_editable, recipe.matrix.root)
+    if not any(source.is_dir() for source in sources) or "DIST_EXTRA_CONFIG" in os.environ:
         yield {}
         return
     with tempfile.TemporaryDirectory(prefix="kernelmatrix-") as scratch:
-        folder, settings = f"build/{Path(scratch).name}", Path(scratch, "setuptools.cfg")
-        settings.write_text(f"[build]\nbuild_base = {folder}\n")
+        build_folder = f"build/{Path(scratch).name}"
+        config_file = Path(scratch, "setuptools.cfg")
+        config_file.write_text(f"[build]\nbuild_base = {build_folder}\n")
         try:
-            yield {"DIST_EXTRA_CONFIG": str(settings)}
+            yield {"DIST_EXTRA_CONFIG": str(config_file)}
         finally:
             for source in sources:
-                shutil.rmtree(source / folder, ignore_errors=True)
+                shutil.rmtree(source / build_folder, ignore_errors=True)

@@ -1,14 +1,12 @@
-"""Carrying out a recipe with uv."""
+"""Installing a recipe into an environment with uv."""
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 import shlex
 import shutil
-import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,218 +15,271 @@ import uv
 from ..config import Step
 from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
-from ..model.text import clip, first_line, from_here, printable, without_secrets
-from ..system import git
+from ..model.text import first_line, without_secrets
 from ..system.programs import Programs
-from ..worker.processes import command_lines, logs
-from . import fresh_builds, local_paths, own_builds, pin_files, recipe
+from . import fresh_builds, local_paths, pin_files
+from .distributions import installed_in
 from .emulation_extras import Extra
+from .install_commands import CommandFailed, CommandRunner
 from .inventory import spellings
-from .own_builds import OwnBuilds
-from .recipe import INTERPRETER_TOOLS, TEST_TOOLS, Recipe
+from .own_builds import PROJECT_STEP, OwnBuildTracker
+from .recipe import INTERPRETER_TOOLS, TEST_TOOLS, Recipe, build_tag
 from .resolver import NO_SOLUTION
+from .step_inputs import command_inputs, local_packages
 from .upstream_builds import UpstreamBuilds
 from .venv import Venv
 
-_ROOT_ON_PATH = "kernelmatrix_project.pth"
-_AMBIGUOUS_LAYOUT = "discovered in a flat-layout"
-_QUOTED_CHARACTERS = 4_000
-_READ_BYTES = 1 << 20
-
-
-class _Failed(KernelmatrixError):
-    def __init__(self, platform: str, message: str, said: str) -> None:
-        super().__init__(Kind.INSTALL_FAILED, platform, f"{message}\n{clip(said, _QUOTED_CHARACTERS)}")
-        self.said = said
+_INHERIT_PTH_FILE = "zz_kernelmatrix_inherit.pth"
+_PROJECT_PTH_FILE = "kernelmatrix_project.pth"
+_AMBIGUOUS_LAYOUT = "discovered in a flat-layout"  # part of an error from setuptools
+_TORCH_IN_DRY_RUN = re.compile(r"\+ (torch==\S+)")
 
 
 class Installer:
-    def __init__(self, venv: Venv, wanted: Recipe, log: Path, programs: Programs) -> None:
+    """Builds one environment from its recipe."""
+
+    def __init__(self, venv: Venv, recipe: Recipe, log: Path, programs: Programs) -> None:
         self._venv = venv
-        self._recipe = wanted
-        self._log = log
+        self._recipe = recipe
         self._programs = programs
-        self._say = programs.say
-        self.upstreams = UpstreamBuilds(venv, wanted, programs, self._run)
-        self._source_args = wanted.sources.args
-        self._environ = {**git.clean_environ(), **wanted.platform.env, **wanted.sources.env}
+        self._runner = CommandRunner(venv, recipe, log, programs)
+        self.upstreams = UpstreamBuilds(venv, recipe, programs, self._runner)
 
     def build(self) -> None:
-        wanted = self._recipe
-        shutil.rmtree(self._venv.path, ignore_errors=True)
-        self._run([uv.find_uv_bin(), "venv", "--no-project", "--python", wanted.base.python, str(self._venv.path)])
-        if wanted.platform.inherit:
-            # --system-site-packages would miss a container's own virtual environment.
-            lines = (f"import site; site.addsitedir({folder!r})\n" for folder in wanted.base.sites)
-            (self._venv.site / "zz_kernelmatrix_inherit.pth").write_text("".join(lines))
-        if any(step.command for step in wanted.steps):
-            # Or `pip` in a command would be the user's own, and install into their environment.
-            self._install(Step(packages=("pip",), env={}))
+        """Create the environment from scratch, and install everything into it."""
+        recipe = self._recipe
+        self._create_venv()
         self.upstreams.put_checkouts_on_path()
-        own = OwnBuilds(self._venv.site, wanted.platform.name)
-        own.after_step("")
-        for index, step in enumerate(wanted.steps):
+        own_builds = OwnBuildTracker(self._venv.site, recipe.platform.name)
+        own_builds.after_step("")  # what is installed before the first step
+
+        for index, step in enumerate(recipe.steps):
             if step.command:
-                self._run_command(index)
+                self._run_command(index, step)
             else:
-                self.upstreams.build_for(index)
+                self.upstreams.build_for_step(index)
                 self._install(step)
-            wheels = (*recipe.command_inputs(step, wanted.matrix), *wanted.linked_files())
-            own.after_step(f"install[{index}] ({_shown(step)})", [path for path in wheels if path.suffix == ".whl"])
-        tools = [name + versions for name, versions in TEST_TOOLS.items()]
-        if wanted.project:
-            self._install_project(wanted.project)
-            own.after_step(own_builds.PROJECT_STEP)
-        for extra in wanted.extras:
-            if not (extra.over_pins and "triton" in own):  # the project's own compiler stays, with a warning
-                self._install_extra(extra)
-        has_triton = "triton" in wanted.platform.inherit or (self._venv.site / "triton").is_dir()
-        if has_triton and "triton" in wanted.platform.targets[0].interpreted:
-            tools += INTERPRETER_TOOLS
-        self._install(Step(packages=tuple(tools), env={}))
-        own.after_step("the install of pytest and its tools")
-        own.check()
+            own_builds.after_step(f"install[{index}] ({_describe(step)})", self._local_wheels(step))
 
-    def _install_extra(self, extra: Extra) -> None:
-        """The first choice that can be had. Verification says what was, and what that costs."""
-        if not extra.beside or (self._venv.site / extra.beside).is_dir():
-            for packages in extra.choices:
-                try:
-                    self._install(Step(packages=packages, no_deps=extra.over_pins, env={}), pinned=not extra.over_pins)
-                    return
-                except _Failed as failure:
-                    if NO_SOLUTION not in failure.said:  # a source that is down may be up tomorrow
-                        raise
+        if recipe.project:
+            self._install_project(recipe.project)
+            own_builds.after_step(PROJECT_STEP)
 
-    def _run_command(self, index: int) -> None:
-        step = self._recipe.steps[index]
+        for extra in recipe.extras:
+            if extra.over_pins and "triton" in own_builds:
+                continue  # the project's own compiler stays, and verification warns about it
+            self._install_extra(extra)
+
+        self._install_test_tools()
+        own_builds.after_step("the install of pytest and its tools")
+        own_builds.check()
+
+    def rebuild_editables(self) -> None:
+        """Install the editable packages again, so that their native sources are compiled."""
+        steps = list(self._recipe.steps)
+        if self._recipe.project and not (self._venv.site / _PROJECT_PTH_FILE).exists():
+            steps.append(self._recipe.project)
+        for step in steps:
+            editables = [f"-e {package.path}{package.suffix}" for package in local_packages(step) if package.editable]
+            if editables:
+                self._install(replace(step, packages=tuple(editables), no_deps=True), "--reinstall")
+
+    # The stages of a build
+
+    def _create_venv(self) -> None:
+        base = self._recipe.base
+        shutil.rmtree(self._venv.path, ignore_errors=True)
+        self._runner.run([uv.find_uv_bin(), "venv", "--no-project", "--python", base.python, str(self._venv.path)])
+        if self._recipe.platform.inherit:
+            # --system-site-packages would miss a container's own virtual environment.
+            lines = [f"import site; site.addsitedir({folder!r})\n" for folder in base.sites]
+            (self._venv.site / _INHERIT_PTH_FILE).write_text("".join(lines))
+        if self._recipe.has_commands:
+            # Otherwise `pip` in a command would be the user's pip, and would install into their environment.
+            self._install(Step(packages=("pip",), env={}))
+
+    def _run_command(self, index: int, step: Step) -> None:
         for pattern in step.inputs or ():
             if not local_paths.matching(pattern, self._recipe.matrix.root):
                 where = f"platforms.{self._recipe.platform.name}.install[{index}].inputs"
                 raise KernelmatrixError(Kind.INSTALL_FAILED, where, f"{pattern} matches nothing")
-        self._say(f"running {_shown(step)}")
-        constraints = " ".join(self._constraints())
-        pinned = {"PIP_CONSTRAINT": constraints, "UV_CONSTRAINT": constraints} if constraints else {}
-        self._run(step.command, {**pinned, **fresh_builds.command_variables(step, self._recipe), **step.env})
+
+        self._programs.say(f"running {_describe(step)}")
+        env = {}
+        if constraints := " ".join(self._constraint_files()):
+            env = {"PIP_CONSTRAINT": constraints, "UV_CONSTRAINT": constraints}
+        env.update(fresh_builds.command_variables(step, self._recipe))
+        env.update(step.env)
+        self._runner.run(step.command, env)
+
+    def _local_wheels(self, step: Step) -> list[Path]:
+        """Return the wheels that a step may install through its command or through `find-links`."""
+        files = [*command_inputs(step, self._recipe.matrix), *self._recipe.find_links_files()]
+        return [file for file in files if file.suffix == ".whl"]
 
     def _install_project(self, step: Step) -> None:
-        root = os.path.realpath(self._recipe.matrix.root)
-        if any(build.origin == root for build in own_builds.installed_in(self._venv.site).values()):
-            # A command has installed it, perhaps with settings of its own.
-            self._install(replace(step, packages=("-r pyproject.toml",)))
+        root = self._recipe.matrix.root
+        dependencies_only = replace(step, packages=("-r pyproject.toml",))
+        origins = [dist.origin for dist in installed_in(self._venv.site).values()]
+        if os.path.realpath(root) in origins:
+            # A command has installed the project, perhaps with settings of its own.
+            self._install(dependencies_only)
             return
         try:
             self._install(step)
-        except _Failed as failure:
-            # A flat project that leaves setuptools to guess: results/ and constraints/ look like packages to it.
-            if _AMBIGUOUS_LAYOUT not in failure.said:
+        except CommandFailed as failure:
+            if _AMBIGUOUS_LAYOUT not in failure.output:
                 raise
-            self._say("setuptools cannot tell which folders are packages; putting the project's root on the path")
-            self._install(replace(step, packages=("-r pyproject.toml",)))
-            (self._venv.site / _ROOT_ON_PATH).write_text(f"{self._recipe.matrix.root}\n")
+            # This flat project does not list its packages, and results/ and constraints/ look like packages too.
+            self._programs.say(
+                "setuptools cannot tell which folders are packages; putting the project's root on the path"
+            )
+            self._install(dependencies_only)
+            (self._venv.site / _PROJECT_PTH_FILE).write_text(f"{root}\n")
 
-    def rebuild_editables(self) -> None:
-        built = self._recipe.project and not (self._venv.site / _ROOT_ON_PATH).exists()
-        for step in (*self._recipe.steps, *filter(None, [self._recipe.project] if built else [])):
-            if editables := recipe.editables(step):
-                self._install(replace(step, packages=tuple(editables), no_deps=True), "--reinstall")
+    def _install_extra(self, extra: Extra) -> None:
+        """Install the first choice that is available. Verification reports which one it was, and what that means."""
+        if extra.beside and not (self._venv.site / extra.beside).is_dir():
+            return
+        for packages in extra.choices:
+            try:
+                self._install(Step(packages=packages, no_deps=extra.over_pins, env={}), pinned=not extra.over_pins)
+                return
+            except CommandFailed as failure:
+                if NO_SOLUTION not in failure.output:  # a source that is down today may be up tomorrow
+                    raise
 
-    def _constraints(self) -> list[str]:
-        """The user's standing ones, and ours. As URLs, because the variables are split at spaces."""
+    def _install_test_tools(self) -> None:
         platform = self._recipe.platform
-        derived = [*filter(None, [self._recipe.torch]), *self._recipe.kept]
-        ours = [path.as_uri() for path in platform.constraints]
-        # uv fetches and builds what a constraint names, even if that is overridden.
-        met = {pin.line for pin in self.upstreams.met}
-        if platform.pin_texts or met:
-            derived, ours = [*derived, *(line.portable for line in pin_files.lines_of(platform) if line not in met)], []
-        return [
-            *self._environ.get("UV_CONSTRAINT", "").split(),
-            *ours,
-            *self._venv.listed("derived-constraints", derived),
-        ]
+        tools = [name + versions for name, versions in TEST_TOOLS.items()]
+        has_triton = "triton" in platform.inherit or (self._venv.site / "triton").is_dir()
+        if has_triton and "triton" in platform.targets[0].interpreted:
+            tools += INTERPRETER_TOOLS
+        self._install(Step(packages=tuple(tools), env={}))
+
+    # One `uv pip install`
 
     def _install(self, step: Step, *options: str, pinned: bool = True) -> None:
-        with fresh_builds.private_build_folder(step, self._recipe) as fresh:
-            self._install_packages(replace(step, env={**fresh, **step.env}), options, pinned=pinned)
+        """Install a step's packages. `options` are passed to uv, and `pinned` says whether the constraints apply."""
+        with fresh_builds.private_build_folder(step, self._recipe) as build_variables:
+            step = replace(step, env={**build_variables, **step.env})
+            packages = self._expand_globs(step.packages)
+            self._programs.say(f"installing {without_secrets(', '.join(packages))}")
+            command = self._install_command(step, packages, options, pinned=pinned)
+            command += self._vendor_torch_requirements(command, step)
+            self._run_with_fallback_index(command, step)
+            self.upstreams.record_origins()
 
-    def _install_packages(self, step: Step, options: Sequence[str], *, pinned: bool) -> None:
-        root, python, platform = self._recipe.matrix.root, self._recipe.base.version, self._recipe.platform.name
-        packages = [entry for package in step.packages for entry in local_paths.expand(package, root, python, platform)]
-        self._say(f"installing {without_secrets(', '.join(packages))}")
-        command = [uv.find_uv_bin(), "pip", "install", "--python", self._venv.python, *self._source_args, *options]
-        command += [f"--constraints={each}" for each in self._constraints() if pinned]
-        # uv does not see packages behind a .pth file, and would install others over them.
-        present = [*self._recipe.platform.inherit, *(pin.name for pin in self.upstreams.checkouts.values())]
-        excludes = self._venv.listed("excluded", [each for name in present for each in spellings(name)])
-        overrides = self._venv.listed("built", [wheel.requirement for wheel in self.upstreams.wheels])
-        overrides += self._environ.get("UV_OVERRIDE", "").split()
-        command += [*(f"--excludes={each}" for each in excludes), *(f"--overrides={each}" for each in overrides)]
-        command += ["--no-deps"] * step.no_deps + ["--no-build-isolation"] * step.no_build_isolation
-        command += fresh_builds.uv_options(step, self._recipe)
+    def _expand_globs(self, packages: Sequence[str]) -> list[str]:
+        recipe = self._recipe
+        entries = []
         for package in packages:
-            command += package.split(maxsplit=1) if package.startswith("-") else [package]
-        command += self._unpinned_torch(command, step)
+            entries += local_paths.expand(package, recipe.matrix.root, recipe.base.version, recipe.platform.name)
+        return entries
+
+    def _install_command(
+        self, step: Step, packages: Sequence[str], options: Sequence[str], *, pinned: bool
+    ) -> list[str]:
+        command = [uv.find_uv_bin(), "pip", "install", "--python", self._venv.python]
+        command += self._recipe.sources.args
+        command += options
+        if pinned:
+            command += [f"--constraints={file}" for file in self._constraint_files()]
+        command += [f"--excludes={file}" for file in self._exclude_files()]
+        command += [f"--overrides={file}" for file in self._override_files()]
+        if step.no_deps:
+            command.append("--no-deps")
+        if step.no_build_isolation:
+            command.append("--no-build-isolation")
+        command += fresh_builds.uv_cache_options(step, self._recipe)
+        for package in packages:
+            if package.startswith("-"):  # an option and its value, as in `-e .`
+                command += package.split(maxsplit=1)
+            else:
+                command.append(package)
+        return command
+
+    def _constraint_files(self) -> list[str]:
+        """Return the constraints files: those in the user's settings, the platform's, and one that is written here.
+
+        The last two are given as URLs, because PIP_CONSTRAINT and UV_CONSTRAINT are split at spaces.
+        """
+        platform = self._recipe.platform
+        files = self._runner.environ.get("UV_CONSTRAINT", "").split()
+        derived = []
+        if self._recipe.torch:
+            derived.append(self._recipe.torch)
+        derived += self._recipe.inherited_constraints
+
+        # uv fetches and builds what a constraint names even if it is overridden, so those lines are left out.
+        satisfied_lines = {pin.line for pin in self.upstreams.satisfied_pins}
+        if platform.pin_texts or satisfied_lines:
+            derived += [line.portable for line in pin_files.lines_of(platform) if line not in satisfied_lines]
+        else:
+            files += [path.as_uri() for path in platform.constraints]
+        return files + self._venv.write_requirements("derived-constraints", derived)
+
+    def _exclude_files(self) -> list[str]:
+        """Return the files that list the packages behind a .pth file. uv cannot see them, and would install others."""
+        checkouts = [pin.name for pin in self.upstreams.checkouts.values()]
+        excluded: list[str] = []
+        for name in [*self._recipe.platform.inherit, *checkouts]:
+            excluded += spellings(name)
+        return self._venv.write_requirements("excluded", excluded)
+
+    def _override_files(self) -> list[str]:
+        """Return the files of overrides: one for the upstreams' wheels, and those in the user's settings."""
+        files = self._venv.write_requirements("built", [wheel.requirement for wheel in self.upstreams.wheels])
+        return files + self._runner.environ.get("UV_OVERRIDE", "").split()
+
+    def _vendor_torch_requirements(self, command: Sequence[str], step: Step) -> list[str]:
+        """Ask for the vendor's newest torch, if torch is not pinned and the user's sources would give another build."""
+        tag = build_tag(step.index)
+        if not tag or self._recipe.torch or self._recipe.sources.args:
+            return []
+        if all(torch.endswith(f"+{tag}") for torch in self._torch_in_dry_run(command, step)):
+            return []
+        # uv takes a package from the first index that has it, but also from every `find-links` folder.
+        return self._torch_in_dry_run(
+            command, step, UV_INDEX=step.index, UV_INDEX_STRATEGY="first-index", UV_FIND_LINKS=str(self._venv.path)
+        )
+
+    def _torch_in_dry_run(self, command: Sequence[str], step: Step, **env: str) -> list[str]:
+        """Return the torch that a command would install, if any, as `torch==VERSION`."""
         try:
-            self._run(command, step.env)
-        except _Failed as failure:
-            # Only now: an index that is out of reach stops uv even when a local wheel would do.
-            index = step.index or (self._recipe.vendor_index if "torch" in failure.said else "")
-            if not index or self._source_args or NO_SOLUTION not in failure.said:
+            output = self._runner.run([*command, "--dry-run"], {**step.env, **env})
+        except CommandFailed:  # the real attempt will say why
+            return []
+        return _TORCH_IN_DRY_RUN.findall(output)
+
+    def _run_with_fallback_index(self, command: Sequence[str], step: Step) -> None:
+        """Run uv with the user's sources. If they have no solution, add the step's or the vendor's index.
+
+        The index is not added from the start: if it is unreachable, uv stops even when a local wheel would do.
+        """
+        try:
+            self._runner.run(command, step.env)
+        except CommandFailed as failure:
+            index = step.index
+            if not index and "torch" in failure.output:
+                index = self._recipe.vendor_index
+            if not index or self._recipe.sources.args or NO_SOLUTION not in failure.output:
                 raise
-            self._say(f"your own sources cannot satisfy that; asking {without_secrets(index)} too")
-            try:
-                self._run(command, {**step.env, "UV_INDEX": f"{self._environ.get('UV_INDEX', '')} {index}".strip()})
-            except _Failed as again:  # the first reason may be the true one
-                said = f"{failure.said}\n\nAnd with {without_secrets(index)}:\n{again.said}"
-                raise _Failed(again.finding.subject, first_line(again.finding.message), said) from None
-        self.upstreams.record_origins()
+            self._retry_with_index(command, step, index, failure)
 
-    def _unpinned_torch(self, command: Sequence[str], step: Step) -> list[str]:
-        """A requirement for the vendor's newest torch, if the user's sources would give another build."""
-        tag = recipe.build_tag(step.index)
-        if not tag or self._recipe.torch or self._source_args:
-            return []
-
-        def would_install(**env: str) -> list[str]:
-            with contextlib.suppress(_Failed):  # the real attempt will say why
-                return re.findall(r"\+ (torch==\S+)", self._run([*command, "--dry-run"], {**step.env, **env}))
-            return []
-
-        if all(each.endswith(f"+{tag}") for each in would_install()):
-            return []
-        # uv takes a name from the first index that has it, and from every folder of wheels.
-        return would_install(UV_INDEX=step.index, UV_INDEX_STRATEGY="first-index", UV_FIND_LINKS=str(self._venv.path))
-
-    def _run(self, command: Sequence[str], env: Mapping[str, str] = {}) -> str:
-        """What it printed."""
-        with self._log.open("ab", buffering=0) as log:
-            log.write(printable(f"$ {without_secrets(shlex.join(command))}\n").encode())
-            start = log.tell()
-            process = subprocess.Popen(
-                command_lines.kept_quietly(command),
-                cwd=self._recipe.matrix.root,
-                env=self._venv.activated({**self._environ, **env}),
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-            )
+    def _retry_with_index(self, command: Sequence[str], step: Step, index: str, first_failure: CommandFailed) -> None:
+        self._programs.say(f"your own sources cannot satisfy that; asking {without_secrets(index)} too")
+        indexes = f"{self._runner.environ.get('UV_INDEX', '')} {index}".strip()
         try:
-            while process.poll() is None:
-                self._programs.wait()
-        finally:
-            process.terminate()
-            process.wait()
-        with logs.Log(str(self._log)) as written:
-            said = without_secrets(written.tail(start, _READ_BYTES)).strip()
-        if process.returncode:
-            what = "uv" if command[0] == uv.find_uv_bin() else shlex.join(command)
-            message = f"{what} exited {process.returncode}; the whole log is {from_here(self._log)}"
-            raise _Failed(self._recipe.platform.name, message, said)
-        return said
+            self._runner.run(command, {**step.env, "UV_INDEX": indexes})
+        except CommandFailed as failure:
+            # Show both outputs, because the first may have the real reason.
+            output = f"{first_failure.output}\n\nAnd with {without_secrets(index)}:\n{failure.output}"
+            raise CommandFailed(failure.finding.subject, first_line(failure.finding.message), output) from None
 
 
-def _shown(step: Step) -> str:
+def _describe(step: Step) -> str:
+    """Return a step's command or packages as a message shows them."""
     if step.command[:2] == ("sh", "-c"):
         return without_secrets(step.command[-1])
     return without_secrets(shlex.join(step.command) or ", ".join(step.packages))

@@ -1,8 +1,10 @@
-"""Choosing the Python that a platform's environment is built on."""
+"""Choosing the Python that a platform's environment is built on.
+
+A spec is one entry of the platform's `python` setting: a version range, a command or a path.
+"""
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 import re
@@ -22,79 +24,118 @@ from ..model.text import some
 from . import inventory
 from .inventory import Inventory
 
-OLDEST = ">=3.10"  # for the worker side
-_SECONDS = 60
+SUPPORTED_VERSIONS = ">=3.10"  # what the worker side runs on
+_TIMEOUT_SECONDS = 60
+_VERSIONED_COMMAND = re.compile(r"[a-z]+(?P<version>3\.\d+)[a-z]*")  # such as `python3.13t`
 
 
 def is_range(spec: str) -> bool:
+    """Return whether a spec is a version range, and not a command or a path."""
     return not re.match(r"[/A-Za-z]", spec)
 
 
 def accepts(spec: str, version: str) -> bool:
-    """Whether an entry of `python` allows this version. A command or a path stands for its own minor version."""
-    wanted = spec if is_range(spec) else f"=={minor_version(spec) or 0}.*"
-    return all(SpecifierSet(each).contains(version, prereleases=True) for each in (OLDEST, wanted))
+    """Return whether a spec allows this version. A command or a path allows every release of its minor version."""
+    if not is_range(spec):
+        spec = f"=={minor_version(spec) or 0}.*"
+    return _is_in_range(version, SUPPORTED_VERSIONS) and _is_in_range(version, spec)
+
+
+def _is_in_range(version: str, version_range: str) -> bool:
+    return SpecifierSet(version_range).contains(version, prereleases=True)
 
 
 @functools.cache
 def minor_version(command: str) -> str:
-    """Return a Python's version as in `3.12`: from its name, or else by asking it. Empty if it is not here."""
-    if named := re.fullmatch(r"[a-z]+(3\.\d+)[a-z]*", os.path.basename(command)):
-        return named[1]
-    ask = [command, "-IS", "-c", "import sys; print('%d.%d' % sys.version_info[:2])"]
-    with contextlib.suppress(OSError, subprocess.SubprocessError):
-        said = subprocess.check_output(ask, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=_SECONDS)
-        return "".join(re.findall(r"^\d+\.\d+$", said.decode(errors="replace"), re.MULTILINE)[-1:])
-    return ""
+    """Return a Python's version, as in `3.12`, from its name or else by running it. It is empty if that fails."""
+    if match := _VERSIONED_COMMAND.fullmatch(os.path.basename(command)):
+        return match["version"]
+    query = [command, "-IS", "-c", "import sys; print('%d.%d' % sys.version_info[:2])"]
+    try:
+        output = subprocess.check_output(
+            query, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=_TIMEOUT_SECONDS
+        )
+    except (OSError, subprocess.SubprocessError):
+        return ""
+    versions: list[str] = re.findall(r"^\d+\.\d+$", output.decode(errors="replace"), re.MULTILINE)
+    return versions[-1] if versions else ""
 
 
 def describe(spec: str) -> str:
-    """Return an entry of `python` for a message."""
-    return spec if is_range(spec) else f"{spec} ({minor_version(spec) or 'which is not here'})"
+    """Return a spec as a message shows it."""
+    if is_range(spec):
+        return spec
+    return f"{spec} ({minor_version(spec) or 'which is not here'})"
 
 
 def choose(platform: Platform, root: Path) -> Inventory:
-    """The first interpreter that fits `python` and has all of `inherit`."""
-    # What it has by itself: a package on PYTHONPATH is not the container's.
+    """Return the inventory of the first Python that fits `python` and has every package in `inherit`."""
+    # Only the interpreter's own packages count: a package on PYTHONPATH is not the container's.
     environ = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    seen: dict[str, Inventory | None] = {}
-    problems = []
-    for spec in platform.python or (OLDEST,):
+    tried: dict[str, Inventory | None] = {}  # None for a Python that does not run
+    errors = []
+    for spec in platform.python or (SUPPORTED_VERSIONS,):
         for python in _candidates(spec, inheriting=bool(platform.inherit)):
-            if python not in seen:
+            if python not in tried:
                 try:
-                    seen[python] = inventory.take(python, root, environ)
-                except KernelmatrixError as refusal:  # pyenv has a shim for every version, chosen or not
-                    seen[python] = None
-                    problems += [] if is_range(spec) else [str(refusal)]
-            found = seen[python]
-            if found and accepts(spec, found.version) and not _lacks(found, platform.inherit):
-                return found
-    for found in {each.prefix: each for each in seen.values() if each}.values():
-        lacks = _lacks(found, platform.inherit)
-        problems.append(f"{found.python} is {found.version}" + (f" without {' or '.join(lacks)}" if lacks else ""))
-    wanted = " or ".join(platform.python) or OLDEST
-    having = f" that has {' and '.join(platform.inherit)} to inherit" if platform.inherit else ""
-    raise KernelmatrixError(
-        Kind.NO_PYTHON, platform.name, f"found no Python {wanted}{having}" + (f": {some(problems)}" if problems else "")
-    )
+                    tried[python] = inventory.take(python, root, environ)
+                except KernelmatrixError as error:  # pyenv has a shim for every version, even an inactive one
+                    tried[python] = None
+                    if not is_range(spec):
+                        errors.append(str(error))
+            candidate = tried[python]
+            if candidate and accepts(spec, candidate.version) and not _missing_packages(candidate, platform):
+                return candidate
+    rejected = [candidate for candidate in tried.values() if candidate]
+    raise _no_python_error(platform, rejected, errors)
 
 
-def _lacks(found: Inventory, names: Iterable[str]) -> list[str]:
-    return [name for name in names if not found.providers(name)]
+def _missing_packages(candidate: Inventory, platform: Platform) -> list[str]:
+    """Return the packages that the platform inherits and this Python does not have."""
+    return [name for name in platform.inherit if not candidate.providers(name)]
+
+
+def _no_python_error(platform: Platform, rejected: Iterable[Inventory], errors: Iterable[str]) -> KernelmatrixError:
+    """Return an error that says which Python is needed, and why the ones that were tried do not fit."""
+    problems = list(errors)
+    by_prefix = {candidate.prefix: candidate for candidate in rejected}
+    for candidate in by_prefix.values():
+        problem = f"{candidate.python} is {candidate.version}"
+        if missing := _missing_packages(candidate, platform):
+            problem += f" without {' or '.join(missing)}"
+        problems.append(problem)
+
+    message = f"found no Python {' or '.join(platform.python) or SUPPORTED_VERSIONS}"
+    if platform.inherit:
+        message += f" that has {' and '.join(platform.inherit)} to inherit"
+    if problems:
+        message += f": {some(problems)}"
+    return KernelmatrixError(Kind.NO_PYTHON, platform.name, message)
 
 
 def _candidates(spec: str, *, inheriting: bool) -> Iterator[str]:
+    """Yield the Pythons that may fit a spec, the preferred one first."""
     if not is_range(spec):
         yield shutil.which(spec) or spec
         return
-    if inheriting:  # the user's own `python` before ours, which may be pipx's
-        yield from (path for folder in os.get_exec_path() if (path := shutil.which("python3", path=folder)))
+    if inheriting:
+        # The user's Python comes before the one that runs kernelmatrix, which may belong to pipx.
+        for folder in os.get_exec_path():
+            if python := shutil.which("python3", path=folder):
+                yield python
     yield sys.executable
-    # uv knows the usual places, except pyenv's.
-    pyenv = sorted(Path(os.environ.get("PYENV_ROOT") or "~/.pyenv").expanduser().glob("versions/*/bin"))
-    path = os.pathsep.join([*os.get_exec_path(), *map(str, reversed(pyenv))])
-    command = [uv.find_uv_bin(), "python", "find", "--no-project", "--system", "--no-python-downloads", spec]
-    with contextlib.suppress(subprocess.CalledProcessError):
-        environ = {**os.environ, "PATH": path}
-        yield subprocess.check_output(command, env=environ, stderr=subprocess.DEVNULL, text=True).strip()
+    python = _find_with_uv(spec)
+    if python is not None:
+        yield python
+
+
+def _find_with_uv(version_range: str) -> str | None:
+    """Return an installed Python in this range. uv searches the usual places, except for pyenv's."""
+    pyenv_root = Path(os.environ.get("PYENV_ROOT") or "~/.pyenv").expanduser()
+    pyenv_folders = [str(folder) for folder in sorted(pyenv_root.glob("versions/*/bin"), reverse=True)]
+    environ = {**os.environ, "PATH": os.pathsep.join(os.get_exec_path() + pyenv_folders)}
+    command = [uv.find_uv_bin(), "python", "find", "--no-project", "--system", "--no-python-downloads", version_range]
+    try:
+        return subprocess.check_output(command, env=environ, stderr=subprocess.DEVNULL, text=True).strip()
+    except subprocess.CalledProcessError:
+        return None

@@ -1,4 +1,4 @@
-"""What an interpreter has installed, found by asking it."""
+"""The inventory of a Python interpreter: its version and the packages that it has installed."""
 
 from __future__ import annotations
 
@@ -18,76 +18,107 @@ from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.targets import BACKEND_MODULES
 
-# They all install a folder called `triton`.
+# These distributions all install a folder called `triton`.
 TRITONS = ("triton", "triton-rocm", "pytorch-triton", "pytorch-triton-rocm", "amd-triton")
-_TRITONS_FOR_XPU = ("triton-xpu", "pytorch-triton-xpu")
-_SECONDS = 120
+_TRITONS_WITH_XPU = (*TRITONS, "triton-xpu", "pytorch-triton-xpu")
+_TIMEOUT_SECONDS = 120
 
 
 @dataclass(frozen=True)
 class Package:
+    """An installed distribution. The names of the fields are part of an inheriting environment's fingerprint."""
+
     name: str
     version: str
-    location: str
+    location: str  # the folder that it is installed in
     requires: tuple[str, ...]
     editable: bool
-    url: str
+    url: str  # where it was installed from; empty for an index
     commit: str
-    revision: str
+    revision: str  # the branch, tag or commit that was asked for
     modules: tuple[str, ...] = ()  # its import names, if they were asked for or it is from a local path
 
     def provides(self, module: str, folder: str) -> bool:
-        """An editable install lives somewhere else by design."""
+        """Return whether a module that is imported from this folder is this package's.
+
+        An editable install lives somewhere else by design, so any folder counts for it.
+        """
         return self.editable or folder in (self.location, os.path.realpath(f"{self.location}/{module}"))
 
     def satisfies(self, versions: SpecifierSet) -> bool:
+        """Return whether its version is in the range. A version that cannot be parsed must match as text."""
         try:
             return versions.contains(Version(self.version), prereleases=True)
         except InvalidVersion:
-            return all(each.version == self.version for each in versions)
+            return all(specifier.version == self.version for specifier in versions)
 
 
 @dataclass(frozen=True)
 class Inventory:
-    python: str
+    """An interpreter and its packages, as worker/list_packages.py reports them."""
+
+    python: str  # the path of the executable
     version: str
     prefix: str
-    sites: tuple[str, ...]
-    packages: tuple[Package, ...]
-    modules: Mapping[str, str]  # of those asked about: where each would be imported from
-    torch_build: str
+    sites: tuple[str, ...]  # its site-packages folders
+    packages: tuple[Package, ...]  # in import order
+    modules: Mapping[str, str]  # for the modules that were asked about: the folder that they would be imported from
+    torch_build: str  # such as `CUDA` or `CPU`; empty without torch
 
     @cached_property
     def in_force(self) -> dict[str, Package]:
+        """The packages by name. If a name is installed twice, this has the one that an import finds first."""
         return {package.name: package for package in reversed(self.packages)}
 
     @property
     def markers(self) -> dict[str, str]:
-        return {"python_version": ".".join(self.version.split(".")[:2]), "python_full_version": self.version}
+        """This Python's values for the environment markers of a requirement."""
+        minor_version = ".".join(self.version.split(".")[:2])
+        return {"python_version": minor_version, "python_full_version": self.version}
 
     def providers(self, name: str) -> list[Package]:
-        return [self.in_force[each] for each in spellings(name) if each in self.in_force]
+        """Return the installed packages that have this name or an equivalent one."""
+        return [self.in_force[spelling] for spelling in spellings(name) if spelling in self.in_force]
 
 
 def spellings(name: str) -> tuple[str, ...]:
-    """The distributions that stand for this one."""
-    return TRITONS + _TRITONS_FOR_XPU if name in TRITONS + _TRITONS_FOR_XPU else (name,)
+    """Return the names of all distributions that are equivalent to this one. Only Triton has several."""
+    if name in _TRITONS_WITH_XPU:
+        return _TRITONS_WITH_XPU
+    return (name,)
 
 
 def take(
     python: str, root: Path, environ: Mapping[str, str], modules: Iterable[str] = (), *, with_modules: bool = False
 ) -> Inventory:
+    """Run a Python in the folder `root`, and return its inventory.
+
+    It locates the frameworks and `modules`. With `with_modules`, it also lists the import names of every package.
+    """
     script = Path(worker.__file__).with_name("list_packages.py")
-    command = [python, str(script), *sorted({*BACKEND_MODULES.values(), *modules}), *["--modules"] * with_modules]
+    command = [python, str(script)]
+    command += sorted({*BACKEND_MODULES.values(), *modules})
+    if with_modules:
+        command.append("--modules")
     try:
-        done = subprocess.run(
-            command, cwd=root, env=environ, stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS, check=False
+        process = subprocess.run(
+            command,
+            cwd=root,
+            env=environ,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_TIMEOUT_SECONDS,
+            check=False,
         )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        problem = error.strerror if isinstance(error, OSError) else f"no answer in {_SECONDS} s"
-        raise KernelmatrixError(Kind.NO_PYTHON, python, f"cannot be run: {problem}") from None
+    except OSError as error:
+        raise KernelmatrixError(Kind.NO_PYTHON, python, f"cannot be run: {error.strerror}") from None
+    except subprocess.TimeoutExpired:
+        raise KernelmatrixError(Kind.NO_PYTHON, python, f"cannot be run: no answer in {_TIMEOUT_SECONDS} s") from None
+
+    last_line = process.stdout.strip().rpartition(b"\n")[2]
     try:
-        return msgspec.json.decode(done.stdout.strip().rpartition(b"\n")[2], type=Inventory)
+        return msgspec.json.decode(last_line, type=Inventory)
     except msgspec.DecodeError:
-        said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2] or f"exit status {done.returncode}"
-        raise KernelmatrixError(Kind.NO_PYTHON, python, f"is not a working Python 3.10 or newer: {said}") from None
+        last_error_line = process.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        reason = last_error_line or f"exit status {process.returncode}"
+        raise KernelmatrixError(Kind.NO_PYTHON, python, f"is not a working Python 3.10 or newer: {reason}") from None

@@ -1,15 +1,15 @@
-"""The files and folders on this machine that install steps name, and their contents."""
+"""Finding the files and folders on this machine that the entries of an install step name."""
 
 from __future__ import annotations
 
 import glob
-import hashlib
 import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from packaging.utils import InvalidSdistFilename, InvalidWheelFilename, parse_sdist_filename, parse_wheel_filename
@@ -20,124 +20,156 @@ from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.text import some
 
-_ENTRY = re.compile(
-    r"(?P<before>-e +|[\w.-]+(?:\[[^\]]*\])? *@ *)?(?P<path>.+?)(?P<after>(?:#.*?)?(?:\[[\w, .-]*\])?(?: *;.*)?)"
+_PACKAGE_ENTRY = re.compile(
+    r"(?P<prefix>-e +|[\w.-]+(?:\[[^\]]*\])? *@ *)?"  # `-e `, or `name[extras] @ `
+    r"(?P<path>.+?)"
+    r"(?P<suffix>(?:#.*?)?(?:\[[\w, .-]*\])?(?: *;.*)?)"  # `#fragment`, `[extras]` and `; markers`
 )
-_BUILD_OUTPUT = re.compile(r"\..*|build|dist|node_modules|__pycache__|.*\.egg-info")
+_PROJECT_ROOT_VARIABLE = re.compile(r"^/?\$\{PROJECT_ROOT\}")
+_FILE_URL_PREFIX = re.compile(r"^file:(//(localhost)?)?")
+_HIDDEN_OR_BUILD_OUTPUT = re.compile(r"\..*|build|dist|node_modules|__pycache__|.*\.egg-info")
 
 
 @dataclass(frozen=True)
 class LocalPackage:
     """An entry of `packages` that names a path or a glob, as in `./dist/*.whl[test]`."""
 
-    before: str  # `-e `, or `name @ `
-    path: str  # from the project's root
-    after: str  # extras and markers
+    prefix: str  # `-e `, or `name @ `
+    path: str  # relative to the project's root
+    suffix: str  # extras and markers
 
     @property
     def editable(self) -> bool:
-        return self.before.startswith("-e")
+        return self.prefix.startswith("-e")
 
     def matches(self, root: Path) -> list[Path]:
-        """Return the files and folders that it names now."""
+        """Return the existing files and folders that it names."""
         return matching(self.path, root)
 
 
-def parse(package: str) -> LocalPackage | None:
-    """Return the path that an entry names, or None for an option or for what comes from an index or a server."""
-    named, found = requirement(package), _ENTRY.fullmatch(package.strip())
-    if found is None or (named and not named.url) or found["path"].startswith("-"):
+class NameAndVersion(NamedTuple):
+    """The distribution in a wheel or a source archive."""
+
+    name: str
+    version: str
+
+
+def parse(entry: str) -> LocalPackage | None:
+    """Return the local package that an entry names. Return None for an option, or a package on an index or a server."""
+    parsed = requirement(entry)
+    if parsed and not parsed.url:
         return None
-    path = found["path"]
+    match = _PACKAGE_ENTRY.fullmatch(entry.strip())
+    if match is None or match["path"].startswith("-"):
+        return None
+    path = match["path"]
     if path.startswith("file:"):
-        path = path_of_url(path)
+        path = path_from_url(path)
     elif "://" in path:
         return None
-    return LocalPackage(found["before"] or "", re.sub(r"^/?\$\{PROJECT_ROOT\}", ".", path), found["after"])
+    return LocalPackage(match["prefix"] or "", _PROJECT_ROOT_VARIABLE.sub(".", path), match["suffix"])
 
 
-def path_of_url(url: str) -> str:
-    return unquote(re.sub(r"^file:(//(localhost)?)?", "", url))
+def parse_all(entries: Iterable[str]) -> list[LocalPackage]:
+    """Return the local packages among these entries."""
+    return [package for package in map(parse, entries) if package]
+
+
+def path_from_url(url: str) -> str:
+    return unquote(_FILE_URL_PREFIX.sub("", url))
 
 
 def matching(pattern: str, root: Path) -> list[Path]:
-    """Return the paths that a glob matches. A path that exists stands for itself, whatever characters it has."""
+    """Return the paths that a glob matches. A path that exists matches itself, whatever characters it has."""
     pattern = os.path.expanduser(pattern)
     if os.path.exists(root / pattern):
         return [root / pattern]
     return [root / name for name in sorted(glob.glob(pattern, root_dir=root, recursive=True))]
 
 
+def matched_by(packages: Iterable[LocalPackage], root: Path) -> list[Path]:
+    """Return all the files and folders that these packages name."""
+    paths = []
+    for package in packages:
+        paths += package.matches(root)
+    return paths
+
+
 def expand(package: str, root: Path, python: str, where: str) -> list[str]:
-    """Return the entries that a glob stands for: one file for each distribution. Any other entry stays as it is."""
+    """Replace an entry that has a glob with one entry for each distribution that it matches.
+
+    Any other entry stays as it is. `python` is the version that a wheel should fit, and `where` is an error's subject.
+    """
     local = parse(package)
     if local is None or not re.search(r"[*?]", local.path) or os.path.exists(root / local.path):
         return [package]
-    by_name = defaultdict(list)
+
+    files_by_name = defaultdict(list)
     for path in local.matches(root):
-        by_name[name_and_version(path)[0]].append(path)
-    if not by_name:
-        raise KernelmatrixError(
-            Kind.INSTALL_FAILED, where, f"{local.path} matches nothing; build it first, or correct the path"
-        )
+        files_by_name[name_and_version(path).name].append(path)
+    if not files_by_name:
+        message = f"{local.path} matches nothing; build it first, or correct the path"
+        raise KernelmatrixError(Kind.INSTALL_FAILED, where, message)
+
     entries = []
-    for name, paths in by_name.items():
-        if len(versions := sorted({name_and_version(path)[1] for path in paths})) > 1:
+    for name, files in files_by_name.items():
+        versions = sorted({name_and_version(file).version for file in files})
+        if len(versions) > 1:
             message = f"{local.path} matches several versions of {name} ({some(versions)}); remove the old ones"
             raise KernelmatrixError(Kind.INSTALL_FAILED, where, message)
-        if len(fitting := _best_for(paths, python)) > 1:
-            message = f"{local.path} matches several files of {name}: {some(path.name for path in fitting)}"
+        best_files = _best_files(files, python)
+        if len(best_files) > 1:
+            message = f"{local.path} matches several files of {name}: {some(file.name for file in best_files)}"
             raise KernelmatrixError(Kind.INSTALL_FAILED, where, f"{message}; make it narrower")
-        spelt = fitting[0].as_uri() if "@" in local.before else os.path.join(".", os.path.relpath(fitting[0], root))
-        entries.append(f"{local.before}{spelt}{local.after}")
+        entries.append(_entry_for_file(local, best_files[0], root))
     return entries
 
 
-def name_and_version(path: Path) -> tuple[str, str]:
-    """Return what a wheel's or a source archive's file name says. A folder says nothing, and stands alone."""
+def _best_files(files: Sequence[Path], python_version: str) -> Sequence[Path]:
+    """Return the best files of one release: the wheels for this Python, or else all wheels, or else all files."""
+    python_tag = "cp" + "".join(python_version.split(".")[:2])
+    wheels = [file for file in files if file.suffix == ".whl"]
+    fitting_wheels = [wheel for wheel in wheels if re.search(rf"-({python_tag}|py3|py2.py3|abi3)-", wheel.name)]
+    return fitting_wheels or wheels or files
+
+
+def _entry_for_file(package: LocalPackage, file: Path, root: Path) -> str:
+    """Return the package's entry with this file in place of the glob."""
+    if "@" in package.prefix:
+        return f"{package.prefix}{file.as_uri()}{package.suffix}"
+    relative_path = os.path.join(".", os.path.relpath(file, root))
+    return f"{package.prefix}{relative_path}{package.suffix}"
+
+
+def name_and_version(path: Path) -> NameAndVersion:
+    """Parse the file name of a wheel or a source archive. Anything else has its path as its name, and no version."""
     try:
-        name, version, *_ = (parse_wheel_filename if path.suffix == ".whl" else parse_sdist_filename)(path.name)
+        if path.suffix == ".whl":
+            name, version, _, _ = parse_wheel_filename(path.name)
+        else:
+            name, version = parse_sdist_filename(path.name)
     except (InvalidWheelFilename, InvalidSdistFilename, ValueError):
-        return str(path), ""
-    return name, str(version)
-
-
-def _best_for(paths: Sequence[Path], python: str) -> Sequence[Path]:
-    """Of one version's files, prefer wheels, and of those the ones for this Python."""
-    tag = "cp" + "".join(python.split(".")[:2])
-    wheels = [path for path in paths if path.suffix == ".whl"]
-    return [path for path in wheels if re.search(rf"-({tag}|py3|py2.py3|abi3)-", path.name)] or wheels or paths
+        return NameAndVersion(str(path), "")
+    return NameAndVersion(name, str(version))
 
 
 def files_under(folder: Path, matrix: Matrix) -> Iterator[Path]:
-    """Yield a source folder's files, without environments, results and what a build leaves."""
-    seen = {os.path.realpath(matrix.results)}
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        real = os.path.realpath(parent)
-        # A link may lead to shared sources in the project, but also to a disk full of data.
-        is_far = os.path.islink(parent) and not Path(real).is_relative_to(matrix.root.resolve())
-        if "pyvenv.cfg" in names or real in seen or (is_far and Path(parent) != folder):
-            folders.clear()
+    """Yield the files in a source folder, except for environments, results and build output."""
+    visited = {os.path.realpath(matrix.results)}
+    for parent, subfolders, file_names in os.walk(folder, followlinks=True):
+        real_parent = os.path.realpath(parent)
+        is_environment = "pyvenv.cfg" in file_names
+        # A link may lead to shared sources in the project, but one that leaves it may lead to a disk full of data.
+        leaves_project = os.path.islink(parent) and not Path(real_parent).is_relative_to(matrix.root.resolve())
+        if is_environment or real_parent in visited or (leaves_project and Path(parent) != folder):
+            subfolders.clear()
             continue
-        seen.add(real)
-        # A package may have a subpackage called `build`.
-        folders[:] = sorted(
-            name for name in folders if not _BUILD_OUTPUT.fullmatch(name) or Path(parent, name, "__init__.py").exists()
-        )
-        yield from (Path(parent, name) for name in sorted(names))
+        visited.add(real_parent)
+        subfolders[:] = sorted(name for name in subfolders if _may_have_sources(parent, name))
+        for name in sorted(file_names):
+            yield Path(parent, name)
 
 
-def contents(paths: Iterable[Path], matrix: Matrix) -> list[str]:
-    """Return a digest of each of these files, and of each file under these folders."""
-    return [content(file) for path in paths for file in (path, *files_under(path, matrix))]
-
-
-def content(path: Path) -> str:
-    """Return a digest of a file's path and bytes, or nothing if it is no file."""
-    if not os.path.isfile(path):
-        return ""
-    digest = hashlib.sha256(os.fsencode(path))
-    with path.open("rb") as file:
-        while chunk := file.read(1 << 20):
-            digest.update(chunk)
-    return digest.hexdigest()
+def _may_have_sources(parent: str, folder_name: str) -> bool:
+    # A package may have a subpackage called `build`.
+    return not _HIDDEN_OR_BUILD_OUTPUT.fullmatch(folder_name) or Path(parent, folder_name, "__init__.py").exists()

@@ -1,4 +1,4 @@
-"""Constraints files, read as pip reads them."""
+"""Reading pins from constraints and requirements files, in the way that pip reads them."""
 
 from __future__ import annotations
 
@@ -20,25 +20,38 @@ from ..model.text import clip, first_line, from_here, without_secrets
 from ..system.text_files import read_text
 from ..system.toml_files import refuse_long_numbers
 
-# The revision follows the path's first `@`. One before the host is a user's name.
+# The ref follows the first `@` in the path. An `@` before the host belongs to a user name.
 GIT_URL = re.compile(r"git\+(?P<url>\w+://[^/\s]*/[^@#\s]*)(?:@(?P<ref>[^#\s]*))?(?P<fragment>#\S*)?")
-_INCLUDE = re.compile(r"(?:-[cr]\s*|--(?:constraint|requirement)[\s=]+)(.+)")
-_FIND_LINKS = re.compile(r"(?:-f\s*|--find-links[\s=]+)(.+)")
-_EGG = re.compile(r"(\w[\w+]*://\S+?)#(\S*&)?egg=([\w.-]+)(\S*)( +;.*)?")
-_MOST_NESTING = 50
+
+_COMMENT_START = re.compile(r"(?:^|\s)#")
+_VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
+_INCLUDE_OPTION = re.compile(r"(?:-[cr]\s*|--(?:constraint|requirement)[\s=]+)(.+)")
+_FIND_LINKS_OPTION = re.compile(r"(?:-f\s*|--find-links[\s=]+)(.+)")
+_TRAILING_OPTIONS = re.compile(r"\s--[a-z].*")  # such as `--hash`
+# The older way to name the package at a URL: `URL#egg=NAME`, perhaps with other parameters before and after.
+_EGG_URL = re.compile(
+    r"(?P<url>\w[\w+]*://\S+?)#(?P<before>\S*&)?egg=(?P<name>[\w.-]+)(?P<after>\S*)(?P<markers> +;.*)?"
+)
+_MAX_INCLUDE_DEPTH = 50
+_SHORT_COMMIT_LENGTH = 10
 
 
 @dataclass(frozen=True)
 class Line:
-    """One logical line, without its comment."""
+    """One logical line of a file: its continuation lines are joined, and its comment is removed."""
 
     path: Path
-    numbers: range  # of its physical lines, from 0
-    written: str
+    numbers: range  # of its physical lines, counted from 0
+    written: str  # with its variables not expanded
 
     @property
     def text(self) -> str:
-        return re.sub(r"\$\{([A-Z0-9_]+)\}", lambda name: os.environ.get(name[1]) or name[0], self.written)
+        """The line with each `${VARIABLE}` that has a value expanded."""
+        return _VARIABLE.sub(lambda match: os.environ.get(match[1]) or match[0], self.written)
+
+    @property
+    def is_option(self) -> bool:
+        return self.text.startswith("-")
 
     @property
     def where(self) -> str:
@@ -46,168 +59,232 @@ class Line:
 
     @property
     def portable(self) -> str:
-        """For a file in another folder. Variables stay as they are, because they hold passwords."""
-        links = _FIND_LINKS.fullmatch(self.written)
-        if links and os.path.exists(beside := self.path.parent / links[1].strip("\"'")):
-            return f"--find-links {beside.resolve().as_uri()}"
+        """The line as it can be copied to a file in another folder. Variables stay, because they hold passwords."""
+        if match := _FIND_LINKS_OPTION.fullmatch(self.written):
+            folder = self.path.parent / match[1].strip("\"'")
+            if os.path.exists(folder):
+                return f"--find-links {folder.resolve().as_uri()}"
         return self.written
 
 
 @dataclass(frozen=True)
-class Git:
+class GitSource:
+    """The parts of a `git+` URL."""
+
     url: str
-    ref: str
+    ref: str  # empty for the default branch
     subdirectory: str
 
     @property
     def exact(self) -> bool:
+        """Whether the ref is a full commit, which cannot move."""
         return is_commit(self.ref)
 
 
 def is_commit(ref: str) -> bool:
+    """Return whether a ref is a full commit id."""
     return re.fullmatch(r"[0-9a-fA-F]{40}", ref) is not None
 
 
 @dataclass(frozen=True)
 class Pin:
-    name: str
+    """A requirement, and the place where it is written."""
+
+    name: str  # canonical
     requirement: Requirement
     where: str
-    line: Line | None = None  # None in pyproject.toml
+    line: Line | None = None  # None if it is written in pyproject.toml
 
     @property
     def exact(self) -> str | None:
-        """The one version that it allows."""
-        versions = [each.version for each in self.requirement.specifier if each.operator in ("==", "===")]
-        return next((each for each in versions if "*" not in each), None)
-
-    @property
-    def git(self) -> Git | None:
-        if found := GIT_URL.fullmatch(self.requirement.url or ""):
-            folder = parse_qs((found["fragment"] or "#")[1:]).get("subdirectory", [""])[0]
-            return Git(found["url"], found["ref"] or "", folder)
+        """The version, if it allows only one."""
+        for specifier in self.requirement.specifier:
+            if specifier.operator in ("==", "===") and "*" not in specifier.version:
+                return specifier.version
         return None
 
     @property
+    def git(self) -> GitSource | None:
+        """The repository and the ref, if it has a `git+` URL."""
+        match = GIT_URL.fullmatch(self.requirement.url or "")
+        if match is None:
+            return None
+        parameters = parse_qs((match["fragment"] or "").removeprefix("#"))
+        subdirectory = parameters.get("subdirectory", [""])[0]
+        return GitSource(match["url"], match["ref"] or "", subdirectory)
+
+    @property
     def binds(self) -> bool:
-        """Whether it says anything but a name."""
+        """Whether it has a version range or a URL, and not only a name."""
         return bool(self.requirement.url or self.requirement.specifier)
 
     @property
     def short(self) -> str:
-        if git := self.git:
-            return git.ref[:10] if git.exact else git.ref or "the default branch"
-        return self.exact or str(self)
+        """The version or the ref, in a short form for a message."""
+        git = self.git
+        if git is None:
+            return self.exact or str(self)
+        if git.exact:
+            return git.ref[:_SHORT_COMMIT_LENGTH]
+        return git.ref or "the default branch"
 
     def __str__(self) -> str:
-        url = self.requirement.url
-        return without_secrets(url) if url else str(self.requirement.specifier)
+        if self.requirement.url:
+            return without_secrets(self.requirement.url)
+        return str(self.requirement.specifier)
+
+
+def applies(pin: Pin, markers: Mapping[str, str]) -> bool:
+    """Return whether a pin applies in an environment with these marker values."""
+    return pin.requirement.marker is None or pin.requirement.marker.evaluate(markers)
+
+
+# From files to lines
 
 
 def read_lines(paths: Iterable[Path], read: Callable[[Path], str] = read_text) -> list[Line]:
-    """The logical lines of some files and of all that they include. Each file is read once."""
-    seen: set[Path] = set()
+    """Return the logical lines of these files and of the files that they include. Each file counts once."""
+    visited: set[Path] = set()
+    lines = []
 
-    def lines(path: Path, text: str, depth: int) -> Iterator[Line]:
-        if path.resolve() in seen:
+    def add_file(path: Path, text: str, depth: int) -> None:
+        if path.resolve() in visited:
             return
-        seen.add(path.resolve())
+        visited.add(path.resolve())
         for line in logical_lines(path, text):
-            if include := _INCLUDE.fullmatch(line.text):
+            if include := _INCLUDE_OPTION.fullmatch(line.text):
                 name = include[1].strip("\"'")
-                yield from lines(path.parent / name, included(line, name, depth), depth + 1)
+                add_file(path.parent / name, _read_included(line, name, depth, read), depth + 1)
             else:
-                yield line
+                lines.append(line)
 
-    def included(line: Line, name: str, depth: int) -> str:
+    for path in paths:
+        add_file(path, read(path), depth=0)
+    return lines
+
+
+def _read_included(line: Line, name: str, depth: int, read: Callable[[Path], str]) -> str:
+    """Return the text of the file that a line includes. If there is no such file, the error points at the line."""
+    path = line.path.parent / name
+    if "://" not in name and depth < _MAX_INCLUDE_DEPTH:
         try:
-            if "://" not in name and depth < _MOST_NESTING:
-                return read(line.path.parent / name)
+            return read(path)
         except KernelmatrixError:
-            if os.path.isfile(line.path.parent / name):
+            if os.path.isfile(path):
                 raise
-        rule = f"includes must be local files, at most {_MOST_NESTING} deep"
-        raise KernelmatrixError(Kind.BAD_CONFIG, line.where, f"cannot include {without_secrets(name)!r}: {rule}")
-
-    return [line for path in paths for line in lines(path, read(path), 0)]
+    rule = f"includes must be local files, at most {_MAX_INCLUDE_DEPTH} deep"
+    raise KernelmatrixError(Kind.BAD_CONFIG, line.where, f"cannot include {without_secrets(name)!r}: {rule}")
 
 
 def logical_lines(path: Path, text: str) -> Iterator[Line]:
-    parts: list[str] = []
-    for number, physical in enumerate([*text.split("\n"), ""], 1):
-        is_comment = physical.lstrip().startswith("#")
-        parts.append("" if is_comment else physical.removesuffix("\\"))
-        if physical.endswith("\\") and not is_comment:
-            continue
-        if written := re.split(r"(?:^|\s)#", "".join(parts), maxsplit=1)[0].strip():
-            yield Line(path, range(number - len(parts), number), written)
-        parts.clear()
+    """Yield the logical lines in one file's text, except for the empty ones."""
+    # The extra line ends a logical line that the file's last line continues.
+    physical_lines = [*text.split("\n"), ""]
+    parts = []
+    start = 0
+    for number, physical_line in enumerate(physical_lines):
+        if not physical_line.lstrip().startswith("#"):
+            parts.append(physical_line.removesuffix("\\"))
+            if physical_line.endswith("\\"):
+                continue
+        written = _COMMENT_START.split("".join(parts), maxsplit=1)[0].strip()
+        if written:
+            yield Line(path, range(start, number + 1), written)
+        parts = []
+        start = number + 1
+
+
+# From lines to pins
 
 
 def parse(lines: Iterable[Line], *, paths_allowed: bool = False) -> list[Pin]:
-    """A requirements file may hold paths and URLs too, which name no package."""
+    """Return the pins in these lines.
+
+    `paths_allowed` is for a requirements file. It may also have paths and URLs that name no package, which are skipped.
+    """
     pins = []
     for line in lines:
-        if line.text.startswith("-"):  # an option, such as an index: the installer's business
+        if line.is_option:  # such as an index, which only the installer needs
             continue
-        text = re.sub(r"\s--[a-z].*", "", line.text).strip()
-        if egg := _EGG.fullmatch(text):
-            fragment = "".join(re.findall(r"subdirectory=[^&]*", f"{egg[2] or ''}{egg[4]}"))
-            text = f"{egg[3]} @ {egg[1]}{'#' * bool(fragment)}{fragment}{egg[5] or ''}"
+        text = _TRAILING_OPTIONS.sub("", line.text).strip()
+        if egg_url := _EGG_URL.fullmatch(text):
+            text = _egg_url_as_requirement(egg_url)
         if not paths_allowed or requirement(text):
             pins.append(pin_of(text, line.where, line))
     return pins
 
 
+def _egg_url_as_requirement(egg_url: re.Match[str]) -> str:
+    """Turn `URL#egg=NAME` into `NAME @ URL`, and keep its subdirectory and its markers."""
+    text = f"{egg_url['name']} @ {egg_url['url']}"
+    other_parameters = (egg_url["before"] or "") + egg_url["after"]
+    if subdirectory := "".join(re.findall(r"subdirectory=[^&]*", other_parameters)):
+        text += f"#{subdirectory}"
+    return text + (egg_url["markers"] or "")
+
+
 def pin_of(text: str, where: str, line: Line | None = None) -> Pin:
+    """Parse one requirement. Raise an error about `where` if it is not valid."""
     refuse_long_numbers(text, where)
     try:
         parsed = Requirement(text)
         if parsed.marker:
-            parsed.marker.evaluate()
+            parsed.marker.evaluate()  # some bad markers fail only when they are evaluated
     except (ValueError, KeyError, RecursionError) as error:
-        shown = clip(without_secrets(text), 200)
-        raise KernelmatrixError(
-            Kind.BAD_CONFIG, where, f"{shown!r} is not a constraint: {first_line(str(error))}"
-        ) from None
+        message = f"{clip(without_secrets(text), 200)!r} is not a constraint: {first_line(str(error))}"
+        raise KernelmatrixError(Kind.BAD_CONFIG, where, message) from None
     return Pin(canonicalize_name(parsed.name), parsed, where, line)
 
 
-def applies(pin: Pin, markers: Mapping[str, str]) -> bool:
-    return pin.requirement.marker is None or pin.requirement.marker.evaluate(markers)
+# The files and pins of a platform
 
 
 def text_of(platform: Platform, path: Path) -> str:
-    return platform.pin_texts[path.resolve()] if path.resolve() in platform.pin_texts else read_text(path)
-
-
-def lines_of(platform: Platform) -> list[Line]:
-    return read_lines(platform.constraints, lambda path: text_of(platform, path))
+    """Return the text of a constraints file: the platform's replacement for it, or else what is on the disk."""
+    if path.resolve() in platform.pin_texts:
+        return platform.pin_texts[path.resolve()]
+    return read_text(path)
 
 
 def texts_of(platforms: Iterable[Platform], read: Callable[[Path], str] = read_text) -> dict[Path, str]:
-    """Every file that their constraints come from, by resolved path."""
+    """Return the text of every file that the platforms' constraints come from, by resolved path."""
     texts: dict[Path, str] = {}
-    paths = [path for platform in platforms for path in platform.constraints]
-    read_lines(paths, lambda path: texts.setdefault(path.resolve(), read(path)))
+
+    def read_and_keep(path: Path) -> str:
+        return texts.setdefault(path.resolve(), read(path))
+
+    paths: list[Path] = []
+    for platform in platforms:
+        paths += platform.constraints
+    read_lines(paths, read_and_keep)
     return texts
 
 
+def lines_of(platform: Platform) -> list[Line]:
+    """Return the logical lines of a platform's constraints files."""
+    return read_lines(platform.constraints, lambda path: text_of(platform, path))
+
+
 def constraints_of(platform: Platform) -> list[Pin]:
+    """Return the pins in a platform's constraints files."""
     return parse(lines_of(platform))
 
 
 def declared_by(platform: Platform) -> list[Pin]:
+    """Return all of a platform's pins: first its constraints, and then the requirements in its install steps."""
     return [*constraints_of(platform), *named_in(platform)]
 
 
 def named_in(platform: Platform) -> Iterator[Pin]:
-    """The requirements that a platform's steps spell out."""
+    """Yield the requirements in all of a platform's install steps."""
     for index in range(len(platform.install)):
-        yield from named_by_step(platform, index)
+        yield from step_requirements(platform, index)
 
 
-def named_by_step(platform: Platform, index: int) -> Iterator[Pin]:
-    step, where = platform.install[index], f"platforms.{platform.name}.install[{index}]"
-    yield from (pin_of(package, where) for package in step.packages if requirement(package))
+def step_requirements(platform: Platform, index: int) -> Iterator[Pin]:
+    """Yield the requirements in one install step, including those in its requirements files."""
+    step = platform.install[index]
+    for entry in step.packages:
+        if requirement(entry):
+            yield pin_of(entry, f"platforms.{platform.name}.install[{index}]")
     yield from parse(read_lines(step.requirement_files), paths_allowed=True)

@@ -1,4 +1,4 @@
-"""A cache of upstream repositories. A commit that has been fetched once needs no network again."""
+"""A cache of upstream git repositories. A commit that has been fetched once needs no network again."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
@@ -17,128 +18,199 @@ from ..system import git
 from ..system.programs import Done, Programs, cache
 from .pin_files import is_commit
 
-_ANSWER_SECONDS = 45
+_LS_REMOTE_TIMEOUT_SECONDS = 45
+_SUBMODULE_MODE = "160000"  # in the output of `git ls-tree`
+_ABBREVIATED_COMMIT = re.compile(r"[0-9a-fA-F]{7,40}")
+_REMOTE_ADDRESS = re.compile(r"\w+://|[\w.@-]+:(?!:)")  # `scheme://...` or `user@host:...`
+_GIT_ERROR_LINE = re.compile(r"^(?:fatal|error): (.*)", re.MULTILINE)
+
+
+class _Submodule(NamedTuple):
+    path: str
+    url: str
+    commit: str
 
 
 class Repository:
+    """A remote repository, with a bare copy and read-only checkouts in the cache."""
+
     def __init__(self, url: str, programs: Programs) -> None:
         self._url = url
+        self._public_url = without_secrets(url)
         self._programs = programs
-        self.shown = without_secrets(url)
-        self._home = cache("git", self.shown)
-        self._folder = self._home / "repository"
+        self._cache_folder = cache("git", self._public_url)
+        self._git_dir = self._cache_folder / "repository"
 
     def resolve(self, ref: str) -> str:
-        """The commit of a tag, a branch or a commit. A name can move, so it is always asked of the source."""
-        ref = ref.lower() if is_commit(ref) else ref or "HEAD"
-        if is_commit(ref) and self._has(ref):
-            return ref
-        for name in (f"refs/tags/{ref}", f"refs/heads/{ref}", f"refs/{ref}", ref):
-            if commit := self._advertised.get(f"{name}^{{}}") or self._advertised.get(name):
-                return commit
-        if names := [name for name, commit in self._advertised.items() if commit == ref]:
-            return self._advertised.get(f"{names[0]}^{{}}", ref)  # an annotated tag has an id of its own
-        if re.fullmatch(r"[0-9a-fA-F]{7,40}", ref):
-            with self._claimed():
+        """Return the full commit of a tag, a branch or a commit. A name can move, so the remote is always asked."""
+        ref = ref or "HEAD"
+        if is_commit(ref):
+            ref = ref.lower()
+            if self._has_commit(ref):
+                return ref
+        if commit := self._find_in_remote_refs(ref):
+            return commit
+        if _ABBREVIATED_COMMIT.fullmatch(ref):
+            with self._locked_git_dir():
                 return self._fetch(ref)
-        close = nearest(ref, (name.split("/", 2)[-1] for name in self._advertised if not name.endswith("}")))
-        hint = f"; did you mean {close!r}?" if close else ""
-        raise KernelmatrixError(Kind.UNKNOWN_REF, self.shown, f"has no tag, branch or commit {ref!r}{hint}")
+        raise self._unknown_ref_error(ref)
 
     def source(self, commit: str) -> Path:
-        """A checkout for reading. Its submodules are mostly C++, and large, so they wait for `fill`."""
-        folder = self._home / commit
-        done = folder.with_suffix(".done")
-        with self._programs.locked(folder, self.shown):
-            if not (done.exists() and folder.exists()):
-                done.unlink(missing_ok=True)
+        """Return a shared checkout that is only for reading.
+
+        It has no submodules, because they are mostly C++ and large. The ones that are needed are added later.
+        """
+        folder = self._cache_folder / commit
+        done_marker = folder.with_suffix(".done")
+        with self._programs.locked(folder, self._public_url):
+            if not (done_marker.exists() and folder.exists()):
+                done_marker.unlink(missing_ok=True)
                 self.check_out(commit, folder, submodules=False)
-                done.touch()
+                done_marker.touch()
         return folder
 
     def fill(self, commit: str, under: Path) -> None:
-        """Add to `source` the submodules that are in, or are, this folder of it."""
-        folder = self._home / commit
-        with self._programs.locked(folder, self.shown):
-            for path, url, pinned in self._submodules(commit, folder):
-                if (folder / path).is_relative_to(under) and not (folder / path).is_symlink():
-                    source = Repository(url, self._programs).source(pinned)
-                    shutil.rmtree(folder / path, ignore_errors=True)
-                    (folder / path).symlink_to(source)
+        """Add to the shared checkout of a commit the submodules that are at or below the folder `under`."""
+        folder = self._cache_folder / commit
+        with self._programs.locked(folder, self._public_url):
+            for submodule in self._submodules(commit, folder):
+                link = folder / submodule.path
+                if link.is_relative_to(under) and not link.is_symlink():
+                    checkout = Repository(submodule.url, self._programs).source(submodule.commit)
+                    shutil.rmtree(link, ignore_errors=True)
+                    link.symlink_to(checkout)
 
     def check_out(self, commit: str, folder: Path, *, submodules: bool = True) -> None:
-        """With its history and tags, from which a build may take its version."""
+        """Check out a commit into a folder. It has the history and the tags, from which a build may get its version."""
         shutil.rmtree(folder, ignore_errors=True)
-        with self._claimed():
-            commit = commit if self._has(commit) else self._fetch(commit)
-            self._git("worktree", "prune")
-            self._need(self._git("worktree", "add", "--force", "--force", "--detach", str(folder), commit))
-        for path, url, pinned in self._submodules(commit, folder) if submodules else ():
-            Repository(url, self._programs).check_out(pinned, folder / path)
+        with self._locked_git_dir():
+            if not self._has_commit(commit):
+                commit = self._fetch(commit)
+            self._try_git("worktree", "prune")
+            self._git("worktree", "add", "--force", "--force", "--detach", str(folder), commit)
+        if submodules:
+            for submodule in self._submodules(commit, folder):
+                Repository(submodule.url, self._programs).check_out(submodule.commit, folder / submodule.path)
 
-    def _submodules(self, commit: str, folder: Path) -> Iterator[tuple[str, str, str]]:
-        if not (folder / ".gitmodules").is_file():
-            return
-        listing = self._git("config", "-z", "--file", str(folder / ".gitmodules"), "--list").out
-        settings = dict(each.partition("\n")[::2] for each in listing.split("\0"))
-        names = {path: key.removesuffix(".path") for key, path in settings.items() if key.endswith(".path")}
-        for entry in self._need(self._git("ls-tree", "-rz", commit)).split("\0"):
-            description, _, path = entry.partition("\t")
-            name = names.get(path)
-            if description.startswith("160000") and name and settings.get(f"{name}.update") != "none":
-                yield path, self._beside(settings.get(f"{name}.url", "")), description.split()[2]
-
-    def _beside(self, url: str) -> str:
-        base = self._url.rstrip("/")
-        if not url.startswith(("./", "../")):
-            # As in git, a repository from elsewhere cannot name one on this machine.
-            if _is_local(url) and not _is_local(self._url):
-                raise KernelmatrixError(
-                    Kind.UNCHECKED, self.shown, f"has a submodule at {url!r}, which is no remote address"
-                )
-            return url
-        while url.startswith(("./", "../")):
-            step, _, url = url.partition("/")
-            base = base.rpartition("/")[0] if step == ".." else base
-        return f"{base}/{url}"
+    # Refs and commits
 
     @cached_property
-    def _advertised(self) -> dict[str, str]:
+    def _remote_refs(self) -> dict[str, str]:
+        """The object ids of the remote's refs, by name. `TAG^{}` is the commit that an annotated tag points to."""
         if self._programs.offline and not _is_local(self._url):
-            raise KernelmatrixError(Kind.UNCHECKED, self.shown, "was not asked, because of --offline")
-        listing = self._need(self._git("ls-remote", "--end-of-options", self._url, seconds=_ANSWER_SECONDS))
-        return {name: commit for commit, _, name in (line.partition("\t") for line in listing.splitlines())}
+            raise KernelmatrixError(Kind.UNCHECKED, self._public_url, "was not asked, because of --offline")
+        listing = self._git("ls-remote", "--end-of-options", self._url, seconds=_LS_REMOTE_TIMEOUT_SECONDS)
+        refs = {}
+        for line in listing.splitlines():
+            object_id, _, name = line.partition("\t")
+            refs[name] = object_id
+        return refs
 
-    def _has(self, commit: str) -> bool:
-        # By a ref of our own: asking for the object would fetch it.
-        return self._git("show-ref", "--verify", "--quiet", f"refs/pins/{commit}").ok
+    def _find_in_remote_refs(self, ref: str) -> str | None:
+        """Return the commit of the remote's ref that has this name, or else this object id."""
+        refs = self._remote_refs
+        for name in (f"refs/tags/{ref}", f"refs/heads/{ref}", f"refs/{ref}", ref):
+            if commit := refs.get(name + "^{}") or refs.get(name):
+                return commit
+        for name, object_id in refs.items():
+            if object_id == ref:
+                return refs.get(name + "^{}", ref)  # an annotated tag has an id of its own
+        return None
 
-    def _fetch(self, wanted: str) -> str:
-        """All the history, and none of the files until a checkout needs them."""
+    def _unknown_ref_error(self, ref: str) -> KernelmatrixError:
+        message = f"has no tag, branch or commit {ref!r}"
+        short_names = [name.split("/", 2)[-1] for name in self._remote_refs if not name.endswith("}")]
+        if suggestion := nearest(ref, short_names):
+            message += f"; did you mean {suggestion!r}?"
+        return KernelmatrixError(Kind.UNKNOWN_REF, self._public_url, message)
+
+    def _has_commit(self, commit: str) -> bool:
+        # Look for the ref that `_fetch` makes, because asking git for the object would fetch it.
+        return self._try_git("show-ref", "--verify", "--quiet", f"refs/pins/{commit}").ok
+
+    def _fetch(self, ref: str) -> str:
+        """Fetch the whole history, and return the full commit of a ref. Files are fetched only by a checkout."""
         fetch = ("fetch", "--quiet", "--filter=blob:none", "--no-recurse-submodules", "origin")
-        if self._advertised:
-            self._programs.say(f"fetching {self.shown}")
-            self._need(self._git(*fetch, "--prune", "+refs/heads/*:refs/upstream/*", "+refs/tags/*:refs/tags/*"))
-        find = ("rev-parse", "--verify", "--quiet", f"{wanted}^{{commit}}")
-        found = self._git(*find)
-        if not found.ok and is_commit(wanted) and self._git(*fetch, wanted).ok:  # on no branch, as a pull request is
-            found = self._git(*find)
-        if not found.ok:
-            raise KernelmatrixError(Kind.UNKNOWN_REF, self.shown, f"has no tag, branch or commit {wanted!r}")
-        commit = found.out.strip()
-        self._need(self._git("update-ref", f"refs/pins/{commit}", commit))
+        if self._remote_refs:
+            self._programs.say(f"fetching {self._public_url}")
+            self._git(*fetch, "--prune", "+refs/heads/*:refs/upstream/*", "+refs/tags/*:refs/tags/*")
+
+        commit = self._full_commit(ref)
+        # A commit that is on no branch, as in a pull request, must be fetched by its id.
+        if commit is None and is_commit(ref) and self._try_git(*fetch, ref).ok:
+            commit = self._full_commit(ref)
+        if commit is None:
+            raise KernelmatrixError(Kind.UNKNOWN_REF, self._public_url, f"has no tag, branch or commit {ref!r}")
+        self._git("update-ref", f"refs/pins/{commit}", commit)
         return commit
 
+    def _full_commit(self, ref: str) -> str | None:
+        result = self._try_git("rev-parse", "--verify", "--quiet", ref + "^{commit}")
+        return result.out.strip() if result.ok else None
+
+    # Submodules
+
+    def _submodules(self, commit: str, checkout: Path) -> Iterator[_Submodule]:
+        """Yield the submodules of a commit, except for those with `update = none`."""
+        gitmodules = checkout / ".gitmodules"
+        if not gitmodules.is_file():
+            return
+        settings = self._read_config(gitmodules)
+        section_by_path = {path: key.removesuffix(".path") for key, path in settings.items() if key.endswith(".path")}
+        for entry in self._git("ls-tree", "-rz", commit).split("\0"):
+            mode_type_and_id, _, path = entry.partition("\t")
+            section = section_by_path.get(path)
+            if mode_type_and_id.startswith(_SUBMODULE_MODE) and section and settings.get(f"{section}.update") != "none":
+                url = self._submodule_url(settings.get(f"{section}.url", ""))
+                yield _Submodule(path, url, commit=mode_type_and_id.split()[2])
+
+    def _read_config(self, file: Path) -> dict[str, str]:
+        settings = {}
+        for entry in self._try_git("config", "-z", "--file", str(file), "--list").out.split("\0"):
+            key, _, value = entry.partition("\n")
+            settings[key] = value
+        return settings
+
+    def _submodule_url(self, url: str) -> str:
+        """Return the full URL of a submodule. In .gitmodules it may be relative to this repository's URL."""
+        if not url.startswith(("./", "../")):
+            # As in git, a remote repository may not name a repository on this machine.
+            if _is_local(url) and not _is_local(self._url):
+                message = f"has a submodule at {url!r}, which is no remote address"
+                raise KernelmatrixError(Kind.UNCHECKED, self._public_url, message)
+            return url
+        base = self._url.rstrip("/")
+        while url.startswith(("./", "../")):
+            dots, _, url = url.partition("/")
+            if dots == "..":
+                base = base.rpartition("/")[0]
+        return f"{base}/{url}"
+
+    # Running git
+
     @contextlib.contextmanager
-    def _claimed(self) -> Iterator[None]:
-        with self._programs.locked(self._folder, self.shown):
-            for stale in (*self._folder.glob("*.lock"), *self._folder.glob("refs/**/*.lock")):  # of a killed git
-                stale.unlink()
-            if not (self._folder / "objects").exists():
-                self._need(self._git("init", "--quiet", "--bare"))
+    def _locked_git_dir(self) -> Iterator[None]:
+        """Lock the bare repository, and create it if it does not exist."""
+        with self._programs.locked(self._git_dir, self._public_url):
+            # A git that was killed leaves its lock files behind.
+            for stale_lock in [*self._git_dir.glob("*.lock"), *self._git_dir.glob("refs/**/*.lock")]:
+                stale_lock.unlink()
+            if not (self._git_dir / "objects").exists():
+                self._git("init", "--quiet", "--bare")
             yield
 
-    def _git(self, *args: str, seconds: float = math.inf) -> Done:
+    def _git(self, *args: str, seconds: float = math.inf) -> str:
+        """Run git on the bare repository, and return its output. Raise an error if it fails."""
+        result = self._try_git(*args, seconds=seconds)
+        if result.ok:
+            return result.out
+        if error_line := _GIT_ERROR_LINE.search(result.complaint):
+            reason = clip(error_line[1], 400)
+        else:
+            reason = first_line(result.complaint)
+        raise KernelmatrixError(Kind.UNCHECKED, self._public_url, f"is out of reach: {reason}")
+
+    def _try_git(self, *args: str, seconds: float = math.inf) -> Done:
         settings = {
             "remote.origin.url": self._url,
             "core.autocrlf": "false",
@@ -148,15 +220,8 @@ class Repository:
             "http.lowSpeedTime": "120",
         }
         command, environ = git.invocation(args, settings)
-        return self._programs.run(command, self._home, {**environ, "GIT_DIR": str(self._folder)}, seconds)
-
-    def _need(self, done: Done) -> str:
-        if not done.ok:
-            fatal = re.search(r"^(?:fatal|error): (.*)", done.complaint, re.MULTILINE)
-            why = clip(fatal[1], 400) if fatal else first_line(done.complaint)
-            raise KernelmatrixError(Kind.UNCHECKED, self.shown, f"is out of reach: {why}")
-        return done.out
+        return self._programs.run(command, self._cache_folder, {**environ, "GIT_DIR": str(self._git_dir)}, seconds)
 
 
 def _is_local(url: str) -> bool:
-    return url.startswith("file:") or not re.match(r"\w+://|[\w.@-]+:(?!:)", url)
+    return url.startswith("file:") or not _REMOTE_ADDRESS.match(url)

@@ -1,4 +1,4 @@
-"""Asking the package indexes about a platform, through uv, from any machine."""
+"""Resolving a platform's packages with uv. This works on any machine, not only on the platform's."""
 
 from __future__ import annotations
 
@@ -20,46 +20,58 @@ from ..system import git
 from ..system.programs import Done, Programs
 from . import interpreter, pin_files, pip_settings, recipe
 
-NO_SOLUTION = "No solution found"
-# uv takes an index that refuses it, or that it may not ask, for one that is empty, and says so in a hint.
-_OUT_OF_REACH = re.compile(
+NO_SOLUTION = "No solution found"  # part of an error from uv
+# If an index denies access, or uv may not ask it, uv treats the index as empty and says so only in a hint.
+_UNREACHABLE_SOURCE = re.compile(
     r"Failed to fetch|Failed to download|Request failed|error sending request|[Nn]etwork (was|connectivity is) disabled"
     r"|could not be queried|returned a 40[13]|is out of reach|Failed to read `--find-links`"
 )
-_UV = uv.find_uv_bin()  # here, because sysconfig cannot start in two threads at once
-_LINUX = "x86_64-manylinux_2_39"
-_MINORS = range(10, 16)
+_PYTHON_MISMATCH = re.compile(r"Python|ABI")
+_PROGRESS_AND_DECORATION = re.compile(r"(?m)^(warning|Using|Resolved).*|[×│]|[╰├]─▶|error:")  # noqa: RUF001
+_SOLUTION_LINE = re.compile(r"^([\w.-]+)==(\S+)(.*)", re.MULTILINE)  # name, version and options
+_SOURCE_VARIABLE = re.compile(r"UV_.*(INDEX|LINKS).*")
+
+_UV = uv.find_uv_bin()  # found at import, because sysconfig cannot initialize in two threads at once
+_LINUX_PLATFORM = "x86_64-manylinux_2_39"
+_PYTHON_VERSIONS = ("3.10", "3.11", "3.12", "3.13", "3.14", "3.15")
+_PATCH_NUMBERS = range(25)
 
 
 class Unsolvable(Exception):
-    """The sources answered, and have no such set of versions."""
+    """The package sources were reached, but they have no set of versions that meets the requirements."""
 
 
 @dataclass(frozen=True)
 class Release:
+    """The version that uv chose for a package, and the hashes of its files if they were asked for."""
+
     version: str
     hashes: tuple[str, ...]
 
 
-def out_of_reach(said: str) -> bool:
-    return _OUT_OF_REACH.search(said) is not None
+def out_of_reach(output: str) -> bool:
+    """Return whether uv's output says that it could not reach a package source."""
+    return _UNREACHABLE_SOURCE.search(output) is not None
 
 
 def pythons(platform: Platform) -> list[str]:
-    """The versions that its environment may have, the preferred ones first and else the oldest."""
-    # A path that only some container has says nothing of its version here.
-    known = [spec for spec in platform.python if interpreter.is_range(spec) or interpreter.minor_version(spec)]
-    specs = known or [interpreter.OLDEST]
-    fitting = (
-        f"3.{minor}"
-        for spec in specs
-        for minor in _MINORS
-        if any(interpreter.accepts(spec, f"3.{minor}.{patch}") for patch in range(25))
-    )
-    return list(dict.fromkeys(fitting)) or [f"3.{_MINORS[-1]}"]
+    """Return the Python versions that the platform's environment may have, as in `3.12`.
+
+    They are in the order of the `python` setting, and within one range the oldest comes first.
+    """
+    # A path that exists only in some container tells nothing about its version on this machine.
+    specs = [spec for spec in platform.python if interpreter.is_range(spec) or interpreter.minor_version(spec)]
+    versions = []
+    for spec in specs or [interpreter.SUPPORTED_VERSIONS]:
+        for version in _PYTHON_VERSIONS:
+            is_accepted = any(interpreter.accepts(spec, f"{version}.{patch}") for patch in _PATCH_NUMBERS)
+            if is_accepted and version not in versions:
+                versions.append(version)
+    return versions or [_PYTHON_VERSIONS[-1]]
 
 
 def markers(python: str, system: str = "Linux") -> dict[str, str]:
+    """Return the values of the environment markers for a Python version on an operating system."""
     return {
         "python_version": python,
         "python_full_version": f"{python}.0",
@@ -70,19 +82,26 @@ def markers(python: str, system: str = "Linux") -> dict[str, str]:
 
 
 class Resolver:
+    """Asks one platform's package sources for versions and wheels, always for Linux."""
+
     def __init__(self, matrix: Matrix, platform: Platform, programs: Programs) -> None:
         self._root = matrix.root
         self._platform = platform
         self._programs = programs
+
         environ = {**git.clean_environ(), **platform.env}
         sources = pip_settings.for_uv(pip_settings.read(environ, sys.prefix), environ)
-        # This machine's standing constraints are no part of the project's pins.
         self._environ = {**environ, **sources.env}
+        # The constraints in this machine's settings are not part of the project's pins.
         self._environ.pop("UV_CONSTRAINT", None)
-        self._args = [*sources.args, *["--offline"] * programs.offline]
-        self._options = [line.portable for line in pin_files.lines_of(platform) if line.text.startswith("-")]
-        where = sorted(each for each in self._environ.items() if re.fullmatch(r"UV_.*(INDEX|LINKS).*", each[0]))
-        self.sources = (where, self._options)  # one name and version may be other files elsewhere
+        self._uv_args = list(sources.args)
+        if programs.offline:
+            self._uv_args.append("--offline")
+        self._option_lines = [line.portable for line in pin_files.lines_of(platform) if line.is_option]
+
+        # This is for cache keys: other sources may have different files under the same name and version.
+        source_variables = [(name, value) for name, value in self._environ.items() if _SOURCE_VARIABLE.fullmatch(name)]
+        self.sources = (sorted(source_variables), self._option_lines)
 
     def solve(
         self,
@@ -92,67 +111,92 @@ class Resolver:
         without: Iterable[str] = (),
         preferred: Iterable[str] = (),
     ) -> dict[str, Release]:
-        """For Linux, on the first of the platform's Pythons for which there is a solution."""
+        """Resolve the `wanted` requirements, and return the chosen releases by name.
+
+        `options` are passed to `uv pip compile`. The packages in `without` are left out, and the versions in
+        `preferred` are kept where that is possible.
+        """
         with tempfile.TemporaryDirectory(prefix="kernelmatrix-") as scratch:
+            wanted_file = _write_lines(Path(scratch, "wanted.in"), [*self._option_lines, *wanted])
+            constraints_file = _write_lines(Path(scratch, "constraints.txt"), constraints)
+            excludes_file = _write_lines(Path(scratch, "without.txt"), without)
+            # uv prefers the versions that are already in its output file.
+            output_file = _write_lines(Path(scratch, "solved.txt"), preferred)
 
-            def listed(name: str, lines: Iterable[str]) -> str:
-                Path(scratch, name).write_text("".join(f"{line}\n" for line in lines), "utf-8")
-                return f"{scratch}/{name}"
-
-            command = ["compile", listed("wanted.in", [*self._options, *wanted]), "--no-header", "--no-annotate"]
-            command += ["--constraints", Path(listed("constraints.txt", constraints)).as_uri()]
-            command += ["--excludes", Path(listed("without.txt", without)).as_uri()]
-            solution = self.pip(*command, "--output-file", listed("solved.txt", preferred), *options)
-        found = re.findall(r"^([\w.-]+)==(\S+)(.*)", solution.replace("\\\n", ""), re.MULTILINE)
-        return {
-            canonicalize_name(name): Release(version, tuple(re.findall(r"--hash=(\S+)", rest)))
-            for name, version, rest in found
-        }
+            args = ["compile", str(wanted_file), "--no-header", "--no-annotate"]
+            args += ["--constraints", constraints_file.as_uri()]
+            args += ["--excludes", excludes_file.as_uri()]
+            args += ["--output-file", str(output_file)]
+            solution = self._uv_pip(*args, *options)
+        return _parse_solution(solution)
 
     def unpack(self, requirement: str, folder: Path) -> None:
-        """A wheel's files. Nothing is built."""
-        with tempfile.NamedTemporaryFile("w", suffix=".txt", encoding="utf-8") as wanted:
-            print(*self._options, requirement, sep="\n", file=wanted, flush=True)
-            self.pip("install", "--no-deps", "--no-build", f"--target={folder}", "-r", wanted.name)
+        """Put the files of a requirement's wheel into a folder. Nothing is built."""
+        with tempfile.NamedTemporaryFile("w", suffix=".txt", encoding="utf-8") as file:
+            print(*self._option_lines, requirement, sep="\n", file=file, flush=True)
+            self._uv_pip("install", "--no-deps", "--no-build", f"--target={folder}", "-r", file.name)
 
-    def pip(self, *args: str) -> str:
+    def _uv_pip(self, *args: str) -> str:
+        """Run `uv pip` for the platform's Python versions until it succeeds for one, and return that output."""
         reasons = []
         for python in pythons(self._platform):
-            done = self._try(args, python, "")
-            if NO_SOLUTION in done.complaint and (index := self._vendor_index(python, done.complaint)):
-                done = self._try(args, python, index)
-            if done.ok:
-                return done.out
-            reasons.append(_reason(done.complaint))
-            if out_of_reach(done.complaint):
+            result = self._run_with_fallback_indexes(args, python)
+            if result.ok:
+                return result.out
+            reasons.append(_failure_reason(result.complaint))
+            if out_of_reach(result.complaint):
                 break
-            if not re.search(r"Python|ABI", done.complaint):  # then another would fare no better
-                del reasons[:-1]
+            if not _PYTHON_MISMATCH.search(result.complaint):
+                # Another Python would fail too, so this is the reason to report.
+                reasons = [reasons[-1]]
                 break
-        if self._programs.offline:  # what uv has cached may be only a part
-            raise KernelmatrixError(
-                Kind.UNCHECKED, self._platform.name, "its package sources were not asked, because of --offline"
-            )
-        if out_of_reach(done.complaint):
-            raise KernelmatrixError(
-                Kind.UNCHECKED, self._platform.name, f"its package sources are out of reach: {reasons[-1]}"
-            )
+
+        if self._programs.offline:  # uv's cache may have only some of the versions
+            message = "its package sources were not asked, because of --offline"
+            raise KernelmatrixError(Kind.UNCHECKED, self._platform.name, message)
+        if out_of_reach(result.complaint):
+            message = f"its package sources are out of reach: {reasons[-1]}"
+            raise KernelmatrixError(Kind.UNCHECKED, self._platform.name, message)
         raise Unsolvable(reasons[0])
 
-    def _vendor_index(self, python: str, complaint: str) -> str:
-        """As in a build, only when the user's own sources will not do."""
-        if "--no-index" in self._args:
-            return ""
-        own: Sequence[str] = [recipe.torch_build(self._platform, markers(python))[1]] * ("torch" in complaint)
-        return " ".join(dict.fromkeys(filter(None, (*(step.index for step in self._platform.install), *own))))
+    def _run_with_fallback_indexes(self, args: Sequence[str], python: str) -> Done:
+        """Run uv with the user's sources. As in a build, add the vendors' indexes only if there is no solution."""
+        result = self._run(args, python)
+        if NO_SOLUTION not in result.complaint or "--no-index" in self._uv_args:
+            return result
+        indexes = [step.index for step in self._platform.install if step.index]
+        torch_index = recipe.torch_build(self._platform, markers(python)).index_url
+        if torch_index and "torch" in result.complaint:
+            indexes.append(torch_index)
+        if not indexes:
+            return result
+        return self._run(args, python, extra_indexes=" ".join(dict.fromkeys(indexes)))
 
-    def _try(self, args: Sequence[str], python: str, index: str) -> Done:
-        command = [_UV, "pip", *args, *self._args, "--color=never", "--python", sys.executable]
-        command += ["--python-version", python, "--python-platform", _LINUX]
-        indexes = {"UV_INDEX": f"{self._environ.get('UV_INDEX', '')} {index}".strip()} if index else {}
-        return self._programs.run(command, self._root, {"UV_HTTP_RETRIES": "1", **self._environ, **indexes})
+    def _run(self, args: Sequence[str], python: str, extra_indexes: str = "") -> Done:
+        command = [_UV, "pip", *args, *self._uv_args, "--color=never", "--python", sys.executable]
+        command += ["--python-version", python, "--python-platform", _LINUX_PLATFORM]
+        environ = {"UV_HTTP_RETRIES": "1", **self._environ}
+        if extra_indexes:
+            environ["UV_INDEX"] = f"{environ.get('UV_INDEX', '')} {extra_indexes}".strip()
+        return self._programs.run(command, self._root, environ)
 
 
-def _reason(complaint: str) -> str:
-    said = re.sub(r"(?m)^(warning|Using|Resolved).*|[×│]|[╰├]─▶|error:", "", complaint)  # noqa: RUF001
-    return clip(" ".join(said.split()).rpartition("resolving dependencies:")[2].strip(), 600)
+def _write_lines(path: Path, lines: Iterable[str]) -> Path:
+    path.write_text("".join(f"{line}\n" for line in lines), "utf-8")
+    return path
+
+
+def _parse_solution(solution: str) -> dict[str, Release]:
+    """Return the releases in the output of `uv pip compile`, by name."""
+    releases: dict[str, Release] = {}
+    for name, version, options in _SOLUTION_LINE.findall(solution.replace("\\\n", "")):
+        hashes = re.findall(r"--hash=(\S+)", options)
+        releases[canonicalize_name(name)] = Release(version, tuple(hashes))
+    return releases
+
+
+def _failure_reason(error_output: str) -> str:
+    """Return uv's explanation of a failure, on one line."""
+    words = _PROGRESS_AND_DECORATION.sub("", error_output).split()
+    explanation = " ".join(words).rpartition("resolving dependencies:")[2]
+    return clip(explanation.strip(), 600)

@@ -1,4 +1,4 @@
-"""A virtual environment that is ours to build and to write in."""
+"""A virtual environment that kernelmatrix builds and may write in."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ Reuse = Literal["if_unchanged", "as_it_is", "never"]
 
 @dataclass(frozen=True)
 class Venv:
+    """Where an environment is, and when an existing one may be reused."""
+
     path: Path
     reuse: Reuse = "if_unchanged"
 
@@ -22,24 +24,32 @@ class Venv:
 
     @property
     def site(self) -> Path:
+        """The site-packages folder, or the environment's own folder if there is none yet."""
         return next(self.path.glob("lib/*/site-packages"), self.path)
 
     @property
     def cache(self) -> Path:
         return self.path / "cache"
 
-    def listed(self, name: str, lines: Sequence[str]) -> list[str]:
-        """Write these lines to a file in the environment, if there are any, and return its URL for uv."""
+    def write_requirements(self, name: str, lines: Sequence[str]) -> list[str]:
+        """Write the lines to a file in the environment, and return a list with its URL for uv.
+
+        If there are no lines, no file is written and the list is empty.
+        """
         if not lines:
             return []
-        (self.path / f"{name}.txt").write_text("\n".join(lines), "utf-8")
-        return [(self.path / f"{name}.txt").as_uri()]
+        file = self.path / f"{name}.txt"
+        file.write_text("\n".join(lines), "utf-8")
+        return [file.as_uri()]
 
     def activated(self, environ: Mapping[str, str]) -> dict[str, str]:
-        path = os.pathsep.join([str(self.path / "bin"), *os.get_exec_path(environ)])
-        kept = {name: value for name, value in environ.items() if name != "PYTHONHOME"}
-        if kept.pop("PYTHONDONTWRITEBYTECODE", None):
-            # uv compiles no bytecode, so every process would compile torch afresh. This still
-            # leaves none in the user's folders.
-            kept.setdefault("PYTHONPYCACHEPREFIX", str(self.cache / "bytecode"))
-        return {**kept, "PATH": path, "VIRTUAL_ENV": str(self.path)}
+        """Return a copy of the variables in which this environment is active."""
+        activated = dict(environ)
+        activated.pop("PYTHONHOME", None)
+        if activated.pop("PYTHONDONTWRITEBYTECODE", None):
+            # uv compiles no bytecode, so without a cache every process would compile torch again.
+            # A cache inside the environment still leaves no bytecode in the user's folders.
+            activated.setdefault("PYTHONPYCACHEPREFIX", str(self.cache / "bytecode"))
+        activated["PATH"] = os.pathsep.join([str(self.path / "bin"), *os.get_exec_path(environ)])
+        activated["VIRTUAL_ENV"] = str(self.path)
+        return activated

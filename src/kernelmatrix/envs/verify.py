@@ -1,4 +1,4 @@
-"""Holding what is installed against what the platform asks for."""
+"""Checking what is installed against what the platform asks for."""
 
 from __future__ import annotations
 
@@ -20,154 +20,224 @@ from .inventory import Inventory, Package, spellings
 from .pin_files import Pin
 from .recipe import TEST_TOOLS
 
-_TORCH_BUILDS = {"amd": "ROCm", "nvidia": "CUDA", "intel": "XPU"}
+_TORCH_BUILD_BY_VENDOR = {"amd": "ROCm", "nvidia": "CUDA", "intel": "XPU"}
+_MIN_COMMIT_LENGTH = 7
+
+
+# What the platform asks for
 
 
 def pins_in_force(platform: Platform, inventory: Inventory) -> list[Pin]:
-    own = [pin for pin in pin_files.declared_by(platform) if pin_files.applies(pin, inventory.markers)]
-    return emulation_extras.with_native_pins(platform, inventory, own)
+    """Return the platform's pins that apply to this environment."""
+    pins = [pin for pin in pin_files.declared_by(platform) if pin_files.applies(pin, inventory.markers)]
+    return emulation_extras.with_native_compiler_pin(platform, inventory, pins)
 
 
 def upstreams_in_force(matrix: Matrix, platform: Platform, inventory: Inventory) -> tuple[str, ...]:
+    """Return the import names of the upstreams that have a pin in this environment."""
     pinned = {pin.name for pin in pins_in_force(platform, inventory)}
     return tuple(module for module, name in matrix.upstreams.items() if name in pinned)
 
 
+def guarded_modules(matrix: Matrix, platform: Platform) -> dict[str, str]:
+    """Return the modules that no other module of the same name may hide, each with the name of its distribution."""
+    modules = {pin.name.replace("-", "_"): pin.name for pin in pin_files.declared_by(platform)}
+    modules.update({name: name for name in FRAMEWORKS})
+    modules.update(matrix.upstreams)
+    return modules
+
+
 def frameworks(platform: Platform, inventory: Inventory) -> tuple[str, ...]:
-    """The frameworks that must prove the device: those that the platform asks for by name."""
+    """Return the frameworks that the probe checks on the device before the tests start."""
     target = platform.targets[0]
-    # On a TPU, torch is a CPU build that computes references.
-    usable = [
-        name
-        for name in FRAMEWORKS
-        if name in inventory.modules and name in target.backends and (target.kind != "tpu" or name == "jax")
-    ]
-    if platform.emulates:  # whatever stands in for the device is checked
-        return tuple(name for name in usable if target.kind == "tpu" or (name != "jax" and "torch" in usable))
+    usable = [name for name in FRAMEWORKS if name in inventory.modules and name in target.backends]
+    if target.kind == "tpu":
+        # On a TPU, torch is a CPU build that computes references.
+        usable = [name for name in usable if name == "jax"]
+
+    if platform.emulates:
+        # Check whatever emulates the device: JAX for a TPU, and torch and Triton for a GPU.
+        if target.kind == "tpu":
+            return tuple(usable)
+        if "torch" in usable:
+            return tuple(name for name in usable if name != "jax")
+        return ()
     if platform.frameworks != "auto":
         return tuple(name for name in FRAMEWORKS if name in platform.frameworks)
-    asked = {*platform.inherit, *(pin.name for pin in pin_files.named_in(platform))}
+
+    chosen = _requested_frameworks(platform, inventory, usable)
+    if "torch" not in usable:
+        # Triton's kernel is launched on torch's tensors.
+        return tuple(name for name in chosen if name != "triton")
+    return tuple(chosen)
+
+
+def _requested_frameworks(platform: Platform, inventory: Inventory, usable: list[str]) -> list[str]:
+    """Return the usable frameworks that the platform installs or inherits by name, or else those that it pins.
+
+    If it mentions none, an accelerator gets all of them and a CPU gets none.
+    """
+    named = {pin.name for pin in pin_files.named_in(platform)} | set(platform.inherit)
     pinned = {pin.name for pin in pins_in_force(platform, inventory)}
-    for names in (asked, pinned, set() if target.kind == "cpu" else set(usable)):
-        if chosen := [name for name in usable if not names.isdisjoint(spellings(name))]:
-            # Triton's kernel is launched on torch's tensors.
-            return tuple(name for name in chosen if name != "triton" or "torch" in usable)
-    return ()
+    for packages in (named, pinned):
+        if requested := [name for name in usable if packages.intersection(spellings(name))]:
+            return requested
+    if platform.targets[0].kind == "cpu":
+        return []
+    return usable
 
 
-def on_device(platform: Platform, proving: Sequence[str]) -> tuple[str, ...]:
-    """The frameworks that a test process may not run anywhere else. Another one may be there for references."""
-    if not proving:
+def on_device(platform: Platform, probed: Sequence[str]) -> tuple[str, ...]:
+    """Return the frameworks that a test process may run only on the device. Another one may compute references."""
+    if not probed:
         return FRAMEWORKS
-    brings_triton = platform.frameworks == "auto" and "torch" in proving
-    return tuple(name for name in FRAMEWORKS if name in proving or (name == "triton" and brings_triton))
+    required = set(probed)
+    if platform.frameworks == "auto" and "torch" in probed:
+        required.add("triton")  # torch brings Triton with it
+    return tuple(name for name in FRAMEWORKS if name in required)
+
+
+# The checks
 
 
 def verify(matrix: Matrix, platform: Platform, inventory: Inventory, *, layered: bool, unpinned: bool) -> list[Finding]:
-    in_force = pins_in_force(platform, inventory)
-    mismatches = [
-        *_python(platform, inventory),
-        *_absent(matrix, platform, inventory, in_force),
-        *_versions(platform, inventory, in_force),
-        *_hidden(matrix, platform, inventory),
-        *_builds(platform, inventory, layered=layered),
-    ]
+    """Return a finding for each way in which the environment is not what the platform asks for.
+
+    `layered` says that kernelmatrix built the environment on top of another Python. With `unpinned`, a mismatch is
+    only a warning.
+    """
+    pins = pins_in_force(platform, inventory)
+    findings: list[Finding] = []
+    findings += _check_python(platform, inventory)
+    findings += _check_required_packages(matrix, platform, inventory, pins)
+    findings += _check_versions(platform, inventory, pins)
+    findings += _check_hidden_modules(matrix, platform, inventory)
+    findings += _check_torch_build(platform, inventory)
+    findings += _check_single_triton(inventory)
+    if layered:
+        findings += _check_inherited_packages(platform, inventory)
     if unpinned:
-        mismatches = [replace(finding, severity="warning") for finding in mismatches]
-    needs_pytest = any(each.kind == "pytest" and platform.name in each.platforms for each in matrix.suites.values())
-    return [
-        *mismatches,
-        *(_test_tools(inventory) if needs_pytest else ()),
-        *emulation_extras.differences(platform, inventory),
-    ]
+        findings = [replace(finding, severity="warning") for finding in findings]
+
+    if any(suite.kind == "pytest" and platform.name in suite.platforms for suite in matrix.suites.values()):
+        findings += _check_test_tools(inventory)
+    findings += emulation_extras.differences_from_native(platform, inventory)
+    return findings
 
 
-def _mismatch(name: str, message: str) -> Finding:
-    return Finding.of(Kind.PIN_MISMATCH, name, message)
-
-
-def _python(platform: Platform, inventory: Inventory) -> Iterator[Finding]:
+def _check_python(platform: Platform, inventory: Inventory) -> Iterator[Finding]:
     if not platform.python or any(interpreter.accepts(spec, inventory.version) for spec in platform.python):
         return
-    needed = " or ".join(map(interpreter.describe, platform.python))
-    yield _mismatch("python", f"this is {inventory.version}, but {platform.name} needs {needed}")
+    needed = " or ".join(interpreter.describe(spec) for spec in platform.python)
+    yield Finding.of(Kind.PIN_MISMATCH, "python", f"this is {inventory.version}, but {platform.name} needs {needed}")
 
 
-def _absent(matrix: Matrix, platform: Platform, inventory: Inventory, in_force: Sequence[Pin]) -> Iterator[Finding]:
-    """A constraint binds only what is installed, so these are the packages that have to be."""
-    wanted = dict.fromkeys(platform.inherit, f"{platform.name} inherits it")
+def _check_required_packages(
+    matrix: Matrix, platform: Platform, inventory: Inventory, pins: Sequence[Pin]
+) -> Iterator[Finding]:
+    """Check the packages that must be installed. A constraint alone applies only if its package is installed."""
+    reasons = dict.fromkeys(platform.inherit, f"{platform.name} inherits it")
     for pin in pin_files.named_in(platform):
         if pin_files.applies(pin, inventory.markers):
-            wanted[pin.name] = f"{pin.where} asks for it"
-    upstreams = set(matrix.upstreams.values())
-    wanted |= {pin.name: f"it is an upstream that {pin.where} pins" for pin in in_force if pin.name in upstreams}
-    for name, why in wanted.items():
+            reasons[pin.name] = f"{pin.where} asks for it"
+    for pin in pins:
+        if pin.name in matrix.upstreams.values():
+            reasons[pin.name] = f"it is an upstream that {pin.where} pins"
+
+    for name, reason in reasons.items():
         if not inventory.providers(name):
-            yield _mismatch(name, f"is not installed, but {why}")
+            yield Finding.of(Kind.PIN_MISMATCH, name, f"is not installed, but {reason}")
 
 
-def _versions(platform: Platform, inventory: Inventory, in_force: Sequence[Pin]) -> Iterator[Finding]:
-    for pin in in_force:
-        # A container's Triton answers to the pin, whatever name it goes by.
-        named = [inventory.in_force[pin.name]] if pin.name in inventory.in_force else []
-        for package in named or (inventory.providers(pin.name) if pin.name in platform.inherit else []):
+def _check_versions(platform: Platform, inventory: Inventory, pins: Sequence[Pin]) -> Iterator[Finding]:
+    for pin in pins:
+        for package in _packages_bound_by(pin, platform, inventory):
             if not _satisfies(package, pin):
-                origin = f" from {without_secrets(package.url)}" if package.url else ""
-                found = f"{package.version}{origin}" + (f"@{package.commit}" if package.commit else "")
-                yield _mismatch(package.name, f"{found} is installed, but {pin.where} pins {pin}")
+                message = f"{_version_and_origin(package)} is installed, but {pin.where} pins {pin}"
+                yield Finding.of(Kind.PIN_MISMATCH, package.name, message)
+
+
+def _packages_bound_by(pin: Pin, platform: Platform, inventory: Inventory) -> list[Package]:
+    if pin.name in inventory.in_force:
+        return [inventory.in_force[pin.name]]
+    if pin.name in platform.inherit:
+        # A container's Triton must match the pin, whatever its distribution is called.
+        return inventory.providers(pin.name)
+    return []
 
 
 def _satisfies(package: Package, pin: Pin) -> bool:
     if git := pin.git:
+        if not package.commit:
+            return False
         # The commit identifies the code, whichever mirror it came from.
-        by_commit = len(git.ref) >= 7 and package.commit.startswith(git.ref.lower())
-        return bool(package.commit) and (by_commit or git.ref == package.revision)
+        is_same_commit = len(git.ref) >= _MIN_COMMIT_LENGTH and package.commit.startswith(git.ref.lower())
+        return is_same_commit or git.ref == package.revision
     if url := (pin.requirement.url or "").partition("#")[0]:
-        installed = _file_name(package.url)
-        return _file_name(url) == installed or fnmatch(installed, _file_name(url))
+        installed_file, pinned_file = _file_name(package.url), _file_name(url)
+        return installed_file == pinned_file or fnmatch(installed_file, pinned_file)
     return package.satisfies(pin.requirement.specifier)
 
 
 def _file_name(url: str) -> str:
-    return unquote(url.partition("?")[0].rstrip("/").rpartition("/")[2])
+    path = url.partition("?")[0].rstrip("/")
+    return unquote(path.rpartition("/")[2])
 
 
-def _builds(platform: Platform, inventory: Inventory, *, layered: bool) -> Iterator[Finding]:
-    def wrong(subject: str, message: str) -> Finding:
-        return Finding.of(Kind.WRONG_BUILD, subject, message)
+def _version_and_origin(package: Package) -> str:
+    text = package.version
+    if package.url:
+        text += f" from {without_secrets(package.url)}"
+    if package.commit:
+        text += f"@{package.commit}"
+    return text
 
-    target = platform.targets[0].runs_on
-    # Any build computes on the CPU. A pin on `+cpu` is how to insist on that one.
-    needed = _TORCH_BUILDS.get(target.vendor, inventory.torch_build)
-    unused = platform.frameworks != "auto" and "torch" not in platform.frameworks
-    if inventory.torch_build not in ("", needed) and not unused:
-        yield wrong("torch", f"is a {inventory.torch_build} build, but {platform.name} needs a {needed} build")
-    if len(tritons := inventory.providers("triton")) > 1:
-        names = " and ".join(f"{each.name} {each.version}" for each in tritons)
-        yield wrong("triton", f"{names} are installed, and they own one folder; keep only one")
-    for name in platform.inherit if layered else ():
+
+def _check_hidden_modules(matrix: Matrix, platform: Platform, inventory: Inventory) -> Iterator[Finding]:
+    for module, name in guarded_modules(matrix, platform).items():
+        folder = inventory.modules.get(module)
+        packages = inventory.providers(name)
+        if folder and packages and not any(package.provides(module, folder) for package in packages):
+            message = f"{packages[0].version} is installed, but `import {module}` finds {folder} first"
+            yield Finding.of(Kind.PIN_MISMATCH, name, message)
+
+
+def _check_torch_build(platform: Platform, inventory: Inventory) -> Iterator[Finding]:
+    """Check that torch is built for the vendor's GPUs.
+
+    Any build can compute on the CPU. A pin on `+cpu` is the way to insist on the CPU build.
+    """
+    installed = inventory.torch_build
+    needed = _TORCH_BUILD_BY_VENDOR.get(platform.targets[0].runs_on.vendor)
+    uses_torch = platform.frameworks == "auto" or "torch" in platform.frameworks
+    if uses_torch and installed and needed and installed != needed:
+        message = f"is a {installed} build, but {platform.name} needs a {needed} build"
+        yield Finding.of(Kind.WRONG_BUILD, "torch", message)
+
+
+def _check_single_triton(inventory: Inventory) -> Iterator[Finding]:
+    tritons = inventory.providers("triton")
+    if len(tritons) > 1:
+        names = " and ".join(f"{package.name} {package.version}" for package in tritons)
+        yield Finding.of(Kind.WRONG_BUILD, "triton", f"{names} are installed, and they own one folder; keep only one")
+
+
+def _check_inherited_packages(platform: Platform, inventory: Inventory) -> Iterator[Finding]:
+    for name in platform.inherit:
         for package in inventory.providers(name):
             if Path(package.location).is_relative_to(inventory.prefix):
-                yield wrong(name, f"should be inherited, but an install step put {package.version} over it")
+                message = f"should be inherited, but an install step put {package.version} over it"
+                yield Finding.of(Kind.WRONG_BUILD, name, message)
 
 
-def guarded_modules(matrix: Matrix, platform: Platform) -> dict[str, str]:
-    """The import names that nothing may hide, each with its distribution."""
-    pinned = {pin.name.replace("-", "_"): pin.name for pin in pin_files.declared_by(platform)}
-    return {**pinned, **{name: name for name in FRAMEWORKS}, **matrix.upstreams}
-
-
-def _hidden(matrix: Matrix, platform: Platform, inventory: Inventory) -> Iterator[Finding]:
-    for module, name in guarded_modules(matrix, platform).items():
-        folder, packages = inventory.modules.get(module), inventory.providers(name)
-        if folder and packages and not any(each.provides(module, folder) for each in packages):
-            yield _mismatch(name, f"{packages[0].version} is installed, but `import {module}` finds {folder} first")
-
-
-def _test_tools(inventory: Inventory) -> Iterator[Finding]:
+def _check_test_tools(inventory: Inventory) -> Iterator[Finding]:
     for name, versions in TEST_TOOLS.items():
         package = inventory.in_force.get(name)
-        if package is None or not package.satisfies(SpecifierSet(versions)):
-            found = f"{package.version} is installed" if package else "is not installed"
-            message = f"{found} for {inventory.python}; kernelmatrix needs {name}{versions}"
-            yield Finding.of(Kind.BROKEN_ENVIRONMENT, name, message)
+        if package is None:
+            problem = "is not installed"
+        elif not package.satisfies(SpecifierSet(versions)):
+            problem = f"{package.version} is installed"
+        else:
+            continue
+        message = f"{problem} for {inventory.python}; kernelmatrix needs {name}{versions}"
+        yield Finding.of(Kind.BROKEN_ENVIRONMENT, name, message)

@@ -6,6 +6,7 @@ import pytest
 from harness import CPU, REPOSITORY
 from kernelmatrix.config import load
 from kernelmatrix.envs import local_paths, pin_files, recipe, resolver
+from kernelmatrix.envs.fingerprints import recipe_fingerprint
 from kernelmatrix.envs.inventory import Inventory
 from kernelmatrix.system.toml_files import read_toml
 from machines import write
@@ -83,10 +84,10 @@ def test_the_fingerprint_follows_every_input_and_nothing_else(resolve, tmp_path,
         write(tmp_path / name, "a")
     steps = "[{ packages = ['-r more.txt', './vendored'] }, { command = 'sh install.sh' }]"
     wanted = prepare(resolve(CPU + f"constraints = 'pins.txt'\ninstall = {steps}"))
-    before = wanted.fingerprint()
+    before = recipe_fingerprint(wanted)
     write(tmp_path / changed, "b")
-    assert (wanted.fingerprint() != before) == rebuilds
-    assert replace(wanted, base=replace(BASE, version="3.12.2")).fingerprint() != wanted.fingerprint()
+    assert (recipe_fingerprint(wanted) != before) == rebuilds
+    assert recipe_fingerprint(replace(wanted, base=replace(BASE, version="3.12.2"))) != recipe_fingerprint(wanted)
 
 
 @pytest.mark.parametrize(("python", "locked"), [("python3.12", "3.12"), ("/opt/bin/python3.13t", "3.13")])
