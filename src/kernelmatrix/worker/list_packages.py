@@ -1,6 +1,7 @@
-"""Prints what an interpreter has installed, as JSON: `python list_packages.py MODULE...`.
+"""A script that prints what its interpreter has installed, as JSON: `python list_packages.py MODULE... [--modules]`.
 
-It imports none of what it reports on. It runs alone, also on a Python too old for the rest of us.
+It imports none of the packages that it reports on. It also imports nothing from kernelmatrix, so that it runs on a
+Python that is too old for the rest of the code.
 """
 
 from __future__ import annotations
@@ -17,87 +18,134 @@ import site
 import sys
 from typing import Any
 
+_NAME_OR_VERSION_FIELD = re.compile(r"^(Name|Version): *(\S+)", re.MULTILINE)
+_REQUIRES_FIELD = re.compile(r"^Requires-Dist: *(.+)", re.MULTILINE)
+_TOP_LEVEL_MODULE_IN_RECORD = re.compile(r"^(\w+)(?:/__init__)?\.py,", re.MULTILINE)
+# The variables in torch/version.py that say what it was built for. The first one that has a value counts.
+_TORCH_BUILD_BY_VARIABLE = {"hip": "ROCm", "cuda": "CUDA", "xpu": "XPU"}
 
-def _canonical(name: str) -> str:
+
+def _canonical_name(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()
 
 
-def _packages() -> list[dict[str, Any]]:
-    """In import order, so that the first of a name is the one in force."""
-    packages: list[dict[str, Any]] = []
-    for dist in importlib.metadata.distributions():
-        # Parsing the whole of METADATA, with its README, takes ten times as long.
-        head = (dist.read_text("METADATA") or dist.read_text("PKG-INFO") or "").partition("\n\n")[0]
-        fields = dict(reversed(re.findall(r"^(Name|Version): *(\S+)", head, re.MULTILINE)))
-        if len(fields) < 2:  # what an interrupted install leaves
-            continue
-        origin = {}
-        with contextlib.suppress(ValueError):
-            origin = json.loads(dist.read_text("direct_url.json") or "{}")
-        packages.append(
-            {
-                "name": _canonical(fields["Name"]),
-                "version": fields["Version"],
-                "location": os.path.realpath(str(dist.locate_file(""))),
-                "requires": re.findall(r"^Requires-Dist: *(.+)", head, re.MULTILINE),
-                "editable": origin.get("dir_info", {}).get("editable", False),
-                "url": origin.get("url", ""),
-                "commit": origin.get("vcs_info", {}).get("commit_id", ""),
-                "revision": origin.get("vcs_info", {}).get("requested_revision", ""),
-                "modules": _top_level(dist) if origin.get("url", "").startswith("file:") else [],
-            }
-        )
-    return packages
+def _installed_packages() -> list[dict[str, Any]]:
+    """Return the packages in import order. If a name appears twice, an import finds the first one."""
+    packages = [_describe_package(dist) for dist in importlib.metadata.distributions()]
+    return [package for package in packages if package]
 
 
-def _top_level(dist: importlib.metadata.Distribution) -> list[str]:
-    modules = re.findall(r"^(\w+)(?:/__init__)?\.py,", dist.read_text("RECORD") or "", re.MULTILINE)
+def _describe_package(dist: importlib.metadata.Distribution) -> dict[str, Any] | None:
+    """Return a distribution's entry in the report, or None if it is what an interrupted install left behind."""
+    # Parsing the whole of METADATA, with its README, takes ten times as long.
+    metadata = dist.read_text("METADATA") or dist.read_text("PKG-INFO") or ""
+    header = metadata.partition("\n\n")[0]
+    fields: dict[str, str] = {}
+    for field, value in _NAME_OR_VERSION_FIELD.findall(header):
+        fields.setdefault(field, value)
+    if "Name" not in fields or "Version" not in fields:
+        return None
+
+    origin = {}
+    with contextlib.suppress(ValueError):
+        origin = json.loads(dist.read_text("direct_url.json") or "{}")
+    url = origin.get("url", "")
+    vcs_info = origin.get("vcs_info", {})
+    return {
+        "name": _canonical_name(fields["Name"]),
+        "version": fields["Version"],
+        "location": os.path.realpath(str(dist.locate_file(""))),
+        "requires": _REQUIRES_FIELD.findall(header),
+        "editable": origin.get("dir_info", {}).get("editable", False),
+        "url": url,
+        "commit": vcs_info.get("commit_id", ""),
+        "revision": vcs_info.get("requested_revision", ""),
+        "modules": _public_modules(dist) if url.startswith("file:") else [],
+    }
+
+
+def _public_modules(dist: importlib.metadata.Distribution) -> list[str]:
+    modules = _TOP_LEVEL_MODULE_IN_RECORD.findall(dist.read_text("RECORD") or "")
     return [name for name in modules if not name.startswith("_")]
 
 
-def _folder(module: str) -> str:
-    """Where `import module` would find it. A bare folder of that name does not count."""
+def _add_all_modules(packages: list[dict[str, Any]]) -> None:
+    """Add its import names to every package. This is slow, because it reads every package's list of files."""
+    for module, names in importlib.metadata.packages_distributions().items():
+        providers = {_canonical_name(name) for name in names if name}
+        for package in packages:
+            if package["name"] in providers:
+                package["modules"] = list(dict.fromkeys([*package["modules"], module]))
+
+
+def _import_folder(module: str) -> str:
+    """Return the folder in which `import module` would find its file, or an empty string.
+
+    A bare folder with the module's name does not count.
+    """
     if "." in module or module in getattr(sys, "stdlib_module_names", ()):
         return ""
     try:
         spec = importlib.util.find_spec(module)
     except (ImportError, ValueError):
         return ""
-    return os.path.realpath(os.path.dirname(spec.origin)) if spec and spec.origin else ""
+    if spec is None or not spec.origin:
+        return ""
+    return os.path.realpath(os.path.dirname(spec.origin))
+
+
+def _site_folders() -> list[str]:
+    folders = site.getsitepackages()
+    if site.ENABLE_USER_SITE:
+        folders = [site.getusersitepackages(), *folders]
+    return [folder for folder in folders if os.path.isdir(folder)]
 
 
 def _torch_build() -> str:
-    folder = _folder("torch")
+    """Return what torch was built for, such as `CUDA` or `CPU`. Return an empty string if there is no torch."""
+    folder = _import_folder("torch")
+    if not folder:
+        return ""
     try:
-        with open(os.path.join(folder, "version.py") if folder else os.devnull, "rb") as file:
-            statements = ast.parse(file.read()).body
+        with open(os.path.join(folder, "version.py"), "rb") as file:
+            variables = _variables_with_values(ast.parse(file.read()))
     except (OSError, SyntaxError):
         return "unknown"
-    built_for = set()
-    for statement in statements:
-        if isinstance(statement, (ast.Assign, ast.AnnAssign)) and getattr(statement.value, "value", None):
-            target = statement.targets[0] if isinstance(statement, ast.Assign) else statement.target
-            built_for.add(getattr(target, "id", ""))
-    builds = (("hip", "ROCm"), ("cuda", "CUDA"), ("xpu", "XPU"))
-    return next((build for name, build in builds if name in built_for), "CPU") if folder else ""
+    for variable, build in _TORCH_BUILD_BY_VARIABLE.items():
+        if variable in variables:
+            return build
+    return "CPU"
+
+
+def _variables_with_values(module: ast.Module) -> set[str]:
+    """Return the variables that a module sets to a value, as in `cuda = "12.8"` but not in `hip = None`."""
+    names = set()
+    for statement in module.body:
+        if isinstance(statement, ast.Assign):
+            target = statement.targets[0]
+        elif isinstance(statement, ast.AnnAssign):
+            target = statement.target
+        else:
+            continue
+        if isinstance(target, ast.Name) and getattr(statement.value, "value", None):
+            names.add(target.id)
+    return names
 
 
 def main() -> None:
     del sys.path[0]  # this file's folder
-    packages = _packages()
-    if "--modules" in sys.argv:  # which reads every package's list of files
-        for module, names in importlib.metadata.packages_distributions().items():
-            for package in (each for each in packages if each["name"] in map(_canonical, filter(None, names))):
-                package["modules"] = list(dict.fromkeys([*package["modules"], module]))
+    packages = _installed_packages()
+    if "--modules" in sys.argv:
+        _add_all_modules(packages)
+
     sys.path.insert(0, os.getcwd())  # as under `python -m pytest`
-    sites = [*([site.getusersitepackages()] if site.ENABLE_USER_SITE else []), *site.getsitepackages()]
     report = {
         "python": sys.executable,
         "version": platform.python_version().rstrip("+"),
         "prefix": os.path.realpath(sys.prefix),
-        "sites": [folder for folder in sites if os.path.isdir(folder)],
+        "sites": _site_folders(),
         "packages": packages,
-        "modules": {module: folder for module in sys.argv[1:] if (folder := _folder(module))},
+        "modules": {module: folder for module in sys.argv[1:] if (folder := _import_folder(module))},
         "torch_build": _torch_build(),
     }
     print("\n" + json.dumps(report))  # on a line of its own, whatever a .pth file has printed

@@ -1,4 +1,4 @@
-"""Asking torch and JAX about the device, without importing or starting either."""
+"""Asking torch and JAX about the device, without importing either of them or initializing the device."""
 
 from __future__ import annotations
 
@@ -9,30 +9,46 @@ from ...model.targets import Target
 
 
 def imported(name: str) -> Any:
-    """The module, if it is imported and its import has finished."""
+    """Return a module if its import has finished, and otherwise None."""
     module = sys.modules.get(name)
     spec = getattr(module, "__spec__", None)
-    return None if spec is None or getattr(spec, "_initializing", False) else module
+    if spec is None or getattr(spec, "_initializing", False):
+        return None
+    return module
+
+
+def device_started(target: Target) -> bool:
+    """Return whether torch has initialized the target's device, or JAX has initialized its backends."""
+    return torch_device(target) is not None or jax_started()
 
 
 def torch_device(target: Target) -> Any:
-    """`torch.cuda` or its like, if torch has started the target's device."""
-    api = getattr(imported("torch"), target.device, None) if target.runs_on.kind == "gpu" else None
-    return api if hasattr(api, "is_initialized") and api.is_initialized() else None  # type: ignore[union-attr]
+    """Return torch's module for the target's GPU, such as `torch.cuda`, if torch has initialized it. Otherwise None."""
+    if target.runs_on.kind != "gpu":
+        return None
+    device_module: Any = getattr(imported("torch"), target.device, None)
+    if hasattr(device_module, "is_initialized") and device_module.is_initialized():
+        return device_module
+    return None
 
 
 def torch_arch(properties: Any, *, amd: bool) -> str:
-    """Return a GPU's architecture as a target spells it."""
-    return str(properties.gcnArchName).partition(":")[0] if amd else f"sm_{properties.major}{properties.minor}"
+    """Return the architecture in torch's properties of a GPU, written as in a target: `gfx950` or `sm_90`."""
+    if amd:
+        return str(properties.gcnArchName).partition(":")[0]
+    return f"sm_{properties.major}{properties.minor}"
 
 
 def jax_bridge() -> Any:
-    """Return the module that has JAX's backends, if it is imported.
+    """Return the module that holds JAX's backends, or None if it is not imported or cannot report their state.
 
-    It is private, but each public way of asking starts them. Tried with JAX 0.10 and 0.11.
+    The module is private, but every public way to ask about the backends initializes them. This was tried with
+    JAX 0.10 and 0.11.
     """
     bridge = imported("jax._src.xla_bridge")
-    return bridge if hasattr(bridge, "backends_are_initialized") else None
+    if hasattr(bridge, "backends_are_initialized"):
+        return bridge
+    return None
 
 
 def jax_started() -> bool:
@@ -41,13 +57,11 @@ def jax_started() -> bool:
 
 
 def jax_backend() -> tuple[str, Any]:
-    """Return the platform and the first device of JAX's default backend. This starts JAX."""
-    if hasattr(jax_bridge(), "get_backend"):  # tests and emulation replace the public functions
-        backend = jax_bridge().get_backend()
+    """Return the platform and the first device of JAX's default backend. This does initialize the backend."""
+    bridge = jax_bridge()
+    # Prefer the private function, because tests and emulation replace the public ones.
+    if hasattr(bridge, "get_backend"):
+        backend = bridge.get_backend()
         return backend.platform, backend.devices()[0]
     device = imported("jax").devices()[0]
     return device.platform, device
-
-
-def device_started(target: Target) -> bool:
-    return torch_device(target) is not None or jax_started()

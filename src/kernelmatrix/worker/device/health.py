@@ -1,4 +1,4 @@
-"""Noticing that a device error has made this process useless."""
+"""Examining exceptions, and detecting a device error that has made this process unusable."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from ...model.text import first_line
 from ..emulate.emulation_state import REFUSED
 from . import frameworks
 
-# After any of these, CUDA and HIP fail every later call in the process.
-_FATAL = re.compile(
+# After any of these errors, CUDA and HIP fail every later call in the process.
+_FATAL_DEVICE_ERROR = re.compile(
     r"illegal memory access|illegal instruction was encountered|device-side assert triggered"
     r"|unspecified launch failure|misaligned address|uncorrectable (ECC|NVLink) error|hardware stack error"
     r"|launch timed out and was terminated|Memory access fault by GPU"
@@ -20,52 +20,71 @@ _FATAL = re.compile(
     r"|HSA_STATUS_ERROR_(MEMORY_FAULT|MEMORY_APERTURE_VIOLATION|EXCEPTION|ILLEGAL_INSTRUCTION)",
     re.IGNORECASE,
 )
-# By name, because a script may have neither pytest nor unittest.
+_ERROR_LINE_IN_TRACEBACK = re.compile(r"^\w+Error: .*", re.MULTILINE)
+# These classes are matched by name, because a script may have neither pytest nor unittest.
 _NOT_FAILURES = {"Skipped", "SkipTest", "XFailed", "Exit", "KeyboardInterrupt", "GeneratorExit", "EmulationLimit"}
 
 
 def causes(error: BaseException | None, *, implicit: bool = True) -> Iterator[BaseException]:
-    """An exception, and those that led to it."""
-    seen = set()
-    while error is not None and id(error) not in seen:
-        seen.add(id(error))
+    """Yield an exception, and then the chain of exceptions that led to it.
+
+    With `implicit=False`, follow only the causes that were given with `raise ... from`.
+    """
+    visited = set()
+    while error is not None and id(error) not in visited:
+        visited.add(id(error))
         yield error
-        error = error.__cause__ or (error.__context__ if implicit else None)
+        if error.__cause__:
+            error = error.__cause__
+        elif implicit:
+            error = error.__context__
+        else:
+            return
 
 
 def is_failure(error: BaseException) -> bool:
-    """Whether pytest counts this exception as a failure, and not as a skip or a request to stop."""
-    if any(kind.__name__ == "BaseExceptionGroup" for kind in type(error).__mro__):  # or its backport
+    """Return whether pytest counts this exception as a failure, and not as a skip or a request to stop."""
+    class_names = {cls.__name__ for cls in type(error).__mro__}
+    if "BaseExceptionGroup" in class_names:  # the built-in class or its backport
         return any(map(is_failure, error.exceptions))  # type: ignore[attr-defined]
-    return _NOT_FAILURES.isdisjoint(kind.__name__ for kind in type(error).__mro__)
-
-
-def fatal_error(error: BaseException | None) -> str | None:
-    return next((first_line(message) for message in map(describe, causes(error)) if _FATAL.search(message)), None)
+    return class_names.isdisjoint(_NOT_FAILURES)
 
 
 def describe(error: BaseException) -> str:
+    """Return an exception's type and message, as in `ValueError: too large`."""
     try:
         message = str(vars(error).get(REFUSED, error))
-    except Exception:  # noqa: BLE001 - someone else's __str__
+    except Exception:  # noqa: BLE001 - another library's __str__ may raise anything
         message = "(unprintable)"
-    if "error calling callback" in message[:100]:  # Pallas's interpreter buries the cause under a traceback
-        message = "\n".join([*re.findall(r"^\w+Error: .*", message, re.MULTILINE)[-1:], message])
-    return f"{type(error).__name__}: {message}" if message else type(error).__name__
+    # Pallas's interpreter puts the real cause at the end of a long traceback, so repeat it at the start.
+    if "error calling callback" in message[:100] and (error_lines := _ERROR_LINE_IN_TRACEBACK.findall(message)):
+        message = f"{error_lines[-1]}\n{message}"
+    if not message:
+        return type(error).__name__
+    return f"{type(error).__name__}: {message}"
+
+
+def fatal_error(error: BaseException | None) -> str | None:
+    """Return the first line of the fatal device error in an exception or its causes, if there is one."""
+    for cause in causes(error):
+        message = describe(cause)
+        if _FATAL_DEVICE_ERROR.search(message):
+            return first_line(message)
+    return None
 
 
 def check(target: Target, *, thorough: bool) -> str | None:
-    """What is wrong with the device, if anything.
+    """Wait for the device, and return its error if it has one. With `thorough`, also run a small operation on it.
 
-    Kernels run asynchronously, so without a wait after each test a fault would land on the next one.
+    Kernels run asynchronously. Without a wait after each test, a fault would be blamed on the next test.
     """
     try:
-        if device := frameworks.torch_device(target):
-            device.synchronize()
+        if device_module := frameworks.torch_device(target):
+            device_module.synchronize()
             if thorough:
                 frameworks.imported("torch").ones(1, device=target.device).item()
         if thorough and target.runs_on.kind != "cpu" and frameworks.jax_started():
             frameworks.imported("jax").device_put(1.0).item()
-    except Exception as error:  # noqa: BLE001 - each framework and driver has its own
+    except Exception as error:  # noqa: BLE001 - each framework and driver has its own exception types
         return first_line(describe(error))
     return None

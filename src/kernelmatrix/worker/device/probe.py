@@ -1,4 +1,4 @@
-"""Proves the device with a real operation in each framework named on the command line."""
+"""The probe: a process that runs a real operation on the device in each framework named on its command line."""
 
 from __future__ import annotations
 
@@ -13,101 +13,138 @@ from ...model.targets import Effort, Target
 from ...model.text import first_line
 from ..emulate import interpret
 from ..emulate.emulation_state import REFUSED, EmulationLimit
-from ..emulate.interpret import interpreting
 from ..processes.process import current
 from . import frameworks
 from .health import describe
 
+_PALLAS_ROWS = 16
+_PALLAS_COLUMNS = 128
 
-class Unproven(Exception):
-    pass
+
+class ProbeFailed(Exception):
+    """A framework ran, but not on the target's device or not correctly."""
 
 
-def _torch(target: Target, index: int) -> None:
+def _probe_torch(target: Target, device_index: int) -> None:
     import torch
 
-    values = torch.arange(4, dtype=torch.float32, device=_torch_device(target, index))
-    _expect((values * values).sum().item(), 14)
+    values = torch.arange(4, dtype=torch.float32, device=_torch_device_name(target, device_index))
+    _expect_sum((values * values).sum().item(), 14)
     if target.vendor in ("amd", "nvidia"):
-        arch = frameworks.torch_arch(torch.cuda.get_device_properties(index), amd=target.vendor == "amd")
+        arch = frameworks.torch_arch(torch.cuda.get_device_properties(device_index), amd=target.vendor == "amd")
         if arch != target.arch:
-            raise Unproven(f"the device that it was given is {arch}")
+            raise ProbeFailed(f"the device that it was given is {arch}")
 
 
-def _triton(target: Target, index: int) -> None:
-    if index:  # it launches on torch's current device, and torch has proved the others
+def _probe_triton(target: Target, device_index: int) -> None:
+    if device_index > 0:  # Triton launches on torch's current device, and torch's probe covers the others
         return
-    if interpreting() and "triton" not in target.interpreted:
-        raise Unproven("TRITON_INTERPRET is set, so its kernels would run on the CPU")
+    if interpret.interpreting() and "triton" not in target.interpreted:
+        raise ProbeFailed("TRITON_INTERPRET is set, so its kernels would run on the CPU")
     import torch
 
     from .probe_kernel import double
 
-    values = torch.arange(4, dtype=torch.float32, device=_torch_device(target, index))
+    values = torch.arange(4, dtype=torch.float32, device=_torch_device_name(target, device_index))
     double[(1,)](values, 4)
-    _expect(values.sum().item(), 12)
+    _expect_sum(values.sum().item(), 12)
     if "triton" in target.interpreted:
-        _interpreter(values.device)
+        _probe_triton_interpreter(values.device)
     if target.emulated:
-        _refuses("a kernel with too many threads", lambda: double[(1,)](values, 4, num_warps=64), "threads")
+        _expect_rejected("a kernel with too many threads", lambda: double[(1,)](values, 4, num_warps=64), "threads")
 
 
-def _refuses(what: str, launch: Callable[[], object], words: str) -> None:
-    """Emulation that compiled nothing would pass every kernel."""
-    try:
-        launch()
-    except Exception as error:
-        if words in getattr(error, REFUSED, ""):
-            return
-        raise
-    raise Unproven(f"{what} was not refused")
+def _probe_triton_interpreter(device: object) -> None:
+    """Check that the interpreter gets bf16 and fp8 right.
 
-
-def _interpreter(device: object) -> None:
-    """Our repairs use Triton's private parts, so each run checks that they took."""
+    kernelmatrix's fixes for these types use Triton's private parts, so each run checks that they work.
+    """
     import torch
 
     from .probe_kernel import narrow_types
 
     values = torch.tensor([1.9375, 0.3, -448.0, 2.0**-9], device=device)
-    wanted = (values.bfloat16() * values.bfloat16()).float() + values.to(torch.float8_e5m2).float() * 0.5
+    expected = (values.bfloat16() * values.bfloat16()).float() + values.to(torch.float8_e5m2).float() * 0.5
     narrow_types[(1,)](values, 0.5, 4)
-    if not values.equal(wanted):
-        raise Unproven("its interpreter gets bf16 or fp8 wrong; kernelmatrix can repair Triton 3.6 to 3.9")
+    if not values.equal(expected):
+        raise ProbeFailed("its interpreter gets bf16 or fp8 wrong; kernelmatrix can repair Triton 3.6 to 3.9")
 
 
-def _jax(target: Target, index: int) -> None:
+def _probe_jax(target: Target, device_index: int) -> None:
     import jax
 
-    device = jax.devices()[index]
+    device = jax.devices()[device_index]
     if (device.platform == "cpu") != (target.kind == "cpu"):
-        raise Unproven(f"it computes on {device.platform} (JAX_PLATFORMS={os.environ.get('JAX_PLATFORMS', '')})")
+        raise ProbeFailed(f"it computes on {device.platform} (JAX_PLATFORMS={os.environ.get('JAX_PLATFORMS', '')})")
     values = jax.numpy.arange(4.0, device=device)
-    _expect((values * values).sum().item(), 14)
+    _expect_sum((values * values).sum().item(), 14)
     if target.emulated:
-        _expect(_pallas(rows=8), 2 * 16 * 128)
-        _refuses("a block of 3 rows", lambda: _pallas(rows=3), "block shape")
+        _expect_sum(_run_pallas_kernel(block_rows=8), 2 * _PALLAS_ROWS * _PALLAS_COLUMNS)
+        _expect_rejected("a block of 3 rows", lambda: _run_pallas_kernel(block_rows=3), "block shape")
 
 
-def _pallas(rows: int) -> float:
+def _run_pallas_kernel(block_rows: int) -> float:
+    """Double a matrix of ones with a Pallas kernel, and return the sum of the result."""
     import jax
     from jax.experimental import pallas
 
     def double(given: Any, doubled: Any) -> None:
         doubled[...] = 2 * given[...]
 
-    ones, block = jax.numpy.ones((16, 128)), pallas.BlockSpec((rows, 128), lambda step: (step, 0))
-    call = pallas.pallas_call(double, ones, grid=(pallas.cdiv(16, rows),), in_specs=[block], out_specs=block)
-    return float(call(ones).sum())
+    ones = jax.numpy.ones((_PALLAS_ROWS, _PALLAS_COLUMNS))
+    block = pallas.BlockSpec((block_rows, _PALLAS_COLUMNS), lambda step: (step, 0))
+    grid = (pallas.cdiv(_PALLAS_ROWS, block_rows),)
+    kernel = pallas.pallas_call(double, ones, grid=grid, in_specs=[block], out_specs=block)
+    return float(kernel(ones).sum())
 
 
-def _torch_device(target: Target, index: int) -> str:
-    return "cpu" if target.kind == "cpu" else f"{target.device}:{index}"
+def _torch_device_name(target: Target, device_index: int) -> str:
+    if target.kind == "cpu":
+        return "cpu"
+    return f"{target.device}:{device_index}"
 
 
-def _expect(got: float, wanted: float) -> None:
-    if got != wanted:
-        raise Unproven(f"a sum that should be {wanted} came out as {got}")
+def _expect_sum(actual: float, expected: float) -> None:
+    if actual != expected:
+        raise ProbeFailed(f"a sum that should be {expected} came out as {actual}")
+
+
+def _expect_rejected(description: str, launch: Callable[[], object], expected_words: str) -> None:
+    """Check that emulation rejects a kernel that the device would reject. If it compiled nothing, all would pass."""
+    try:
+        launch()
+    except Exception as error:
+        if expected_words in getattr(error, REFUSED, ""):
+            return
+        raise
+    raise ProbeFailed(f"{description} was not refused")
+
+
+_PROBES = {"torch": _probe_torch, "triton": _probe_triton, "jax": _probe_jax}
+
+
+def _probe_framework(framework: str, target: Target, device_count: int) -> str:
+    """Probe every leased device with one framework. Return the error message, or an empty string if all work."""
+    try:
+        for device_index in range(device_count):
+            _PROBES[framework](target, device_index)
+        if framework in interpret.broken:
+            raise ProbeFailed
+    except (Exception, EmulationLimit) as error:  # noqa: BLE001 - any exception means that the probe has failed
+        traceback.print_exc()
+        return _failure_message(framework, target, error)
+    return ""
+
+
+def _failure_message(framework: str, target: Target, error: BaseException) -> str:
+    if framework in interpret.broken:
+        reason = interpret.broken[framework]
+    elif isinstance(error, ProbeFailed):
+        reason = str(error)
+    else:
+        reason = first_line(describe(error))
+    device = f"an emulated {target.name}" if target.emulated else target.name
+    return f"{framework} cannot compute on {device}: {reason}"
 
 
 def main() -> None:
@@ -115,20 +152,13 @@ def main() -> None:
     target = process.plan.platform.target
     interpret.install(target, Effort())
     error = ""
-    for name in sys.argv[1:]:
-        try:
-            for index in range(len(process.lease.devices)):
-                {"torch": _torch, "triton": _triton, "jax": _jax}[name](target, index)
-            if name in interpret.broken:
-                raise Unproven
-        except (Exception, EmulationLimit) as cause:  # noqa: BLE001 - whatever it is, it is the answer
-            traceback.print_exc()
-            why = str(cause) if isinstance(cause, Unproven) else first_line(describe(cause))
-            where = f"an emulated {target.name}" if target.emulated else target.name
-            error = f"{name} cannot compute on {where}: {interpret.broken.get(name, why)}"
+    for framework in sys.argv[1:]:
+        error = _probe_framework(framework, target, len(process.lease.devices))
+        if error:
             break
     process.emit(Proved(process.name, error))
-    os._exit(bool(error))  # unloading the frameworks takes a second, and proves nothing
+    # A normal exit would spend a second on unloading the frameworks, which checks nothing.
+    os._exit(1 if error else 0)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The kernels that prove Triton. They have a module to themselves because defining them imports Triton."""
+"""The Triton kernels of the probe. They are in a module of their own because defining them imports Triton."""
 
 import triton
 import triton.language as tl
