@@ -1,1 +1,1 @@
-"""Starting, watching and ending the processes that run tests."""
+"""Start, watch and end the processes that run tests."""

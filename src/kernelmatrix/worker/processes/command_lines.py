@@ -1,4 +1,4 @@
-"""The command lines that start a process under a keeper. The host and the xdist controller use them."""
+"""Build the command lines that start a process under a reaper. The host and the xdist controller both use them."""
 
 from __future__ import annotations
 
@@ -11,50 +11,60 @@ from pathlib import Path
 from ...model.events import Role
 from ...model.plan import Plan
 
-# The host's own `worker` and `model` are exposed under this name, so they hide no installed copy.
+# Test processes import the host's `worker` and `model` under this name, so that they hide no installed copy.
 PACKAGE = "_kernelmatrix"
-PROBES = 2  # before a device counts as lost: one that has just been reset may miss the first
-_KEEPER = str(Path(__file__).with_name("reaper.py"))
+# How many probes must fail before a device counts as lost. A device that has just been reset may fail the first.
+PROBES = 2
+_REAPER_SCRIPT = str(Path(__file__).with_name("reaper.py"))
 
 
 def python(plan: Plan) -> list[str]:
-    # Unbuffered, so that a crash loses no output, and each line lands beside the test that printed it.
+    """Return the command that starts the platform's interpreter.
+
+    It is unbuffered, so that a crash loses no output, and each line is logged with the test that printed it.
+    """
     return [plan.python, "-u", "-X", "faulthandler"]
 
 
 def module(plan: Plan, name: str, *args: str) -> list[str]:
+    """Return the command that runs a module of the `worker` package."""
     return [*python(plan), "-m", f"{PACKAGE}.worker.{name}", *args]
 
 
 def kept(plan: Plan, role: Role, command: Sequence[str], lease: int = 0) -> list[str]:
-    env: dict[str, str | None] = dict(plan.leases[lease].env)  # None takes a variable away
-    warm = plan.warm
+    """Wrap a command in a reaper, as a process of the plan's batch. `lease` is an index into the plan's leases."""
+    env: dict[str, str | None] = dict(plan.leases[lease].env)  # None removes a variable
+    warm_socket = plan.warm
     if plan.platform.target.runs_on.kind == "tpu":
-        if role == "controller":  # it imports the conftests too, and a chip takes one process
-            env, warm = {"JAX_PLATFORMS": "cpu"}, ""
-        else:  # what the controller starts would inherit that
+        if role == "controller":
+            # Only one process can use a chip, and the controller imports the conftests too. Keep it on the CPU.
+            env = {"JAX_PLATFORMS": "cpu"}
+            warm_socket = ""
+        else:
+            # The processes that the controller starts must not inherit its setting.
             env["JAX_PLATFORMS"] = plan.jax_platforms
-    return _keeper(
-        plan.python,
-        command,
-        batch=plan.batch,
-        role=role,
-        lease=lease,
-        env=env,
-        warm=warm,
-        plan=plan.path,
-        journal=plan.journal,
-        logs=f"{plan.results}/logs",
-        attached=plan.attached,
-        core_dumps=plan.core_dumps,
-    )
+
+    spec = {
+        "batch": plan.batch,
+        "role": role,
+        "lease": lease,
+        "env": env,
+        "warm": warm_socket,
+        "plan": plan.path,
+        "journal": plan.journal,
+        "logs": f"{plan.results}/logs",
+        "attached": plan.attached,
+        "core_dumps": plan.core_dumps,
+    }
+    return _reaper_command(plan.python, spec, command)
 
 
 def kept_quietly(command: Sequence[str]) -> list[str]:
-    """For a command that is no part of a batch, but must not outlive the host either."""
-    nothing: Mapping[str, object] = dict.fromkeys(("batch", "role", "warm", "journal", "attached", "core_dumps"), "")
-    return _keeper(sys.executable, command, env={}, **nothing)
+    """Wrap a command in a reaper with no journal and no log. It is part of no batch, but must not outlive the host."""
+    spec = {"env": {}, "batch": "", "role": "", "warm": "", "journal": "", "attached": "", "core_dumps": ""}
+    return _reaper_command(sys.executable, spec, command)
 
 
-def _keeper(interpreter: str, command: Sequence[str], **spec: object) -> list[str]:
-    return [interpreter, "-SI", _KEEPER, json.dumps({"parent": os.getpid(), **spec}), *command]
+def _reaper_command(interpreter: str, spec: Mapping[str, object], command: Sequence[str]) -> list[str]:
+    spec_json = json.dumps({"parent": os.getpid(), **spec})
+    return [interpreter, "-SI", _REAPER_SCRIPT, spec_json, *command]

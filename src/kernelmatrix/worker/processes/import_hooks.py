@@ -1,4 +1,4 @@
-"""Acting on a module as soon as it is imported, without importing it."""
+"""Act on a module as soon as someone imports it, without importing it ourselves."""
 
 from __future__ import annotations
 
@@ -11,13 +11,16 @@ from typing import Any
 
 
 def when_imported(name: str, callback: Callable[[Any], None]) -> None:
+    """Call `callback` with the module once it has been imported, which may be at once."""
     if name in sys.modules:
         callback(sys.modules[name])
     else:
-        sys.meta_path.insert(0, _Watcher(name, callback))
+        sys.meta_path.insert(0, _ImportWatcher(name, callback))
 
 
-class _Watcher:
+class _ImportWatcher:
+    """An import finder that lets the other finders find one module, and adds a callback to its loader."""
+
     def __init__(self, name: str, callback: Callable[[Any], None]) -> None:
         self._name = name
         self._callback = callback
@@ -26,18 +29,21 @@ class _Watcher:
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if name != self._name or self._searching:
             return None
+
+        # This search asks every finder, including this one.
         self._searching = True
         try:
             spec = importlib.util.find_spec(name)
         finally:
             self._searching = False
-        if spec and spec.loader:
-            execute = spec.loader.exec_module
 
-            def then_call_back(module: ModuleType) -> None:
-                execute(module)
+        if spec and spec.loader:
+            original_exec_module = spec.loader.exec_module
+
+            def exec_and_call_back(module: ModuleType) -> None:
+                original_exec_module(module)
                 if module.__name__ == name:  # a loader may serve other modules too
                     self._callback(module)
 
-            spec.loader.exec_module = then_call_back  # type: ignore[method-assign]
+            spec.loader.exec_module = exec_and_call_back  # type: ignore[method-assign]
         return spec

@@ -1,4 +1,4 @@
-"""This process's place in the run: its plan, its lease, its log and the journal."""
+"""The current process as a part of a run: its plan, its lease, its log and the journal."""
 
 from __future__ import annotations
 
@@ -29,92 +29,123 @@ from ..emulate import interpret
 from ..emulate.emulation_state import emulation
 from .import_hooks import when_imported
 from .logs import TAIL_BYTES, Log
-from .redirect import Redirect
+from .redirect import RedirectFinder
 
+# In characters, for the fields of a test's result.
 DETAIL_LIMIT = 20_000
 REASON_LIMIT = 2_000
-_MOST_WAITS = 5_000
 
-# Tests patch `os` and `time` as readily as anything else.
-_getpid, _exit, _sleep = os.getpid, os._exit, time.sleep
+_STDERR = 2
+_C_INT_ZERO = bytes(4)
+_MAX_PIPE_POLLS = 5_000
+_PIPE_POLL_SECONDS = 0.0002
+
+# We keep the originals, because tests may patch `os` and `time`.
+_getpid = os.getpid
+_exit = os._exit
+_sleep = time.sleep
 
 
 class Process:
-    def __init__(self, name: str, plan_path: str, lease: int) -> None:
-        self.name = name
+    """Gives a test process its plan, and lets it write to the journal and read its own log.
+
+    Its files are opened once, at the start, so they still work while a test has `open` or `os` mocked.
+    """
+
+    def __init__(self, name: str, plan_path: str, lease_index: int) -> None:
+        self.name = name  # BATCH/ROLE-PID
         self.role = name.rpartition("/")[2].partition("-")[0]
         self.plan = codec.loads(Plan, Path(plan_path).read_text())
-        self.lease = self.plan.leases[lease]
+        self.lease = self.plan.leases[lease_index]
         self.log = Log(f"{self.plan.results}/{log_of(name)}")
         self._journal = io.FileIO(os.open(self.plan.journal, os.O_WRONLY | os.O_APPEND), "a", closefd=False)
-        self._output = io.FileIO(os.dup(2), "w", closefd=False)
-        self._piped = stat.S_ISFIFO(os.fstat(2).st_mode) and not self.plan.attached
+        self._output = io.FileIO(os.dup(_STDERR), "w", closefd=False)
+        self._logs_through_pipe = stat.S_ISFIFO(os.fstat(_STDERR).st_mode) and not self.plan.attached
+        # FIONREAD answers with a C int: the number of bytes that the reaper has not yet copied to the log.
         self._bytes_in_pipe: Callable[[], object] = functools.partial(
-            fcntl.ioctl, self._output.fileno(), termios.FIONREAD, bytes(4)
+            fcntl.ioctl, self._output.fileno(), termios.FIONREAD, _C_INT_ZERO
         )
         self._pid = _getpid()
 
     @property
     def is_a_fork(self) -> bool:
+        """Whether the caller is in a child that a test or a fixture has forked."""
         return _getpid() != self._pid
 
+    def prepare_imports(self) -> None:
+        """Install the import hooks: for the revision to measure, for watching upstreams, and for emulation."""
+        platform = self.plan.platform
+        if self.plan.redirect and not any(isinstance(finder, RedirectFinder) for finder in sys.meta_path):
+            sys.meta_path.insert(0, RedirectFinder(*self.plan.redirect))
+        watch.start((*platform.upstreams, *platform.device_only))
+        if watch.upstreams:
+            when_imported("unittest", attribution.watch_unittest)
+        interpret.install(platform.target, self.plan.effort)
+        emulation.report = self._emit_unless_forked
+
     def emit(self, event: Event) -> None:
-        """One write for each event: appends do not interleave, and survive this process."""
+        """Write an event to the journal. A forked child exits instead."""
         if self.is_a_fork:
             _exit(0)  # a fixture forked, and its child came back to run the rest of the suite
         self.record(event)
 
+    def _emit_unless_forked(self, event: Event) -> None:
+        if not self.is_a_fork:
+            self.emit(event)
+
     def record(self, event: Event) -> None:
-        """Write an event that a forked child may write too."""
+        """Write an event to the journal, even from a forked child.
+
+        Each event is one write, so it does not mix with those of other processes, and it survives a crash.
+        """
         _write_all(self._journal, codec.journal_line(event))
 
-    def prepare_imports(self) -> None:
-        """Put in place the revision to measure, the watch on upstreams, and whatever stands in for the device."""
-        if self.plan.redirect and not any(isinstance(each, Redirect) for each in sys.meta_path):
-            sys.meta_path.insert(0, Redirect(*self.plan.redirect))
-        watch.start((*self.plan.platform.upstreams, *self.plan.platform.device_only))
-        if watch.upstreams:
-            when_imported("unittest", attribution.watch_unittest)
-        interpret.install(self.plan.platform.target, self.plan.effort)
-        emulation.report = lambda event: None if self.is_a_fork else self.emit(event)
-
     def enter(self, phase: Phase, subject: str = "", timeout: float = 0.0, gaps: tuple[Gap, ...] = ()) -> int:
-        """Start a new deadline. Gives the place in the log where this phase's output begins."""
+        """Tell the host that a phase begins, with a new time limit. Return the log offset where its output begins."""
         offset = self.offset()
         self.emit(Entered(self.name, phase, subject, offset, timeout, gaps))
         return offset
 
     def offset(self) -> int:
-        """The size of the log, once all that has been printed so far is in it."""
+        """Wait until all that has been printed so far is in the log, and return the size of the log."""
         for stream in (sys.stdout, sys.stderr):
-            with contextlib.suppress(AttributeError, OSError, ValueError):  # replaced or closed by a test
+            with contextlib.suppress(AttributeError, OSError, ValueError):  # a test has replaced or closed it
                 stream.flush()
-        for _ in range(_MOST_WAITS):  # bounded: a thread may print for ever
-            if not self._piped or self._bytes_in_pipe() == bytes(4):
+        for _ in range(_MAX_PIPE_POLLS):  # not without limit, because a thread may print for ever
+            if not self._logs_through_pipe or self._bytes_in_pipe() == _C_INT_ZERO:
                 break
-            _sleep(0.0002)
+            _sleep(_PIPE_POLL_SECONDS)
         return self.log.size()
 
     def output_since(self, offset: int, limit: int = TAIL_BYTES) -> str:
-        return self.log.tail(offset, limit) if self.offset() > offset else ""
+        """Return the last `limit` bytes of what has been printed since this offset in the log."""
+        if self.offset() > offset:
+            return self.log.tail(offset, limit)
+        return ""
 
     def failing_line(self, offset: int) -> str | None:
+        """Return a reason to fail, if the output since this offset matches one of the suite's `fail_patterns`."""
         patterns = self.plan.fail_patterns
-        return self.log.failing_line(offset, patterns) if patterns and self.offset() > offset else None
+        if patterns and self.offset() > offset:
+            return self.log.failing_line(offset, patterns)
+        return None
 
     def add_to_log(self, text: str) -> None:
         _write_all(self._output, text.encode(errors="backslashreplace"))
 
     def find(self, kind: Kind, subject: str, message: str, *, severity: Severity | None = None) -> None:
+        """Report a finding."""
         self.emit(Found(Finding.of(kind, subject, message, severity=severity)))
 
     def blame(self, miss: Miss | None, test_id: str, outcome: Outcome) -> None:
+        """Report the findings, if any, for a test whose outcome comes from a failed lookup in an upstream."""
         for finding in attribution.findings(miss, test_id, outcome, self.plan):
             self.emit(Found(finding))
 
     def result(
         self, test_id: str, outcome: Outcome, reason: str, detail: str = "", output: str = "", duration: float = 0.0
     ) -> TestResult:
+        """Return the result of a test in this process. A long reason or detail is shortened."""
         return TestResult(
             id=test_id,
             suite=self.plan.suite,
@@ -129,23 +160,28 @@ class Process:
         )
 
     def settle(self, test_id: str, outcome: Outcome, reason: str, detail: str = "", output: str = "") -> Outcome:
-        """Give an outcome to something that never gets as far as running."""
-        platform, result = self.plan.platform, self.result(test_id, outcome, reason, detail, output)
+        """Report the outcome of a test or a file that will not run. Return that outcome after known gaps apply."""
+        platform = self.plan.platform
+        result = self.result(test_id, outcome, reason, detail, output)
         test, _ = judge(result, platform.gaps_for(test_id), platform.target)
         self.emit(Finished(self.name, test, excused=test.outcome is not outcome))
         return test.outcome
 
     def relative(self, path: os.PathLike[str]) -> str:
+        """Return a path relative to the project's root."""
         return os.path.relpath(path, self.plan.root)
 
 
 def _write_all(file: io.FileIO, data: bytes) -> None:
-    view = memoryview(data)
-    while view:  # a short write to a file means a full disk, which the next one raises
-        view = view[file.write(view) :]
+    remaining = memoryview(data)
+    while remaining:  # a short write to a file means a full disk, and the next write raises that error
+        written = file.write(remaining)
+        remaining = remaining[written:]
 
 
 @functools.cache
 def current() -> Process:
-    # Taken out of the environment, so that a pytest which a test starts is no part of this run.
-    return Process(*json.loads(os.environ.pop("KERNELMATRIX_PROCESS")))
+    """Return this process, as its reaper has described it in an environment variable."""
+    # The variable is removed, so that a pytest which a test starts is not part of this run.
+    name, plan_path, lease_index = json.loads(os.environ.pop("KERNELMATRIX_PROCESS"))
+    return Process(name, plan_path, lease_index)

@@ -1,6 +1,8 @@
-"""The warm process: it imports the frameworks once, and forks for each process that a suite starts.
+"""The warm process: it imports the frameworks once, and then forks for each process that a suite starts.
 
-python -m _kernelmatrix.worker.processes.warm_start SOCKET MODULE...
+    python -m _kernelmatrix.worker.processes.warm_start SOCKET MODULE...
+
+If a fork could behave differently from a new interpreter, we ask the host for a cold start instead.
 """
 
 from __future__ import annotations
@@ -27,75 +29,91 @@ from . import reaper
 from .command_lines import PACKAGE
 from .process import Process, current
 
-# Native code reads these as it loads, out of sight of `os.environ`.
-_READ_NATIVELY = re.compile(
+# Native libraries read variables with these prefixes as they load. `os.environ` does not see those reads.
+_NATIVE_VARIABLE = re.compile(
     r"(AMD|ATEN|CUBLAS|CUDA|CUDNN|DNNL|GLOG|GOMP|HIP|HSA|JAX|KMP|LD|LIBTPU|LLVM|MIOPEN|MKL|MLIR|NCCL|NPY|NVIDIA"
     r"|OMP|ONEDNN|OPENBLAS|PYTORCH|ROCM|ROCR|TF|TORCH|TORCHDYNAMO|TORCHINDUCTOR|TPU|TRITON|XLA)_"
 )
 _DEVICE_FILE = re.compile(r"/dev/(nvidia|kfd|dri/|accel|vfio/)")
 
-_read_at_import: set[str] | None = None  # None in a process that started cold
-_unwatched = (os.putenv, os.unsetenv)
+# The environment variables that the preloaded modules have read. None in a process that started cold.
+_read_at_import: set[str] | None = None
+_original_putenv = os.putenv
+_original_unsetenv = os.unsetenv
 
 
-def start_watching(process: Process) -> None:
-    """Until collection ends, give up if anything changes a variable that the imports have read."""
-    read = _read_at_import
-    if read is None:
-        return
+def main() -> None:
+    global _read_at_import  # noqa: PLW0603 - a forked child inherits it
+    socket_path, *modules = sys.argv[1:]
+    process = current()
+    env_before = dict(os.environ)
+    gc.disable()  # imports make many objects, and little garbage
+    _read_at_import = _preload(process, modules)
+    set_by_imports = {name: value for name, value in os.environ.items() if env_before.get(name) != value}
 
-    def check(key: Any, value: Any) -> None:
-        name = os.fsdecode(key)
-        unchanged = os.environ.get(name) == (None if value is None else os.fsdecode(value))
-        if not unchanged and (name in read or _READ_NATIVELY.match(name)) and not name.startswith("PYTEST_"):
-            _start_cold(process, f"collection changes {name}, which the preloaded modules may read at import")
-
-    def putenv(key: Any, value: Any) -> None:
-        check(key, value)
-        _unwatched[0](key, value)
-
-    def unsetenv(key: Any) -> None:
-        check(key, None)
-        _unwatched[1](key)
-
-    os.putenv, os.unsetenv = putenv, unsetenv
+    warm_pid = os.getpid()
+    connection = _fork_for_each_request(socket_path, process)
+    # Only a fork gets here. It becomes a reaper, and only that reaper's child goes on to run the command.
+    spec, command = _receive_request(connection, set_by_imports)
+    reaper.fork_and_supervise({**spec, "parent": warm_pid}, proxy=connection.detach())
+    _run_command(command)
 
 
-def stop_watching() -> None:
-    if _read_at_import is not None:
-        os.putenv, os.unsetenv = _unwatched
+def _preload(process: Process, modules: list[str]) -> set[str]:
+    """Import pytest and these modules. Return the environment variables that the modules have read."""
+    # Not xdist or any other plugin: pytest must import those itself, to rewrite their assertions.
+    for module in (*private.builtin_plugins(), "execnet", f"{PACKAGE}.worker.plugin.entry_point"):
+        importlib.import_module(module)
+    process.prepare_imports()
 
+    with _record_environ_reads() as variables_read:
+        for module in modules:
+            try:
+                importlib.import_module(module)
+            except Exception as error:  # noqa: BLE001 - a cold start reports it where it belongs
+                traceback.print_exc()
+                _request_cold_start(process, f"importing {module} raised {describe(error)}")
 
-def _start_cold(process: Process, reason: str) -> NoReturn:
-    process.emit(Requested(process.name, "start_cold", reason))
-    os._exit(0)
+    if frameworks.device_started(process.plan.platform.target) or _has_open_device_file():
+        _request_cold_start(process, "the preloaded modules start a device, which a forked process cannot use")
+    if lease_variables := variables_read.intersection(process.lease.env):
+        reason = f"the preloaded modules read {min(lease_variables)}, which differs between workers"
+        _request_cold_start(process, reason)
+    return variables_read
 
 
 @contextlib.contextmanager
-def _recording_reads() -> Iterator[set[str]]:
-    """The variables that Python code asks for by name. Copying them all does not count."""
-    environ: Any = type(os.environ)
-    get, iterate = environ.__getitem__, environ.__iter__
-    read: set[str] = set()
-    copying: set[str] = set()
+def _record_environ_reads() -> Iterator[set[str]]:
+    """Collect the environment variables that Python code asks for by name. Copying all of them does not count."""
+    environ_class: Any = type(os.environ)
+    original_getitem = environ_class.__getitem__
+    original_iter = environ_class.__iter__
+    variables_read: set[str] = set()
+    # A copy iterates over the names and then gets each one, so the first get after an iteration is not a read.
+    being_copied: set[str] = set()
 
-    def recording_get(self: Any, key: Any) -> Any:
+    def recording_getitem(self: Any, key: Any) -> Any:
         name = os.fsdecode(key)
-        (copying.discard if name in copying else read.add)(name)
-        return get(self, key)
+        if name in being_copied:
+            being_copied.discard(name)
+        else:
+            variables_read.add(name)
+        return original_getitem(self, key)
 
-    def recording_iterate(self: Any) -> Any:
-        copying.update(map(os.fsdecode, iterate(self)))
-        return iterate(self)
+    def recording_iter(self: Any) -> Any:
+        being_copied.update(map(os.fsdecode, original_iter(self)))
+        return original_iter(self)
 
-    environ.__getitem__, environ.__iter__ = recording_get, recording_iterate
+    environ_class.__getitem__ = recording_getitem
+    environ_class.__iter__ = recording_iter
     try:
-        yield read
+        yield variables_read
     finally:
-        environ.__getitem__, environ.__iter__ = get, iterate
+        environ_class.__getitem__ = original_getitem
+        environ_class.__iter__ = original_iter
 
 
-def _holds_a_device() -> bool:
+def _has_open_device_file() -> bool:
     for descriptor in os.listdir("/proc/self/fd"):
         with contextlib.suppress(OSError):
             if _DEVICE_FILE.match(os.readlink(f"/proc/self/fd/{descriptor}")):
@@ -103,90 +121,105 @@ def _holds_a_device() -> bool:
     return False
 
 
-def _preload(process: Process, modules: list[str]) -> set[str]:
-    # Not xdist or any other plugin: pytest must import those itself, to rewrite their assertions.
-    for module in (*private.builtin_plugins(), "execnet", f"{PACKAGE}.worker.plugin.entry_point"):
-        importlib.import_module(module)
-    process.prepare_imports()
-    with _recording_reads() as read:
-        for module in modules:
-            try:
-                importlib.import_module(module)
-            except Exception as error:  # noqa: BLE001 - a cold start reports it where it belongs
-                traceback.print_exc()
-                _start_cold(process, f"importing {module} raised {describe(error)}")
-    if frameworks.device_started(process.plan.platform.target) or _holds_a_device():
-        _start_cold(process, "the preloaded modules start a device, which a forked process cannot use")
-    if leased := read.intersection(process.lease.env):
-        _start_cold(process, f"the preloaded modules read {min(leased)}, which differs between workers")
-    return read
+def _request_cold_start(process: Process, reason: str) -> NoReturn:
+    process.emit(Requested(process.name, "start_cold", reason))
+    os._exit(0)
 
 
-def _serve(path: str, process: Process, set_by_imports: dict[str, str]) -> list[str]:
-    """Returns only in a forked child, with the command that it is to be."""
+def _fork_for_each_request(socket_path: str, process: Process) -> socket.socket:
+    """Accept connections for ever, and fork for each one. This returns only in a fork, with its connection."""
     listener = socket.socket(socket.AF_UNIX)
-    listener.bind(path)
+    listener.bind(socket_path)
     listener.listen(socket.SOMAXCONN)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     gc.freeze()  # or each child's collector would touch, and so copy, every page
     gc.enable()
     process.enter("idle")
-    parent = os.getpid()
     while True:
-        line = listener.accept()[0]
-        if not os.fork():
-            break
-        line.close()
+        connection, _ = listener.accept()
+        if os.fork() == 0:
+            listener.close()
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            return connection
+        connection.close()
 
-    listener.close()
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    size, descriptors, _, _ = socket.recv_fds(line, 8, 3)
-    with line.makefile("rb") as stream:
-        spec, command, environ, folder = json.loads(stream.read(int.from_bytes(size, "big")))
-    for standard, descriptor in enumerate(descriptors):
-        os.dup2(descriptor, standard)
+
+def _receive_request(connection: socket.socket, set_by_imports: dict[str, str]) -> tuple[dict[str, Any], list[str]]:
+    """Take over the sender's standard streams, environment and folder. Return its reaper spec and its command."""
+    length, descriptors, _, _ = socket.recv_fds(connection, reaper.LENGTH_BYTES, len(reaper.STANDARD_STREAMS))
+    with connection.makefile("rb") as reader:
+        spec, command, env, folder = json.loads(reader.read(int.from_bytes(length, "big")))
+
+    for stream, descriptor in enumerate(descriptors):
+        os.dup2(descriptor, stream)
         os.close(descriptor)
     os.environ.clear()
-    os.environ.update({**environ, **set_by_imports})
+    os.environ.update({**env, **set_by_imports})
     os.chdir(folder)
-    reaper.keep({**spec, "parent": parent}, line.detach())
-    return list(command)
+    return spec, command
 
 
-def _become(command: list[str]) -> None:
+def _run_command(command: list[str]) -> None:
     """Do what a new interpreter would do with this command line."""
     current.cache_clear()
-    # Forked children would share one random stream. Python reseeds `random` by itself.
-    if numpy_random := sys.modules.get("numpy.random"):
-        numpy_random.seed()
-    if generator := getattr(sys.modules.get("torch"), "default_generator", None):
-        generator.seed()
-    if "-m" in command:
-        name, *arguments = command[command.index("-m") + 1 :]
-        sys.argv[1:] = arguments
-        try:
-            runpy.run_module(name, run_name="__main__", alter_sys=True)
-        except SystemExit as leaving:
-            # It ran no test, and its workers have shown that these imports exit cleanly.
-            if current().role == "controller" and isinstance(leaving.code, int):
-                private.leave_quickly(leaving.code)
-            raise
-    else:  # execnet's bootstrap
+    _reseed_random_generators()
+    if "-m" not in command:  # execnet's bootstrap code for an xdist worker
         sys.argv[:] = ["-c"]
         exec(command[-1], {"__name__": "__main__"})  # noqa: S102
+        return
+
+    module, *args = command[command.index("-m") + 1 :]
+    sys.argv[1:] = args
+    try:
+        runpy.run_module(module, run_name="__main__", alter_sys=True)
+    except SystemExit as system_exit:
+        # A controller can skip the slow shutdown: it ran no test, and its workers show that the imports exit cleanly.
+        if current().role == "controller" and isinstance(system_exit.code, int):
+            private.leave_quickly(system_exit.code)
+        raise
 
 
-def main() -> None:
-    global _read_at_import  # noqa: PLW0603 - it is what a forked child inherits
-    path, *modules = sys.argv[1:]
-    process = current()
-    before = dict(os.environ)
-    gc.disable()  # imports make many objects, and little garbage
-    _read_at_import = _preload(process, modules)
-    set_by_imports = {name: value for name, value in os.environ.items() if before.get(name) != value}
-    _become(_serve(path, process, set_by_imports))
+def _reseed_random_generators() -> None:
+    """Reseed numpy and torch, or all forks would draw the same numbers. Python reseeds `random` by itself."""
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed()
+    if torch_generator := getattr(sys.modules.get("torch"), "default_generator", None):
+        torch_generator.seed()
+
+
+def start_watching(process: Process) -> None:
+    """In a fork, ask for a cold start if collection changes a variable that the preloaded modules may have read."""
+    variables_read = _read_at_import
+    if variables_read is None:
+        return
+
+    def check_change(key: Any, value: Any) -> None:
+        name = os.fsdecode(key)
+        new_value = None if value is None else os.fsdecode(value)
+        if os.environ.get(name) == new_value or name.startswith("PYTEST_"):
+            return
+        if name in variables_read or _NATIVE_VARIABLE.match(name):
+            _request_cold_start(process, f"collection changes {name}, which the preloaded modules may read at import")
+
+    def putenv(key: Any, value: Any) -> None:
+        check_change(key, value)
+        _original_putenv(key, value)
+
+    def unsetenv(key: Any) -> None:
+        check_change(key, None)
+        _original_unsetenv(key)
+
+    os.putenv = putenv
+    os.unsetenv = unsetenv
+
+
+def stop_watching() -> None:
+    """Stop watching the environment variables, because collection has ended."""
+    if _read_at_import is not None:
+        os.putenv = _original_putenv
+        os.unsetenv = _original_unsetenv
 
 
 if __name__ == "__main__":
-    # By name, so that the plugin, which imports this module, sees the same state.
+    # Import this module under its real name, so that the plugin, which imports it too, sees the same state.
     importlib.import_module(f"{__package__}.warm_start").main()
