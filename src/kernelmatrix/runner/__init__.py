@@ -1,1 +1,1 @@
-"""Supervising a run from outside: batches out, journal in, result out."""
+"""The host's side of a run: start batches of tests, follow their journal, and build the result."""

@@ -1,4 +1,4 @@
-"""What the host knows of one batch and its processes, and when each is overdue."""
+"""What the host knows about a batch and its processes, from their events in the journal."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections import deque
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ..model import events
 from ..model.declared import Gap
@@ -17,129 +18,184 @@ from ..worker.processes.logs import Log
 # Starting Python and pytest is not the user's code, so a short `timeout` does not apply to it.
 _STARTUP_SECONDS = 120.0
 _PROBE_SECONDS = 300.0
-# Lets pytest-timeout, whose report is better, act first.
-_OWN_TIMEOUT_MARGIN = 10.0
-_RECENT_TESTS = 3
+# Lets pytest-timeout act first, because its report is better.
+_PYTEST_TIMEOUT_MARGIN_SECONDS = 10.0
+_MAX_RECENT_TESTS = 3
+
+
+class TimeLimit(NamedTuple):
+    """How many seconds a process has, counted from a moment on the monotonic clock."""
+
+    start: float
+    seconds: float
 
 
 @dataclass
-class Process:
+class ProcessState:
+    """What one process of a batch is doing."""
+
     name: str
     role: Role
-    keeper: int
+    reaper_pid: int
+
     phase: Phase = "startup"
-    since: float = field(default_factory=time.monotonic)
-    subject: str = ""
-    offset: int = 0
-    own_timeout: float = 0.0
+    phase_start: float = field(default_factory=time.monotonic)
+    subject: str = ""  # the test that it is running, or the file that it is importing
+    log_offset: int = 0  # where the output of the subject begins
+    test_timeout: float = 0.0  # from pytest-timeout
     gaps: tuple[Gap, ...] = ()
-    overdue_after: float = 0.0  # the deadline that it missed
-    pardoned: bool = False
-    leaving: bool = False  # it has said so, and why
-    status: int | None = None  # that it means to exit with
+    fixture_in_teardown: str = ""  # only a fixture that several tests share
+
+    timed_out_after: float = 0.0  # the time limit that it exceeded, in seconds
+    aborted_too_late: bool = False  # it had already gone on to something else
+    announced_exit: bool = False  # it has told the host that it will exit, and why
+    intended_status: int | None = None  # the exit status that pytest has chosen
     skip: events.Skipping | None = None
-    error: str = ""
-    fixture: str = ""  # that it is tearing down, if several tests share that
-    suspects: list[str] = field(default_factory=list)
-    recent: deque[str] = field(default_factory=lambda: deque(maxlen=_RECENT_TESTS))
+    error: str = ""  # the first exception that got out of a script or a pytest hook
+
+    # These help to explain a crash at exit.
+    leaky_tests: list[str] = field(default_factory=list)
+    recent_tests: deque[str] = field(default_factory=lambda: deque(maxlen=_MAX_RECENT_TESTS))
 
     def enter(self, phase: Phase) -> None:
-        self.phase, self.since = phase, time.monotonic()
-        # It made its deadline after all, just as we aborted it. What it has gone on to is innocent.
-        self.pardoned = bool(self.overdue_after)
+        """Start a new phase, and with it a new time limit."""
+        self.phase = phase
+        self.phase_start = time.monotonic()
+        # A process may finish a phase just as we abort it for being late. The new phase is not to blame.
+        self.aborted_too_late = bool(self.timed_out_after)
 
 
 @dataclass
 class Batch:
+    """One command that the host has started, such as pytest, a script or a probe, with all its processes."""
+
     plan: Plan
-    role: Role  # of the process that the host started
+    role: Role  # of the main process, which is the one that the host started
     popen: subprocess.Popen[bytes]
-    alive: dict[str, Process] = field(default_factory=dict)
-    last_event: float = field(default_factory=time.monotonic)
-    dismissed: bool = False  # the host has ended it, so no death is anyone's fault
+    main_process: str = ""
+    alive: dict[str, ProcessState] = field(default_factory=dict)
+    last_event_time: float = field(default_factory=time.monotonic)
+    dismissed: bool = False  # the host has ended it, so no test is blamed when its processes die
+    returncode: int | None = None
 
     collected: events.Collected | None = None
     imported: set[str] = field(default_factory=set)
     finished: set[str] = field(default_factory=set)
-    set_aside: list[str] = field(default_factory=list)  # got an outcome while being collected
-    requests: dict[str, str] = field(default_factory=dict)
+    set_aside: list[str] = field(default_factory=list)  # files that got an outcome during collection
+    requests: dict[str, str] = field(default_factory=dict)  # each action that it asks for, with the reason
     lost_devices: list[str] = field(default_factory=list)
     failed: bool = False  # a test failed, or a process died
-    suspect: bool = False  # its devices should prove themselves again
-    returncode: int | None = None
-    proof: str | None = None
+    needs_device_check: bool = False
     summary: str = ""
-    main: str = ""  # the name of the process that the host started
-    passed: bool = False  # of a script
-    interpreted: str = ""
 
-    def log(self, process: Process) -> Log:
+    # Only for a probe or a warm process: why it failed. Empty if a probe passed, and None if nothing is known.
+    error: str | None = None
+
+    # Only for a script.
+    script_passed: bool = False
+    interpreted_backend: str = ""
+
+    @property
+    def probe_passed(self) -> bool:
+        return self.error == ""
+
+    def open_log(self, process: ProcessState) -> Log:
         return Log(f"{self.plan.results}/{log_of(process.name)}")
 
-    def follow(self, event: events.Event, process: Process) -> None:
+    def apply(self, event: events.Event, process: ProcessState) -> None:
+        """Update the batch and one of its processes with an event from that process."""
         match event:
             case events.Entered():
-                process.enter(event.phase)
-                process.subject, process.offset = event.subject, event.offset
-                process.own_timeout, process.gaps = event.timeout, event.gaps
-                if event.phase == "import":
-                    self.imported.add(event.subject)
-                if event.phase == "exit" and process.role == "controller":
-                    for other in self.alive.values():  # its workers have waited for this to exit
-                        if other.phase == "idle":
-                            other.enter("exit")
+                self._on_entered(event, process)
             case events.Finished():
-                self._finished(event, process)
+                self._on_finished(event, process)
             case events.Collected():
                 self.collected = event
             case events.Concluded():
-                process.status, self.summary = event.status, event.summary or self.summary
-                if process.role == "worker" and any(each.phase == "idle" for each in self._controllers()):
-                    process.enter("idle")
+                self._on_concluded(event, process)
             case events.Requested():
-                self.requests[event.action] = event.reason
-                process.leaving |= event.action != "drop_xdist"
-                self.suspect |= event.action == "retire" and process.role != "worker"
+                self._on_requested(event, process)
             case events.DeviceLost():
                 self.lost_devices += event.devices
             case events.Proved():
-                self.proof = event.error
+                self.error = event.error
             case events.TearingDown():
-                process.fixture = event.fixture
+                process.fixture_in_teardown = event.fixture
             case events.Skipping():
                 process.skip = event
             case events.Interpreted():
-                self.interpreted = event.backend
+                self.interpreted_backend = event.backend
             case events.Raised():
                 process.error = process.error or event.error
 
-    def _controllers(self) -> list[Process]:
-        return [each for each in self.alive.values() if each.role == "controller"]
+    def _on_entered(self, event: events.Entered, process: ProcessState) -> None:
+        process.enter(event.phase)
+        process.subject = event.subject
+        process.log_offset = event.offset
+        process.test_timeout = event.timeout
+        process.gaps = event.gaps
+        if event.phase == "import":
+            self.imported.add(event.subject)
+        if event.phase == "exit" and process.role == "controller":
+            # Idle workers have been waiting for the controller, and exit with it.
+            for worker in self.alive.values():
+                if worker.phase == "idle":
+                    worker.enter("exit")
 
-    def _finished(self, event: events.Finished, process: Process) -> None:
-        self.failed |= event.test.outcome.fails or event.excused
+    def _on_finished(self, event: events.Finished, process: ProcessState) -> None:
+        test = event.test
+        if test.outcome.fails or event.excused:
+            self.failed = True
         if process.phase != "test":
-            self.set_aside.append(event.test.id)
+            self.set_aside.append(test.id)
             return
-        self.finished.add(event.test.id)
-        self.passed = event.test.outcome is Outcome.PASSED
-        process.enter("idle")
-        process.recent.append(event.test.id)
-        if event.left:
-            process.suspects.append(f"{event.test.id} ({', '.join(event.left)})")
 
-    def allowance(self, process: Process) -> tuple[float, float] | None:
-        """When this process's clock started and how long it has, if it is on one."""
+        self.finished.add(test.id)
+        self.script_passed = test.outcome is Outcome.PASSED
+        process.enter("idle")
+        process.recent_tests.append(test.id)
+        if event.left:
+            process.leaky_tests.append(f"{test.id} ({', '.join(event.left)})")
+
+    def _on_concluded(self, event: events.Concluded, process: ProcessState) -> None:
+        process.intended_status = event.status
+        if event.summary:
+            self.summary = event.summary
+        if process.role == "worker" and self._has_idle_controller():
+            process.enter("idle")
+
+    def _on_requested(self, event: events.Requested, process: ProcessState) -> None:
+        self.requests[event.action] = event.reason
+        if event.action != "drop_xdist":
+            process.announced_exit = True
+        if event.action == "retire" and process.role != "worker":  # a controller checks its workers' devices
+            self.needs_device_check = True
+
+    def _has_idle_controller(self) -> bool:
+        return any(process.role == "controller" and process.phase == "idle" for process in self.alive.values())
+
+    def time_limit(self, process: ProcessState) -> TimeLimit | None:
+        """Return the time limit of a process's current phase, or None while it only waits for other processes."""
         timeout = self.plan.timeout
+        startup_timeout = max(timeout, _STARTUP_SECONDS)
         if process.role == "probe":
-            return process.since, _PROBE_SECONDS
+            return TimeLimit(process.phase_start, _PROBE_SECONDS)
         if process.phase == "startup":
-            return process.since, max(timeout, _STARTUP_SECONDS)
+            return TimeLimit(process.phase_start, startup_timeout)
+
         if process.role == "controller" and process.phase in ("idle", "exit"):
-            # It waits for its workers, which have clocks of their own.
-            if any(each.phase != "idle" for each in self.alive.values() if each is not process):
+            # It waits for its workers, which have time limits of their own.
+            if any(worker.phase != "idle" for worker in self.alive.values() if worker is not process):
                 return None
-            return self.last_event, timeout if process.phase == "exit" else max(timeout, _STARTUP_SECONDS)
+            if process.phase == "exit":
+                return TimeLimit(self.last_event_time, timeout)
+            return TimeLimit(self.last_event_time, startup_timeout)
+
         if process.phase == "idle":
-            return (process.since, max(timeout, _STARTUP_SECONDS)) if process.role == "pytest" else None
-        return process.since, max(timeout, process.own_timeout and process.own_timeout + _OWN_TIMEOUT_MARGIN)
+            if process.role == "pytest":
+                return TimeLimit(process.phase_start, startup_timeout)
+            return None
+
+        if process.test_timeout:
+            timeout = max(timeout, process.test_timeout + _PYTEST_TIMEOUT_MARGIN_SECONDS)
+        return TimeLimit(process.phase_start, timeout)

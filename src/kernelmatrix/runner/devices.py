@@ -1,4 +1,4 @@
-"""Leasing a run's devices, proving each before its first test, and giving up on those that die."""
+"""Lease a run's devices, check that they work, and stop using those that die."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ from .supervisor import Supervisor
 
 
 class Devices:
+    """The devices of one run. They are checked with a probe: a new process that does a real operation on them."""
+
     def __init__(
         self, pool: Pool, supervisor: Supervisor, plan: Plan, env: Mapping[str, str], say: Callable[[str], None]
     ) -> None:
@@ -26,57 +28,76 @@ class Devices:
         self._plan = plan
         self._env = env
         self._say = say
-        self.proven: set[str] = set()
+        self.checked_ids: set[str] = set()
 
     @contextlib.contextmanager
-    def lease(self, seat: DeviceRequest, workers: Count) -> Iterator[list[Lease]]:
-        told = False
+    def lease(self, device_request: DeviceRequest, workers: Count) -> Iterator[list[Lease]]:
+        """Hold a lease for each worker that fits. Wait if other runs hold the devices."""
+        announced = False
 
         def wait() -> None:
-            nonlocal told
-            if not told:
+            nonlocal announced
+            if not announced:
                 self._say("waiting for a device that another run holds")
-                told = True
-            self._supervisor.beat()
+                announced = True
+            self._supervisor.poll()
 
-        with self.pool.lease(seat, workers, wait) as leases:
+        with self.pool.lease(device_request, workers, wait) as leases:
             yield leases
 
-    def prove(self, leases: Sequence[Lease], warm: str) -> None:
-        """A real operation in each framework, on each device that has not had one."""
-        new = {lease.devices: lease for lease in leases if not self.proven.issuperset(lease.devices)}
-        if not self._plan.frameworks or not new:
+    def check_before_first_use(self, leases: Sequence[Lease], warm_socket: str) -> None:
+        """Probe every framework on the devices that have not been checked yet. Raise an error if a probe fails."""
+        frameworks = self._plan.frameworks
+        unchecked = [lease for lease in _distinct(leases) if not self.checked_ids.issuperset(lease.devices)]
+        if not frameworks or not unchecked:
             return
-        probes = [self._probe(lease, self._plan.frameworks, warm) for lease in new.values()]
+
+        probes = [self._start_probe(lease, frameworks, warm_socket) for lease in unchecked]
         self._supervisor.wait_for(probes)
         for probe in probes:
-            if probe.proof != "":
+            if not probe.probe_passed:
                 device = ",".join(probe.plan.leases[0].devices)
-                message = f"device {device}: {probe.proof or 'the probe did not start'}; see logs/{probe.plan.batch}"
+                message = f"device {device}: {probe.error or 'the probe did not start'}; see logs/{probe.plan.batch}"
                 raise KernelmatrixError(Kind.NO_DEVICE, self._plan.platform.session, message)
-        self.proven.update(device for devices in new for device in devices)
+
+        for lease in unchecked:
+            self.checked_ids.update(lease.devices)
         target = self._plan.platform.target
-        self._say(f"{', '.join(self._plan.frameworks)} computed on {'an emulated ' * target.emulated}{target.name}")
+        device_name = f"an emulated {target.name}" if target.emulated else target.name
+        self._say(f"{', '.join(frameworks)} computed on {device_name}")
 
     def check_after(self, batch: Batch) -> None:
-        self._lose(batch.lost_devices)
-        if not batch.suspect or not self._plan.frameworks or self._plan.platform.target.runs_on.kind == "cpu":
+        """Drop the devices that a batch has lost. If it may have broken others, probe them again."""
+        self._drop(batch.lost_devices)
+        on_cpu = self._plan.platform.target.runs_on.kind == "cpu"
+        if not batch.needs_device_check or not self._plan.frameworks or on_cpu:
             return
-        for lease in {lease.devices: lease for lease in batch.plan.leases}.values():
-            if self.pool.usable(lease) and not any(self._answers(lease) for _ in range(command_lines.PROBES)):
-                self._lose(lease.devices)
+        for lease in _distinct(batch.plan.leases):
+            if self.pool.usable(lease) and not self._still_works(lease):
+                self._drop(lease.devices)
 
-    def _answers(self, lease: Lease) -> bool:
-        probe = self._probe(lease, self._plan.frameworks[:1], "")
-        self._supervisor.wait_for([probe])
-        return probe.proof == ""
+    def _still_works(self, lease: Lease) -> bool:
+        for _ in range(command_lines.PROBES):
+            probe = self._start_probe(lease, self._plan.frameworks[:1], warm_socket="")
+            self._supervisor.wait_for([probe])
+            if probe.probe_passed:
+                return True
+        return False
 
-    def _probe(self, lease: Lease, frameworks: Sequence[str], warm: str) -> Batch:
-        plan = replace(self._plan, leases=(lease,), warm=warm)
-        return self._supervisor.start(plan, "probe", command_lines.module(plan, "device.probe", *frameworks), self._env)
+    def _start_probe(self, lease: Lease, frameworks: Sequence[str], warm_socket: str) -> Batch:
+        plan = replace(self._plan, leases=(lease,), warm=warm_socket)
+        command = command_lines.module(plan, "device.probe", *frameworks)
+        return self._supervisor.start(plan, "probe", command, self._env)
 
-    def _lose(self, ids: Iterable[str]) -> None:
-        for device in self.pool.drop(ids):
-            left = len(self.pool.devices)
-            message = f"device {device.id} ({device.name}) no longer computes, even in a new process; {left} left"
-            self._supervisor.find(Kind.DEVICE_LOST, self._plan.platform.session, message)
+    def _drop(self, device_ids: Iterable[str]) -> None:
+        """Take devices out of the pool, and report them as lost."""
+        for device in self.pool.drop(device_ids):
+            remaining = len(self.pool.devices)
+            message = f"device {device.id} ({device.name}) no longer computes, even in a new process; {remaining} left"
+            self._supervisor.report(Kind.DEVICE_LOST, self._plan.platform.session, message)
+
+
+def _distinct(leases: Iterable[Lease]) -> list[Lease]:
+    """Return one lease for each group of devices. Several workers may share a group."""
+    by_devices = {lease.devices: lease for lease in leases}
+    return list(by_devices.values())

@@ -1,7 +1,7 @@
-"""The files in a suite, listed without importing anything.
+"""List the files of a suite without importing anything.
 
-pytest has the last word on what is collected. This list names the files that it never gets to see:
-those that are unsupported, and those that a run was stopped before reaching.
+pytest decides what is really collected. This list lets the result name the files that pytest never
+sees: those that are unsupported, and those that a stopped run did not reach.
 """
 
 from __future__ import annotations
@@ -20,12 +20,12 @@ from ..model.findings import KernelmatrixError
 from ..system.text_files import read_text
 from ..system.toml_files import read_toml
 
-_DEFAULTS = {
+_PYTEST_DEFAULTS = {
     "python_files": "test_*.py *_test.py",
     "norecursedirs": "*.egg .* _darcs build CVS dist node_modules venv {arch}",
 }
-# pytest takes the first of these that has its section.
-_CONFIGS = (
+# Pairs of file and section. pytest uses the first file that has its section.
+_PYTEST_CONFIGS = (
     ("pytest.toml", "pytest"),
     (".pytest.toml", "pytest"),
     ("pytest.ini", "pytest"),
@@ -37,58 +37,81 @@ _CONFIGS = (
 )
 
 
-def files_of(suite: Suite, root: Path) -> tuple[str, ...]:
+def suite_files(suite: Suite, root: Path) -> tuple[str, ...]:
+    """Return the suite's scripts or test files, relative to the project's root."""
     if suite.kind == "scripts":
         return suite.paths
-    tests, ignored = _patterns(root)
-    return tuple(file for path in suite.paths for file in _walk(root, path, tests, ignored))
+
+    settings = pytest_settings(root)
+    file_patterns = _patterns(settings, "python_files")
+    ignored_folders = _patterns(settings, "norecursedirs")
+    files: list[str] = []
+    for path in suite.paths:
+        if (root / path).is_dir():
+            files += _find_test_files(root, path, file_patterns, ignored_folders)
+        else:
+            files.append(path)
+    return tuple(files)
 
 
 def named_as_tests(files: Iterable[str], root: Path) -> Iterator[str]:
-    """By the project's patterns or by the usual ones, since narrowing `python_files` is one way to lose a file."""
-    patterns = [*_patterns(root)[0], *_DEFAULTS["python_files"].split()]
-    return (file for file in files if _matches(patterns, *posixpath.split(f"{root}/{file}")))
+    """Return the files that are named like test files.
 
-
-def _patterns(root: Path) -> list[list[str]]:
-    settings = {**_DEFAULTS, **pytest_settings(root)}
-    return [value.split() if isinstance(value, str) else value or [] for value in map(settings.get, _DEFAULTS)]
-
-
-def _walk(root: Path, path: str, tests: list[str], ignored: list[str]) -> Iterator[str]:
-    if not (root / path).is_dir():
-        yield path
-        return
-    for parent, folders, names in os.walk(root / path):
-        folders[:] = sorted(
-            name
-            for name in folders
-            if not _matches(ignored, parent, name) and not os.path.exists(f"{parent}/{name}/pyvenv.cfg")
-        )
-        relative = os.path.relpath(parent, root)
-        for name in sorted(names):
-            if name.endswith(".py") and _matches(tests, parent, name):
-                yield posixpath.normpath(f"{relative}/{name}")
-
-
-def _matches(patterns: list[str], parent: str, name: str) -> bool:
-    return any(
-        fnmatch.fnmatch(f"{parent}/{name}", f"*/{each}") if "/" in each else fnmatch.fnmatch(name, each)
-        for each in patterns
-    )
+    pytest's default patterns count as well as the project's, because a narrow `python_files` is one way to lose a file.
+    """
+    project_patterns = _patterns(pytest_settings(root), "python_files")
+    patterns = [*project_patterns, *_PYTEST_DEFAULTS["python_files"].split()]
+    return (file for file in files if _matches_any(patterns, *posixpath.split(f"{root}/{file}")))
 
 
 def pytest_settings(root: Path) -> Mapping[str, Any]:
-    for name, section in _CONFIGS:
-        with contextlib.suppress(
-            KeyError, TypeError, KernelmatrixError, configparser.Error
-        ):  # pytest reports a broken file
-            if name.endswith(".toml"):
-                table = read_toml(root / name)
-                for key in section.split("."):
-                    table = table[key]
-                return dict(table)
-            parser = configparser.RawConfigParser(strict=False)
-            parser.read_string(read_text(root / name))
-            return dict(parser[section])
+    """Return the project's pytest configuration. A broken file is passed over, because pytest reports it."""
+    for name, section in _PYTEST_CONFIGS:
+        with contextlib.suppress(KeyError, TypeError, KernelmatrixError, configparser.Error):
+            return _read_section(root / name, section)
     return {}
+
+
+def _read_section(path: Path, section: str) -> dict[str, Any]:
+    if path.name.endswith(".toml"):
+        table = read_toml(path)
+        for key in section.split("."):
+            table = table[key]
+        return dict(table)
+
+    parser = configparser.RawConfigParser(strict=False)
+    parser.read_string(read_text(path))
+    return dict(parser[section])
+
+
+def _patterns(settings: Mapping[str, Any], name: str) -> list[str]:
+    """Return the patterns in a pytest setting, which is either a list or one string with spaces."""
+    value = settings.get(name, _PYTEST_DEFAULTS[name])
+    if isinstance(value, str):
+        return value.split()
+    return value or []
+
+
+def _find_test_files(root: Path, folder: str, file_patterns: list[str], ignored_folders: list[str]) -> Iterator[str]:
+    """Yield the test files under a folder. Like pytest, stay out of ignored folders and virtual environments."""
+    for parent, subfolders, names in os.walk(root / folder):
+        subfolders[:] = sorted(
+            name
+            for name in subfolders
+            if not _matches_any(ignored_folders, parent, name) and not os.path.exists(f"{parent}/{name}/pyvenv.cfg")
+        )
+        relative_parent = os.path.relpath(parent, root)
+        for name in sorted(names):
+            if name.endswith(".py") and _matches_any(file_patterns, parent, name):
+                yield posixpath.normpath(f"{relative_parent}/{name}")
+
+
+def _matches_any(patterns: list[str], parent: str, name: str) -> bool:
+    return any(_matches(pattern, parent, name) for pattern in patterns)
+
+
+def _matches(pattern: str, parent: str, name: str) -> bool:
+    """Match as pytest does: a pattern with a slash against the end of the path, and any other against the name."""
+    if "/" in pattern:
+        return fnmatch.fnmatch(f"{parent}/{name}", f"*/{pattern}")
+    return fnmatch.fnmatch(name, pattern)

@@ -1,11 +1,10 @@
-"""The environment variables, caches and imports that a run's processes start with."""
+"""Set up the environment variables, caches and import path that a run's processes start with."""
 
 from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from .. import model, worker
@@ -15,8 +14,6 @@ from ..model.plan import Plan
 from ..worker.processes.command_lines import PACKAGE
 
 SCRIPT_RUNNER = "run_script.py"
-# A run that a test starts is no part of that test's own pytest session.
-_OUTER_SESSION = ("PYTEST_XDIST_WORKER", "PYTEST_XDIST_TESTRUNUID", "PYTEST_CURRENT_TEST", "KERNELMATRIX_PROCESS")
 _SCRIPT_RUNNER_SOURCE = f"""\
 #!/usr/bin/env python3
 from {PACKAGE}.worker.scripts.script_runner import main
@@ -24,80 +21,102 @@ from {PACKAGE}.worker.scripts.script_runner import main
 if __name__ == "__main__":
     main()
 """
-_NO_DEVICE = {"JAX_PLATFORMS": "cpu", masks.CUDA: "", masks.HIP: ""}
-_JAX_PLATFORMS = {"nvidia": "cuda,cpu", "amd": "rocm,cpu", "google": "tpu,cpu"}
+# These are not inherited: a run that a test starts is not part of that test's own pytest session.
+_OUTER_SESSION_PREFIXES = (
+    "PYTEST_XDIST_WORKER",
+    "PYTEST_XDIST_TESTRUNUID",
+    "PYTEST_CURRENT_TEST",
+    "KERNELMATRIX_PROCESS",
+)
+_HIDE_DEVICES = {"JAX_PLATFORMS": "cpu", masks.CUDA: "", masks.HIP: ""}
+_JAX_PLATFORMS_BY_VENDOR = {"nvidia": "cuda,cpu", "amd": "rocm,cpu", "google": "tpu,cpu"}
+
+
+def build_environ(plan: Plan, inherited: Mapping[str, str], configured: Mapping[str, str]) -> dict[str, str]:
+    """Return the environment variables for a run's processes.
+
+    From weakest to strongest, they come from our defaults, the user's shell, the target's needs and the configuration.
+    """
+    target = plan.platform.target
+    env = _default_variables(plan)
+    env |= {name: value for name, value in inherited.items() if not name.startswith(_OUTER_SESSION_PREFIXES)}
+    if target.kind == "cpu":
+        env |= _HIDE_DEVICES
+    if "triton" in target.interpreted:
+        env["TRITON_INTERPRET"] = "1"
+    env |= configured
+
+    if target.emulated:  # the configuration is written for the real device, so emulation overrides it
+        env |= _HIDE_DEVICES
+        env["TRITON_CACHE_DIR"] = f"{plan.cache}/triton"
+        env |= tpus.without_a_chip(target)
+        env.pop("TRITON_INTERPRET", None)  # with it, nothing could be compiled
+    if masks.ROCR in inherited:  # the leases number the devices inside this mask
+        env[masks.ROCR] = inherited[masks.ROCR]
+    if not env.get("PYTHONHASHSEED", "").isdigit():
+        env["PYTHONHASHSEED"] = "0"  # or workers would disagree on the order of a set of parameters
+
+    site = f"{plan.cache}/site"
+    if env.get("PYTHONPATH"):
+        env["PYTHONPATH"] += os.pathsep + site
+    else:
+        env["PYTHONPATH"] = site
+    return env
+
+
+def _default_variables(plan: Plan) -> dict[str, str]:
+    logs = f"{plan.results}/logs"
+    defaults = {
+        "TRITON_CACHE_DIR": f"{plan.cache}/triton",
+        "TORCHINDUCTOR_CACHE_DIR": f"{plan.cache}/inductor",
+        "TORCH_EXTENSIONS_DIR": f"{plan.cache}/torch_extensions",
+        "TORCH_COMPILE_DEBUG_DIR": logs,
+        "ROCPROF_OUTPUT_PATH": f"{logs}/rocprof",
+        "ROCPROF_TMPDIR": f"{logs}/rocprof",
+        "TPU_LOG_DIR": f"{logs}/tpu",
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # or each worker reserves three quarters of the GPU
+    }
+    vendor = plan.platform.target.vendor
+    if "jax" in plan.frameworks and vendor in _JAX_PLATFORMS_BY_VENDOR:
+        # JAX raises an error if a backend that is named here fails. Otherwise it would fall back to the CPU.
+        defaults["JAX_PLATFORMS"] = _JAX_PLATFORMS_BY_VENDOR[vendor]
+    return defaults
 
 
 def expose_worker(cache: Path) -> None:
-    """Make a folder for PYTHONPATH that holds our `worker` and `model`, and nothing else of the host's."""
+    """Make a folder for PYTHONPATH that holds our `worker` and `model` packages, and nothing else of the host's."""
     site = cache / "site"
-    # With no __init__.py, the second gives way to a full copy of kernelmatrix, if there is one.
+    # The "kernelmatrix" folder has no __init__.py, so a full copy of kernelmatrix wins if one is installed.
     for package in (PACKAGE, "kernelmatrix"):
         (site / package).mkdir(parents=True, exist_ok=True)
-        for part in (model, worker):
-            source = Path(str(part.__file__)).parent
+        for subpackage in (model, worker):
+            source = Path(str(subpackage.__file__)).parent
             link = site / package / source.name
             link.unlink(missing_ok=True)
             link.symlink_to(source)
-    # A file, because that is what launchers such as torchrun and mpirun take.
-    runner = site / SCRIPT_RUNNER
-    runner.write_text(_SCRIPT_RUNNER_SOURCE)
-    runner.chmod(0o755)
 
-
-@dataclass(frozen=True)
-class Environ:
-    inherited: Mapping[str, str]
-    plan: Plan
-
-    def with_variables(self, configured: Mapping[str, str]) -> dict[str, str]:
-        """From weakest to strongest: our defaults, the user's shell, the target's needs, the configuration."""
-        target = self.plan.platform.target
-        environ = self._defaults()
-        environ |= {name: value for name, value in self.inherited.items() if not name.startswith(_OUTER_SESSION)}
-        if target.kind == "cpu":
-            environ |= _NO_DEVICE
-        if "triton" in target.interpreted:
-            environ["TRITON_INTERPRET"] = "1"
-        environ |= configured
-        if target.emulated:  # the configuration speaks of the real device, so here it gives way
-            environ |= {**_NO_DEVICE, "TRITON_CACHE_DIR": f"{self.plan.cache}/triton", **tpus.without_a_chip(target)}
-            environ.pop("TRITON_INTERPRET", None)  # with it, nothing could be compiled
-        if masks.ROCR in self.inherited:  # the leases count inside it
-            environ[masks.ROCR] = self.inherited[masks.ROCR]
-        if not environ.get("PYTHONHASHSEED", "").isdigit():
-            environ["PYTHONHASHSEED"] = "0"  # or workers would disagree on the order of a set of parameters
-        paths = [environ.get("PYTHONPATH"), f"{self.plan.cache}/site"]
-        return {**environ, "PYTHONPATH": os.pathsep.join(filter(None, paths))}
-
-    def _defaults(self) -> dict[str, str]:
-        cache, logs = self.plan.cache, f"{self.plan.results}/logs"
-        defaults = {
-            "TRITON_CACHE_DIR": f"{cache}/triton",
-            "TORCHINDUCTOR_CACHE_DIR": f"{cache}/inductor",
-            "TORCH_EXTENSIONS_DIR": f"{cache}/torch_extensions",
-            "TORCH_COMPILE_DEBUG_DIR": logs,
-            "ROCPROF_OUTPUT_PATH": f"{logs}/rocprof",
-            "ROCPROF_TMPDIR": f"{logs}/rocprof",
-            "TPU_LOG_DIR": f"{logs}/tpu",
-            "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # or each worker reserves three quarters of the GPU
-        }
-        vendor = self.plan.platform.target.vendor
-        if "jax" in self.plan.frameworks and vendor in _JAX_PLATFORMS:
-            defaults["JAX_PLATFORMS"] = _JAX_PLATFORMS[vendor]  # a backend that is named fails loudly
-        return defaults
+    # Launchers such as torchrun and mpirun take a file, and not a module.
+    script_runner = site / SCRIPT_RUNNER
+    script_runner.write_text(_SCRIPT_RUNNER_SOURCE)
+    script_runner.chmod(0o755)
 
 
 def clear_stale_locks(cache: Path) -> None:
-    """torch waits for ever on the lock of an extension whose builder was killed.
+    """Delete the locks of torch extensions whose builder was killed. torch would wait for them for ever.
 
-    A live builder keeps its lock open, and only this run builds in this cache.
+    A live builder keeps its lock file open, and only this run builds in this cache.
     """
     locks = {path.resolve() for path in cache.glob("torch_extensions/**/lock")}
-    for descriptor in Path("/proc").glob("[0-9]*/fd") if locks else ():
-        with contextlib.suppress(OSError):
-            for entry in descriptor.iterdir():
-                with contextlib.suppress(OSError):
-                    locks.discard(entry.readlink())
-    for lock in locks:
+    if not locks:
+        return
+    for lock in locks.difference(_open_files()):
         lock.unlink(missing_ok=True)
+
+
+def _open_files() -> Iterator[Path]:
+    """Yield the files that any process has open, as far as /proc shows them to us."""
+    for descriptor_folder in Path("/proc").glob("[0-9]*/fd"):
+        with contextlib.suppress(OSError):
+            for descriptor in descriptor_folder.iterdir():
+                with contextlib.suppress(OSError):
+                    yield descriptor.readlink()

@@ -1,4 +1,4 @@
-"""The host's side of a warm start."""
+"""The host's side of a warm start. The other side is worker/processes/warm_start.py."""
 
 from __future__ import annotations
 
@@ -17,43 +17,54 @@ from .supervisor import Supervisor
 
 
 class Preload(contextlib.ExitStack):
-    """The process that has done a suite's imports, for as long as it is safe to fork from."""
+    """Manages a suite's warm process, which imports the `preload` modules once so that batches can fork from it.
+
+    `socket` is the address of that process. It is empty whenever batches must start cold.
+    """
 
     def __init__(self, supervisor: Supervisor, plan: Plan, env: Mapping[str, str], modules: Sequence[str]) -> None:
         super().__init__()
         self._supervisor = supervisor
         self._plan = plan
         self._env = env
-        self._modules = () if plan.attached else modules
+        self._modules = modules
+        self._enabled = bool(modules) and not plan.attached
         self._batch: Batch | None = None
         self.socket = ""
 
     def start(self, lease: Lease) -> None:
-        """It gets a lease, in case its imports start the device."""
-        if self._batch or not self._modules:
+        """Start the warm process, if it has not started yet, and wait until it has done its imports.
+
+        It needs a lease in case the imports start the device.
+        """
+        if self._batch or not self._enabled:
             return
         if sys.platform != "linux":
-            self.give_up("only Linux can fork safely after these imports")
+            self.disable("only Linux can fork safely after these imports")
             return
-        # Not in the results, whose path may be too long for a socket.
-        socket = self.enter_context(tempfile.TemporaryDirectory(prefix="kernelmatrix-")) + "/warm"
+
+        # The path of the results folder may be too long for a socket.
+        folder = self.enter_context(tempfile.TemporaryDirectory(prefix="kernelmatrix-"))
+        socket = f"{folder}/warm"
         plan = replace(self._plan, leases=(lease,))
-        self._batch = batch = self._supervisor.start(
-            plan, "preload", command_lines.module(plan, "processes.warm_start", socket, *self._modules), self._env
-        )
+        command = command_lines.module(plan, "processes.warm_start", socket, *self._modules)
+        batch = self._supervisor.start(plan, "preload", command, self._env)
+        self._batch = batch
+
         while not any(process.phase == "idle" for process in batch.alive.values()):
-            if self._supervisor.is_over(batch):
-                self.give_up(batch.requests.get("start_cold") or f"the imports failed: {batch.proof}")
+            if self._supervisor.has_ended(batch):
+                self.disable(batch.requests.get("start_cold") or f"the imports failed: {batch.error}")
                 return
-            self._supervisor.beat()
+            self._supervisor.poll()
         self.socket = socket
 
-    def give_up(self, why: str) -> None:
-        """Batches that have forked from it carry on."""
-        if self._modules:
+    def disable(self, reason: str) -> None:
+        """Make all later batches start cold, and report why. Batches that have already forked keep running."""
+        if self._enabled:
             subject = suite_label(self._plan.suite, self._plan.variant)
-            self._supervisor.find(Kind.COLD_START, subject, f"started without preloading: {why}")
-        self._modules, self.socket = (), ""
+            self._supervisor.report(Kind.COLD_START, subject, f"started without preloading: {reason}")
+        self._enabled = False
+        self.socket = ""
 
     def stop(self) -> None:
         if self._batch:

@@ -1,4 +1,4 @@
-"""Reading a suite's `metrics` from each of its scripts that has passed."""
+"""Read a suite's `metrics` from the output or the files of each script that has passed."""
 
 from __future__ import annotations
 
@@ -18,77 +18,105 @@ from ..model.results import Benchmark
 from ..system.text_files import read_text
 from .batch import Batch
 
-MAX_OUTPUT_BYTES = 256 << 20
+_MAX_OUTPUT_MIB = 256
+_MAX_OUTPUT_BYTES = _MAX_OUTPUT_MIB * 1024 * 1024
 
 
-class Metrics:
+class MetricReader:
+    """Turns what a suite's scripts print or write into measurements, and reports the metrics that find nothing."""
+
     def __init__(self, metrics: Sequence[Metric], plan: Plan) -> None:
-        self._metrics = () if plan.platform.target.emulated else metrics  # which never yields a timing
+        # An emulated platform never gives a timing.
+        self._metrics = () if plan.platform.target.emulated else metrics
+        self.enabled = bool(self._metrics)
         self._plan = plan
-        self._found: set[str] = set()
-        self._read: set[str] = set()
-        self._stale: dict[Path, int] = {}
-
-    def __bool__(self) -> bool:
-        return bool(self._metrics)
+        self._reported_metrics: set[str] = set()  # those with a measurement or a finding, by `Metric.where`
+        self._scripts_read: set[str] = set()
+        self._earlier_ctimes: dict[Path, int] = {}
 
     def before_script(self) -> None:
-        """A file that the script does not write again is from some earlier run."""
-        self._stale = {path: path.stat().st_ctime_ns for metric in self._metrics for path in self._files(metric)}
+        """Note the metric files that exist already. One that the script does not write again is from an earlier run."""
+        self._earlier_ctimes = {}
+        for metric in self._metrics:
+            for path in self._files(metric):
+                self._earlier_ctimes[path] = path.stat().st_ctime_ns
 
     def after_script(self, batch: Batch) -> Iterator[Event]:
+        """Yield the measurements of a script that has passed, and a finding for each problem with them."""
         script = batch.plan.paths[0]
-        if batch.interpreted:
-            yield Found(not_timed(script, batch.interpreted))
+        if batch.interpreted_backend:
+            yield Found(not_timed(script, batch.interpreted_backend))
             return
-        self._read.add(script)
-        metrics = [each for each in self._metrics if script in (each.scripts or [script])]
-        silent = []
-        for metric in metrics:
-            try:
-                figures = self._figures(metric, batch)
-            except KernelmatrixError as refusal:
-                figures = []
-                yield Found(refusal.finding)
-            else:
-                if not figures:
-                    silent.append(metric)
-                    continue
-            self._found.add(metric.where)
-            figures, impossible = plausibility.possible(
-                figures, device=""
-            )  # now, because the journal cannot hold a NaN
-            yield from map(Found, impossible)
-            yield Measured(
-                tuple(replace(each, suite=batch.plan.suite, suite_variant=batch.plan.variant) for each in figures)
-            )
-        # An entry that names no scripts may be meant for another, as long as one of the entries is for this.
-        for metric in silent if len(silent) == len(metrics) else (each for each in silent if each.scripts):
-            self._found.add(metric.where)
-            where = f"a new {metric.file}" if metric.file else log_of(batch.main)
-            yield Found(Finding.of(Kind.MISSING_METRIC, script, f"passed, and {metric.where} finds nothing in {where}"))
 
-    def unused(self, scripts: Sequence[str]) -> Iterator[Event]:
-        """Entries that no script has answered, if every script has had its say."""
-        for metric in self._metrics if self._read.issuperset(scripts) else ():
-            if metric.where not in self._found and not metric.scripts:
+        self._scripts_read.add(script)
+        metrics = [metric for metric in self._metrics if not metric.scripts or script in metric.scripts]
+        missing = []
+        for metric in metrics:
+            if events := self._measure(metric, batch):
+                self._reported_metrics.add(metric.where)
+                yield from events
+            else:
+                missing.append(metric)
+
+        # If some metric fits this script, a missing one that names no scripts may be meant for another script.
+        if len(missing) < len(metrics):
+            missing = [metric for metric in missing if metric.scripts]
+        for metric in missing:
+            self._reported_metrics.add(metric.where)
+            yield Found(_missing_metric(metric, batch))
+
+    def report_unused(self, scripts: Sequence[str]) -> Iterator[Event]:
+        """Yield a finding for each metric that no script gave, but only if every script has been read."""
+        if not self._scripts_read.issuperset(scripts):
+            return
+        for metric in self._metrics:
+            if metric.where not in self._reported_metrics and not metric.scripts:
                 yield Found(Finding.of(Kind.MISSING_METRIC, metric.where, "finds nothing from any of the scripts"))
 
-    def _files(self, metric: Metric) -> list[Path]:
-        root = Path(self._plan.root)
-        names = glob.glob(metric.file, root_dir=root, recursive=True) if metric.file else []
-        return [root / name for name in sorted({*names, metric.file}) if (root / name).is_file()]
+    def _measure(self, metric: Metric, batch: Batch) -> list[Event]:
+        """Return the measurements and findings of one metric as events. There are none if it finds nothing."""
+        read = self._read_files if metric.file else self._read_output
+        try:
+            measurements = read(metric, batch)
+        except KernelmatrixError as error:
+            return [Found(error.finding), Measured(())]
+        if not measurements:
+            return []
 
-    def _figures(self, metric: Metric, batch: Batch) -> list[Benchmark]:
+        # This check cannot wait for the result builder, because the journal cannot hold a NaN.
+        plausible, findings = plausibility.possible(measurements, device="")
+        plan = batch.plan
+        labelled = [replace(measurement, suite=plan.suite, suite_variant=plan.variant) for measurement in plausible]
+        return [*map(Found, findings), Measured(tuple(labelled))]
+
+    def _read_output(self, metric: Metric, batch: Batch) -> list[Benchmark]:
         script = batch.plan.paths[0]
+        log = Path(self._plan.results, log_of(batch.main_process))
+        if os.path.getsize(log) > _MAX_OUTPUT_BYTES:
+            message = f"printed over {_MAX_OUTPUT_MIB} MiB; have it write its figures to a `file`"
+            raise KernelmatrixError(Kind.UNREADABLE_METRIC, script, message)
+        return reading.read(metric, log.read_text("utf-8", "replace"), script)
+
+    def _read_files(self, metric: Metric, batch: Batch) -> list[Benchmark]:
+        """Return the measurements in those of the metric's files that the script has written."""
+        script = batch.plan.paths[0]
+        measurements = []
+        for path in self._files(metric):
+            if path.stat().st_ctime_ns != self._earlier_ctimes.get(path):
+                text = read_text(path, kind=Kind.UNREADABLE_METRIC, limit=_MAX_OUTPUT_BYTES)
+                measurements += reading.read(metric, text, script)
+        return measurements
+
+    def _files(self, metric: Metric) -> list[Path]:
+        """Return the files that the metric's `file` matches, either as a glob pattern or as a plain name."""
         if not metric.file:
-            log = Path(self._plan.results, log_of(batch.main))
-            if os.path.getsize(log) > MAX_OUTPUT_BYTES:
-                advice = "have it write its figures to a `file`"
-                raise KernelmatrixError(
-                    Kind.UNREADABLE_METRIC, script, f"printed over {MAX_OUTPUT_BYTES >> 20} MiB; {advice}"
-                )
-            return reading.read(metric, log.read_text("utf-8", "replace"), script)
-        fresh = (path for path in self._files(metric) if path.stat().st_ctime_ns != self._stale.get(path))
-        texts = (read_text(path, kind=Kind.UNREADABLE_METRIC, limit=MAX_OUTPUT_BYTES) for path in fresh)
-        return [figure for text in texts for figure in reading.read(metric, text, script)]
+            return []
+        root = Path(self._plan.root)
+        names = {metric.file, *glob.glob(metric.file, root_dir=root, recursive=True)}
+        return [root / name for name in sorted(names) if (root / name).is_file()]
+
+
+def _missing_metric(metric: Metric, batch: Batch) -> Finding:
+    source = f"a new {metric.file}" if metric.file else log_of(batch.main_process)
+    message = f"passed, and {metric.where} finds nothing in {source}"
+    return Finding.of(Kind.MISSING_METRIC, batch.plan.paths[0], message)

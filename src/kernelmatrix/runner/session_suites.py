@@ -1,4 +1,4 @@
-"""Running a session's suites, one after another, in an environment that has been verified."""
+"""Run a session's suites, one after another, in an environment that has been verified."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ..envs.inventory import Inventory
 from ..hardware.detect import Hardware
 from ..hardware.leases import Pool
 from ..model.declared import why_excluded
-from ..model.events import Collected, Finished, Found, Planned
+from ..model.events import Collected, Event, Finished, Found, Planned
 from ..model.finding_kinds import Kind, Severity
 from ..model.ids import Selector, scope_of
 from ..model.plan import Plan
@@ -30,109 +30,151 @@ from ..system import checkout, json_files, programs
 from . import discovery, environ
 from .devices import Devices
 from .request import Request
+from .suite_run import SuiteRun
 from .supervisor import Supervisor
-from .work import SuiteRun
 
 
-class Suites:
+class SessionSuites:
+    """The selected suites of one session, with the plan, cache and devices that they share."""
+
     def __init__(
         self,
         matrix: Matrix,
         request: Request,
         hardware: Hardware,
         installed: Inventory,
-        inherited: Mapping[str, str],
+        inherited_env: Mapping[str, str],
         supervisor: Supervisor,
         progress: Progress,
     ) -> None:
         self._matrix = matrix
         self._request = request
         self._installed = installed
+        self._inherited_env = inherited_env
         self._supervisor = supervisor
         self._progress = progress
-        platform, venv = request.platform, request.venv
-        folder = matrix.results / request.job
-        cache = venv.cache if venv else programs.cache("sessions", installed.prefix, matrix.root, platform.name)
-        self.shard, self._durations = request.shard, Durations(sessions={})
+        self._summaries: list[str] = []
+        platform = request.platform
+
+        cache = self._cache_folder()
+        self.shard = request.shard
+        self._durations = Durations(sessions={})
         if self.shard:
-            cache /= request.job  # shards may run at once, on machines that share a disk
             self._durations = durations.durations(matrix.durations)
             self.shard = replace(self.shard, durations=self._durations.digest(platform.name))
         environ.expose_worker(cache)
         environ.clear_stale_locks(cache)
-        self._own_code = own_code.modules(matrix, platform, installed, we_built_it=bool(venv))
-        frameworks = () if request.collect_only else verify.frameworks(platform, installed)
-        self._plan = Plan(
-            platform=replace(
-                matrix.plan_for(platform.native.name, hardware.target, len(hardware.devices)),
-                upstreams=verify.upstreams_in_force(matrix, platform, installed),
-                device_only=emulation_extras.device_only(matrix, platform, installed),
-            ),
+
+        self._own_code = own_code.modules(matrix, platform, installed, we_built_it=bool(request.venv))
+        self._plan = self._session_plan(hardware, cache)
+        env = environ.build_environ(self._plan, inherited_env, platform.test_env)
+        pool = Pool(hardware, platform.workers_per_device)
+        self._devices = Devices(pool, supervisor, self._plan, env, progress.say)
+        self.hash_seed = env["PYTHONHASHSEED"]
+
+    def _cache_folder(self) -> Path:
+        request = self._request
+        if request.venv:
+            cache = request.venv.cache
+        else:
+            cache = programs.cache("sessions", self._installed.prefix, self._matrix.root, request.platform.name)
+        if request.shard:  # shards may run at the same time, on machines that share a disk
+            return cache / request.job
+        return cache
+
+    def _session_plan(self, hardware: Hardware, cache: Path) -> Plan:
+        """Return the part of the plan that is the same for every suite."""
+        matrix = self._matrix
+        platform = self._request.platform
+        frameworks: tuple[str, ...] = ()
+        if not self._request.collect_only:
+            frameworks = verify.frameworks(platform, self._installed)
+        platform_plan = replace(
+            matrix.plan_for(platform.native.name, hardware.target, len(hardware.devices)),
+            upstreams=verify.upstreams_in_force(matrix, platform, self._installed),
+            device_only=emulation_extras.device_only(matrix, platform, self._installed),
+        )
+        return Plan(
+            platform=platform_plan,
             frameworks=frameworks,
             on_device=verify.on_device(platform, frameworks),
             own_modules=tuple(self._own_code),
-            python=installed.python,
+            python=self._installed.python,
             root=str(matrix.root),
-            results=str(folder),
+            results=str(matrix.results / self._request.job),
             cache=str(cache),
         )
-        self._environ = environ.Environ(inherited, self._plan)
-        env = self._environ.with_variables(platform.test_env)
-        self._devices = Devices(Pool(hardware, platform.workers_per_device), supervisor, self._plan, env, progress.say)
-        self._summaries: list[str] = []
-        self.hash_seed = env["PYTHONHASHSEED"]
 
-    @property
-    def proven(self) -> tuple[str, ...]:
-        return self._plan.frameworks if self._devices.proven else ()
+    def checked_frameworks(self) -> tuple[str, ...]:
+        """Return the frameworks that have passed the device check."""
+        if self._devices.checked_ids:
+            return self._plan.frameworks
+        return ()
 
-    @property
-    def imported(self) -> dict[str, tuple[str, ...]]:
-        """Where the tests imported the project's own modules from. A place inside the project is from its root."""
+    def import_locations(self) -> dict[str, tuple[str, ...]]:
+        """Return where the tests imported the project's own modules from. Paths inside the project are relative."""
         root = self._matrix.root.resolve()
-
-        def shown(path: str) -> str:
-            return os.path.relpath(path, root) if Path(path).is_relative_to(root) else path
-
-        imported = self._supervisor.ledger.imported
-        return {module: tuple(map(shown, sorted(imported[module]))) for module in sorted(imported)}
+        locations = {}
+        for module, paths in sorted(self._supervisor.result_builder.imported.items()):
+            locations[module] = tuple(_relative_if_inside(path, root) for path in sorted(paths))
+        return locations
 
     def run(self) -> None:
+        """Run every selected suite. However that ends, no process is left behind."""
+        self._set_benchmark_rules()
+        untracked_before = checkout.untracked(self._matrix.root)
+        self._report_unchecked_device()
+        if self.shard:
+            json_files.write_json(Path(self._plan.durations), self._durations.of(self._plan.platform.session))
+
+        suite_runs = self._plan_suites()
+        try:
+            for suite_run in suite_runs:
+                self._run_suite(suite_run)
+        finally:
+            self._supervisor.dismiss_all()
+            self._show_summaries()
+            self._check_import_locations()
+            if not self._request.collect_only:
+                with contextlib.suppress(OSError):  # a full disk has already been reported
+                    self._save_last_failed()
+        self._report_stray_files(untracked_before)
+
+    def _set_benchmark_rules(self) -> None:
+        """Tell the result builder which baselines and floors to check the measurements against."""
         platform = self._plan.platform
-        ledger, target = self._supervisor.ledger, platform.target
-        ledger.baselines = {op.name: op.baseline for op in platform.ops}
-        ledger.floors = floors.in_force(self._matrix, platform.session, target, self._request.tier)
-        untracked = checkout.untracked(self._matrix.root)
+        builder = self._supervisor.result_builder
+        builder.baselines = {op.name: op.baseline for op in platform.ops}
+        builder.floors = floors.in_force(self._matrix, platform.session, platform.target, self._request.tier)
+
+    def _report_unchecked_device(self) -> None:
+        platform = self._plan.platform
         if platform.target.kind != "cpu" and not self._plan.frameworks:
             message = "has none of torch, Triton and JAX among its `frameworks`, so nothing has proved the device"
-            self._supervisor.find(Kind.DEVICE_UNPROVEN, platform.session, message)
-        if self.shard:
-            json_files.write_json(Path(self._plan.durations), self._durations.of(platform.session))
-        runs = [self._plan_suite(*each, turn) for turn, each in enumerate(self._request.selected(self._matrix))]
-        try:
-            for run in filter(None, runs):
-                self._run_suite(run)
-        finally:
-            self._supervisor.dismiss(gently=True)
-            self._show_summaries()
-            self._check_own_code()
-            with contextlib.suppress(OSError):  # a full disk has been reported
-                if not self._request.collect_only:
-                    self._remember_failures()
-        if strays := sorted(checkout.untracked(self._matrix.root) - untracked):
-            message = f"appeared in the checkout during the run: {some(strays)}"
-            self._supervisor.find(Kind.STRAY_FILES, platform.session, message)
+            self._supervisor.report(Kind.DEVICE_UNPROVEN, platform.session, message)
 
-    def _plan_suite(self, suite: Suite, variant: Variant, turn: int) -> SuiteRun | None:
-        """Put the suite in the journal, and settle all that can be settled with nothing imported."""
+    def _plan_suites(self) -> list[SuiteRun]:
+        """Put every selected suite in the journal, and return those that have something to run."""
+        suite_runs = []
+        for position, (suite, variant) in enumerate(self._request.selected(self._matrix)):
+            plan = self._suite_plan(suite, variant, position)
+            if suite_run := self._prepare_suite(suite, variant, plan):
+                suite_runs.append(suite_run)
+        return suite_runs
+
+    def _suite_plan(self, suite: Suite, variant: Variant, position: int) -> Plan:
         platform = self._plan.platform
-        plan = replace(
+        share = None
+        if self.shard:
+            share = Share(self.shard.index, self.shard.count, position)
+        exclusions = [exclusion for exclusion in suite.exclusions if exclusion.holds_on(platform.name, platform.target)]
+        return replace(
             self._plan,
             suite=suite.name,
             variant=variant.name,
-            share=Share(self.shard.index, self.shard.count, turn) if self.shard else None,
+            share=share,
             paths=suite.paths,
-            exclusions=tuple(each for each in suite.exclusions if each.holds_on(platform.name, platform.target)),
+            exclusions=tuple(exclusions),
             user_args=self._request.all_pytest_args,
             timeout=suite.timeout,
             retries=suite.retries,
@@ -145,65 +187,85 @@ class Suites:
             attached=self._request.attached and suite.kind == "pytest",
             core_dumps=suite.core_dumps,
         )
-        files = discovery.files_of(suite, self._matrix.root)
-        installed = self._installed.modules.__contains__
-        unmet = suite.need.unmet(platform.target, platform.devices, platform.vocabulary, installed)
-        reasons = {path: unmet or why_excluded(plan.exclusions, path) for path in files or suite.paths}
-        self._supervisor.record(
-            Planned(suite.name, variant.name, files, suite.forbidden),
-            *(
-                Finished("", TestResult(path, suite.name, Outcome.UNSUPPORTED, reason, variant.name))
-                for path, reason in reasons.items()
-                if reason
-            ),
+
+    def _prepare_suite(self, suite: Suite, variant: Variant, plan: Plan) -> SuiteRun | None:
+        """Record the suite and its unsupported files, without importing anything. Return None if nothing can run."""
+        platform = plan.platform
+        files = discovery.suite_files(suite, self._matrix.root)
+        unmet_need = suite.need.unmet(
+            platform.target, platform.devices, platform.vocabulary, lambda module: module in self._installed.modules
         )
-        if unmet or all(why_excluded(plan.exclusions, path) for path in suite.paths):
-            self._supervisor.record(Collected("", suite.name, variant.name, None))
+
+        events: list[Event] = [Planned(suite.name, variant.name, files, suite.forbidden)]
+        for path in dict.fromkeys(files or suite.paths):
+            if reason := unmet_need or why_excluded(plan.exclusions, path):
+                events.append(Finished("", TestResult(path, suite.name, Outcome.UNSUPPORTED, reason, variant.name)))
+        self._supervisor.record(*events)
+        if unmet_need or all(why_excluded(plan.exclusions, path) for path in suite.paths):
+            self._supervisor.record(Collected("", suite.name, variant.name, scope=None))
             return None
-        env = self._environ.with_variables({**self._request.platform.test_env, **variant.env})
+
+        configured_env = {**self._request.platform.test_env, **variant.env}
         return SuiteRun(
             suite,
             variant,
             files,
             plan=plan,
-            env=env,
+            env=environ.build_environ(self._plan, self._inherited_env, configured_env),
             request=self._request,
             supervisor=self._supervisor,
             devices=self._devices,
         )
 
-    def _run_suite(self, run: SuiteRun) -> None:
-        page = self._supervisor.ledger.pages[run.plan.suite, run.plan.variant]
-        label = suite_label(run.plan.suite, run.plan.variant)
+    def _run_suite(self, suite_run: SuiteRun) -> None:
+        plan = suite_run.plan
+        state = self._supervisor.suite_state(plan)
+        label = suite_label(plan.suite, plan.variant)
         try:
-            with self._progress.suite(label, lambda: (page.counts, len(page.tests)), live=not run.plan.attached):
-                run.run()
+            with self._progress.suite(label, lambda: (state.counts, len(state.tests)), live=not plan.attached):
+                suite_run.run()
         finally:
-            self._summaries += run.summaries
+            self._summaries += suite_run.summaries
 
-    def _check_own_code(self) -> None:
+    def _show_summaries(self) -> None:
+        summaries: Sequence[str] = self._summaries
+        if self._supervisor.pytest_config.coverage:  # each batch's coverage table includes the ones before it
+            summaries = summaries[-1:]
+        for summary in summaries:
+            self._progress.quote(summary)
+
+    def _check_import_locations(self) -> None:
+        """Report each of the project's modules that the tests imported from the wrong place."""
         severity: Severity = "warning" if self._request.unpinned else "error"
-        for module, paths in list(self._supervisor.ledger.imported.items()):
+        # A copy, because `record` reads the journal, which may add more imports.
+        for module, paths in list(self._supervisor.result_builder.imported.items()):
             for path in sorted(paths):
                 findings = own_code.check(self._own_code[module], Path(path), self._matrix.root, severity)
                 self._supervisor.record(*map(Found, findings))
 
-    def _show_summaries(self) -> None:
-        configured = self._supervisor.ledger.configured
-        # Each batch's coverage table includes the ones before it.
-        shown: Sequence[str] = self._summaries[-1:] if configured and configured.coverage else self._summaries
-        for summary in shown:
-            self._progress.quote(summary)
-
-    def _remember_failures(self) -> None:
-        """For `--lf`. As in pytest, a failure is forgotten only once that test has run again."""
+    def _save_last_failed(self) -> None:
+        """Update the failures that `--lf` runs. As in pytest, a failure is forgotten only when its test runs again."""
         path = Path(self._plan.last_failed)
-        failed: set[str] = set()
+        earlier_failures: set[str] = set()
         with contextlib.suppress(OSError, ValueError):
-            failed.update(json.loads(path.read_bytes())["tests"])
-        tests = [test for page in self._supervisor.ledger.pages.values() for test in page.tests.values() if test]
-        settled = Selector(test.id for test in tests if test.outcome is not Outcome.NOT_RUN)
-        # A file or a conftest that failed at import has been mended if tests under it have run.
-        failed = {name for name in failed if not settled.touches(name)}
-        failed.update(scope_of(test.id) for test in tests if test.outcome.fails)
-        json_files.write_json(path, {"format": FORMAT, "tests": sorted(failed)})
+            earlier_failures.update(json.loads(path.read_bytes())["tests"])
+
+        tests: list[TestResult] = []
+        for state in self._supervisor.result_builder.pages.values():
+            tests += [test for test in state.tests.values() if test]
+        ran = Selector(test.id for test in tests if test.outcome is not Outcome.NOT_RUN)
+        # A file or a conftest that failed at import has been fixed if tests under it have run.
+        failures = {test_id for test_id in earlier_failures if not ran.touches(test_id)}
+        failures.update(scope_of(test.id) for test in tests if test.outcome.fails)
+        json_files.write_json(path, {"format": FORMAT, "tests": sorted(failures)})
+
+    def _report_stray_files(self, untracked_before: set[str]) -> None:
+        if stray_files := sorted(checkout.untracked(self._matrix.root) - untracked_before):
+            message = f"appeared in the checkout during the run: {some(stray_files)}"
+            self._supervisor.report(Kind.STRAY_FILES, self._plan.platform.session, message)
+
+
+def _relative_if_inside(path: str, root: Path) -> str:
+    if Path(path).is_relative_to(root):
+        return os.path.relpath(path, root)
+    return path

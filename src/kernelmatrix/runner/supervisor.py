@@ -1,9 +1,10 @@
-"""Starting batches, following their journal, holding their deadlines, and ending them."""
+"""Start batches, follow them in the journal, enforce their time limits, and end them."""
 
 from __future__ import annotations
 
 import contextlib
 import itertools
+import math
 import os
 import signal
 import subprocess
@@ -14,162 +15,215 @@ from pathlib import Path
 
 from ..model import codec, events
 from ..model.events import Role
-from ..model.finding_kinds import Kind, Severity
+from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.plan import Plan
 from ..model.results import TestResult, suite_label
 from ..results.journal import Journal
-from ..results.result_builder import ResultBuilder
+from ..results.result_builder import ResultBuilder, SuiteState
 from ..system.interrupts import Interrupts
 from ..worker.processes import command_lines
 from . import environ, process_exits
-from .batch import Batch, Process
+from .batch import Batch, ProcessState
 
-# Time for fixtures to tear down. `nox -j` kills us two seconds after it asks.
+# The time that fixtures get to tear down. `nox -j` kills us two seconds after it asks us to stop.
 _GRACE_SECONDS = 1.0
+_EXIT_POLL_SECONDS = 0.005
 
 
 class Supervisor:
+    """Runs the batches of one session, and passes every event in the journal to the result builder.
+
+    It has no thread of its own, so any code that waits for something must keep calling `poll`.
+    """
+
     def __init__(
-        self, folder: Path, interrupts: Interrupts, on_outcome: Callable[[TestResult], None], *, deadlines: bool
+        self, folder: Path, interrupts: Interrupts, on_outcome: Callable[[TestResult], None], *, time_limits: bool
     ) -> None:
-        self.ledger = ResultBuilder()
+        self.result_builder = ResultBuilder()
         self._journal = Journal(folder)
         self._interrupts = interrupts
         self._on_outcome = on_outcome
-        self._deadlines = deadlines
-        self._batches: dict[str, Batch] = {}
-        self._numbers = itertools.count(1)
+        self._time_limits = time_limits
+        self._running: dict[str, Batch] = {}
+        self._batch_numbers = itertools.count(1)
 
-    def record(self, *news: events.Event) -> None:
-        self._journal.append(*news)
-        self._read()
+    @property
+    def pytest_config(self) -> events.Configured:
+        """What pytest made of its arguments, or the defaults if it has not reported that yet."""
+        return self.result_builder.configured or events.Configured("")
 
-    def find(self, kind: Kind, subject: str, message: str, *, severity: Severity | None = None) -> None:
-        self.record(events.Found(Finding.of(kind, subject, message, severity=severity)))
+    def suite_state(self, plan: Plan) -> SuiteState:
+        """Return the results so far of the plan's suite and variant."""
+        return self.result_builder.pages[plan.suite, plan.variant]
+
+    def record(self, *new_events: events.Event) -> None:
+        """Append events to the journal, and bring the result up to date."""
+        self._journal.append(*new_events)
+        self._read_journal()
+
+    def report(self, kind: Kind, subject: str, message: str) -> None:
+        """Record a finding."""
+        self.record(events.Found(Finding.of(kind, subject, message)))
 
     def start(self, plan: Plan, role: Role, command: Sequence[str], env: Mapping[str, str]) -> Batch:
+        """Write the plan for a new batch, and start its command under a reaper."""
         self._interrupts.check()
-        label = role if role in ("probe", "preload") else "-".join(filter(None, (plan.suite, plan.variant)))
-        plan = replace(plan, batch=f"{next(self._numbers):03}-{label}", jax_platforms=env.get("JAX_PLATFORMS"))
-        Path(plan.path).parent.mkdir(parents=True)
-        Path(plan.path).write_text(codec.dumps(plan))
-        quiet = None if plan.attached else subprocess.DEVNULL
+        name = f"{next(self._batch_numbers):03}-{_batch_label(plan, role)}"
+        plan = replace(plan, batch=name, jax_platforms=env.get("JAX_PLATFORMS"))
+        plan_file = Path(plan.path)
+        plan_file.parent.mkdir(parents=True)
+        plan_file.write_text(codec.dumps(plan))
+
+        stdio = None if plan.attached else subprocess.DEVNULL
         popen = subprocess.Popen(
             command_lines.kept(plan, role, command),
             cwd=plan.root,
             env=env,
-            stdin=quiet,
-            stdout=quiet,
-            start_new_session=not plan.attached,  # Ctrl-C comes to us, and we end things in order
+            stdin=stdio,
+            stdout=stdio,
+            start_new_session=not plan.attached,  # Ctrl-C comes to us, and we end the batches in order
         )
-        self._batches[plan.batch] = Batch(plan, role, popen)
-        return self._batches[plan.batch]
+        batch = Batch(plan, role, popen)
+        self._running[name] = batch
+        return batch
 
-    def beat(self) -> None:
-        """One beat of any loop that waits for something."""
+    def poll(self) -> None:
+        """Sleep for a moment, then read the new events and abort the processes that are late."""
         self._interrupts.wait()
         self._journal.check_space()
-        self._read()
-        if self._deadlines:
-            self._hold_deadlines()
+        self._read_journal()
+        if self._time_limits:
+            self._abort_late_processes()
 
-    def is_over(self, batch: Batch) -> bool:
-        """Whether all its processes are gone, and all that they said has been read."""
-        if batch.plan.batch not in self._batches:
+    def has_ended(self, batch: Batch) -> bool:
+        """Return whether all the batch's processes are gone, and all their events have been read."""
+        name = batch.plan.batch
+        if name not in self._running:
             return True
         if batch.popen.poll() is None:
             return False
-        self._read()
-        # A keeper that the warm process forked outlives its stand-in for a moment.
-        if batch.plan.warm and any(_exists(process.keeper) for process in batch.alive.values()):
+
+        self._read_journal()
+        # In a warm start, `popen` is only a proxy. The real reaper is a fork of the warm process, and ends later.
+        if batch.plan.warm and any(_process_exists(process.reaper_pid) for process in batch.alive.values()):
             return False
-        self._read()
-        del self._batches[batch.plan.batch]
+        self._read_journal()
+
+        del self._running[name]
         if batch.returncode is None and not batch.dismissed and batch.role != "probe":
             subject = suite_label(batch.plan.suite, batch.plan.variant)
-            self.find(Kind.PROCESS_CRASH, subject, f"the keeper of batch {batch.plan.batch} was killed")
+            self.report(Kind.PROCESS_CRASH, subject, f"the reaper of batch {name} was killed")
         return True
 
     def wait_for(self, batches: Iterable[Batch]) -> None:
         for batch in batches:
-            while not self.is_over(batch):
-                self.beat()
+            while not self.has_ended(batch):
+                self.poll()
 
-    def dismiss(self, batches: Iterable[Batch] | None = None, *, gently: bool = False) -> None:
-        """End these batches, or all, and wait until they are gone."""
-        batches = list(self._batches.values() if batches is None else batches)
+    def dismiss(self, batches: Sequence[Batch]) -> None:
+        """End these batches at once, and wait until they are gone. No test is blamed for that."""
         for batch in batches:
             batch.dismissed = True
-        testers = [batch for batch in batches if batch.role in ("pytest", "controller", "script")]
-        if gently:
-            for process in (process for batch in testers for process in batch.alive.values()):
-                _signal(process.keeper, signal.SIGINT)
-            self._linger(testers, _GRACE_SECONDS)
-        for batch in batches:
             batch.popen.terminate()
-        self._linger(batches, float("inf"))  # a keeper's own waits are bounded
+        self._wait_for_exit(batches, math.inf)  # a reaper's own waits have limits
 
-    def _linger(self, batches: Sequence[Batch], seconds: float) -> None:
+    def dismiss_all(self) -> None:
+        """End every batch. Those that run tests are interrupted first, so that their fixtures can tear down."""
+        batches = list(self._running.values())
+        for batch in batches:
+            batch.dismissed = True
+
+        test_batches = [batch for batch in batches if batch.role in ("pytest", "controller", "script")]
+        for batch in test_batches:
+            for process in batch.alive.values():
+                _signal_reaper(process, signal.SIGINT)
+        self._wait_for_exit(test_batches, _GRACE_SECONDS)
+        self.dismiss(batches)
+
+    def _wait_for_exit(self, batches: Sequence[Batch], seconds: float) -> None:
+        """Wait for batches to end. Unlike `wait_for`, this goes on waiting when the run has been interrupted."""
         deadline = time.monotonic() + seconds
-        while not all(map(self.is_over, batches)) and time.monotonic() < deadline:
-            time.sleep(0.005)
+        while not all(self.has_ended(batch) for batch in batches) and time.monotonic() < deadline:
+            time.sleep(_EXIT_POLL_SECONDS)
 
-    def _read(self) -> None:
+    def _read_journal(self) -> None:
+        """Pass each new event to the result builder, and to the batch that it came from."""
         for event in self._journal.news():
-            if changed := self.ledger.add(event):
-                self._on_outcome(changed)
-            name = getattr(event, "process", "")
-            if batch := self._batches.get(name.partition("/")[0]):
-                batch.last_event = time.monotonic()
-                self._follow(batch, name, event)
+            if changed_test := self.result_builder.add(event):
+                self._on_outcome(changed_test)
+            process_name = getattr(event, "process", "")
+            batch_name = process_name.partition("/")[0]
+            if batch := self._running.get(batch_name):
+                batch.last_event_time = time.monotonic()
+                self._update_batch(batch, process_name, event)
 
-    def _follow(self, batch: Batch, name: str, event: events.Event) -> None:
+    def _update_batch(self, batch: Batch, process_name: str, event: events.Event) -> None:
         if isinstance(event, events.Spawned):
-            batch.alive[name] = process = Process(name, event.role, event.keeper)
-            batch.main = batch.main or name
-            if event.role == "script":
-                process.phase, process.subject = "test", batch.plan.paths[0]
-        elif name not in batch.alive:
+            self._on_spawned(batch, event)
+        elif process_name not in batch.alive:
             return
         elif isinstance(event, events.Exited):
-            self._bury(batch, batch.alive.pop(name), event)
+            self._on_exited(batch, event)
         else:
-            batch.follow(event, batch.alive[name])
+            batch.apply(event, batch.alive[process_name])
 
-    def _bury(self, batch: Batch, process: Process, exited: events.Exited) -> None:
-        if process.role == batch.role:
-            batch.returncode = exited.returncode
-            if process.role in ("probe", "preload") and batch.proof is None:
-                batch.proof = process_exits.death(process, exited.returncode)
-        if batch.dismissed or exited.dismissed:
+    def _on_spawned(self, batch: Batch, event: events.Spawned) -> None:
+        process = ProcessState(event.process, event.role, reaper_pid=event.keeper)
+        batch.alive[process.name] = process
+        if not batch.main_process:
+            batch.main_process = process.name
+        if process.role == "script":  # the whole script is one test
+            process.phase = "test"
+            process.subject = batch.plan.paths[0]
+
+    def _on_exited(self, batch: Batch, event: events.Exited) -> None:
+        """Record the outcomes and findings that follow from the exit of a process."""
+        process = batch.alive.pop(event.process)
+        is_main = process.role == batch.role
+        if is_main:
+            batch.returncode = event.returncode
+            if process.role in ("probe", "preload") and batch.error is None:
+                batch.error = process_exits.describe_exit(process, event.returncode)
+        if batch.dismissed or event.dismissed:
             return
+
         self._journal.check_space()
-        consequences = list(process_exits.account_for(batch, process, exited.returncode))
+        consequences = process_exits.events_for_exit(batch, process, event.returncode)
         self._journal.append(*consequences)
-        for event in consequences:
-            batch.follow(event, process)
-        if process.status is None and (exited.returncode or process.role != "script"):
+        for consequence in consequences:
+            batch.apply(consequence, process)
+
+        script_succeeded = process.role == "script" and event.returncode == 0
+        if process.intended_status is None and not script_succeeded:
             batch.failed = True
-            batch.suspect |= process.role == batch.role  # a controller checks up on its own workers
+            if is_main:  # a controller checks its workers' devices
+                batch.needs_device_check = True
             environ.clear_stale_locks(Path(batch.plan.cache))
 
-    def _hold_deadlines(self) -> None:
+    def _abort_late_processes(self) -> None:
         now = time.monotonic()
-        for batch in self._batches.values():
+        for batch in self._running.values():
             for process in batch.alive.values():
-                allowance = batch.allowance(process)
-                if allowance and not process.overdue_after and now > sum(allowance):
-                    process.overdue_after = allowance[1]
-                    _signal(process.keeper, signal.SIGALRM)
+                limit = batch.time_limit(process)
+                if limit and not process.timed_out_after and now > limit.start + limit.seconds:
+                    process.timed_out_after = limit.seconds
+                    _signal_reaper(process, signal.SIGALRM)
 
 
-def _signal(pid: int, number: int) -> None:
+def _batch_label(plan: Plan, role: Role) -> str:
+    if role in ("probe", "preload"):
+        return role
+    return "-".join(part for part in (plan.suite, plan.variant) if part)
+
+
+def _signal_reaper(process: ProcessState, signal_number: int) -> None:
+    """Send a signal to a process's reaper. reaper.py lists what each signal does to the process."""
     with contextlib.suppress(ProcessLookupError):
-        os.kill(pid, number)
+        os.kill(process.reaper_pid, signal_number)
 
 
-def _exists(pid: int) -> bool:
+def _process_exists(pid: int) -> bool:
     try:
         os.kill(pid, 0)
     except (ProcessLookupError, PermissionError):

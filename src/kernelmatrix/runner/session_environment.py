@@ -1,0 +1,73 @@
+"""Build a session's Python environment, and verify what is installed in it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from ..config import Matrix
+from ..envs import build, inventory, upstreams, verify
+from ..envs.inventory import Inventory
+from ..model.findings import Finding
+from ..model.results import status_of
+from ..system import git
+from ..system.programs import Programs
+from .request import Request
+
+
+class PreparedEnvironment(NamedTuple):
+    """What is installed in an environment, and what is wrong with it."""
+
+    installed: Inventory
+    findings: list[Finding]
+
+
+def prepare(
+    matrix: Matrix, request: Request, locks: contextlib.ExitStack, log: Path, programs: Programs
+) -> PreparedEnvironment:
+    """Build the environment, unless the user provides it, and verify it. It stays in use until `locks` is closed."""
+    build_findings: list[Finding] = []
+    if request.venv:
+        build_findings = locks.enter_context(build.in_use(request.venv, matrix, request.platform, log, programs))
+
+    installed, findings = _verify(matrix, request)
+    # The build's findings only cast doubt on a pass. After an error nothing runs, so there is no pass to doubt.
+    if status_of((), findings):
+        return PreparedEnvironment(installed, findings)
+    return PreparedEnvironment(installed, [*build_findings, *findings])
+
+
+def _verify(matrix: Matrix, request: Request) -> PreparedEnvironment:
+    platform = request.platform
+    python = request.venv.python if request.venv else request.python
+    env = {**inherited_environ(request), **platform.test_env}
+    modules = verify.guarded_modules(matrix, platform)
+
+    def take_inventory(**variables: str) -> Inventory:
+        packages = inventory.take(python, matrix.root, {**env, **variables}, modules)
+        return upstreams.with_checkouts(matrix, packages)
+
+    installed = take_inventory()
+    # A suite's own PYTHONPATH changes what is imported, so each one is verified too.
+    python_paths = {variant.env["PYTHONPATH"] for _, variant in request.selected(matrix) if "PYTHONPATH" in variant.env}
+    suite_inventories = [take_inventory(PYTHONPATH=path) for path in sorted(python_paths)]
+
+    findings: list[Finding] = []
+    for packages in (installed, *suite_inventories):
+        findings += verify.verify(matrix, platform, packages, layered=bool(request.venv), unpinned=request.unpinned)
+    return PreparedEnvironment(installed, list(dict.fromkeys(findings)))
+
+
+def inherited_environ(request: Request) -> dict[str, str]:
+    """Return the host's environment variables, with the session's Python environment activated."""
+    if request.venv:
+        return request.venv.activated(git.clean_environ())
+
+    # A launcher such as torchrun must be the one that belongs to this interpreter.
+    python_folder = os.path.dirname(request.python)
+    search_path = os.get_exec_path()
+    if python_folder not in search_path:
+        search_path = [python_folder, *search_path]
+    return {**git.clean_environ(), "PATH": os.pathsep.join(search_path)}
