@@ -1,4 +1,4 @@
-"""Processes that a test starts. The keeper ends those that outlive this one."""
+"""End the child processes that a test starts. The reaper ends those that outlive this process."""
 
 from __future__ import annotations
 
@@ -13,29 +13,41 @@ from ..processes.process import Process
 
 
 class Children:
+    """The pytest plugin that keeps a test's child processes from running other tests, or from blocking the exit."""
+
     def __init__(self, process: Process) -> None:
         self._process = process
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self) -> Generator[None]:
-        """A child that the test forked, and that comes back here, ends as it would in a script."""
+        """If the test forks, end the child when it leaves the test function, as if that were a script."""
         __tracebackhide__ = True
-        forked_before = self._process.is_a_fork  # by pytest-forked, which sees to its own
+        was_a_fork = self._process.is_a_fork  # of pytest-forked, which ends its child itself
         status = 0
         try:
             yield
         except BaseException as error:
-            if forked_before or not self._process.is_a_fork:
+            if was_a_fork or not self._process.is_a_fork:
                 raise
-            code = error.code if isinstance(error, SystemExit) else 1
-            status = code if isinstance(code, int) else int(code is not None)
+            status = _exit_status(error)
             if status:
                 traceback.print_exc()
-        if self._process.is_a_fork and not forked_before:
+        if self._process.is_a_fork and not was_a_fork:
             os._exit(status)
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self) -> None:
-        """Fixtures have had their turn. Python would wait for what is left, for ever."""
+        """Kill the children that no fixture has ended. At exit, Python would wait for them for ever."""
         for child in multiprocessing.active_children():
             child.kill()
+
+
+def _exit_status(error: BaseException) -> int:
+    """Return the status that Python would exit with if nothing caught this exception."""
+    if not isinstance(error, SystemExit):
+        return 1
+    if error.code is None:
+        return 0
+    if isinstance(error.code, int):
+        return error.code
+    return 1

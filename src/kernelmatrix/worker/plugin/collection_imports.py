@@ -1,4 +1,4 @@
-"""Journaling the import of each conftest and test file, so that a death or a hang there has a name."""
+"""Journal the import of each conftest and test file, so that the host can name the file that crashes or hangs."""
 
 from __future__ import annotations
 
@@ -26,107 +26,148 @@ from ..processes.process import Process
 from .import_names import ImportNames
 from .markers import Markers
 
-_SKIPS = (pytest.skip.Exception, unittest.SkipTest)
+_SKIP_EXCEPTIONS = (pytest.skip.Exception, unittest.SkipTest)
 
 
-class Imports:
+class CollectionImports:
+    """The pytest plugin that follows imports during collection, and gives an outcome to each file that fails."""
+
     def __init__(self, process: Process, markers: Markers) -> None:
         self._process = process
         self._markers = markers
         self._set_aside = Selector(process.plan.set_aside)
-        self._current = ""
-        self._offset = 0
-        self._broken_conftests: set[Path] = set()
-        self.names = ImportNames()
+        self._current_file = ""  # empty between imports
+        self._log_offset = 0  # where the current file's output starts
+        self._broken_conftest_folders: set[Path] = set()
+        self.import_names = ImportNames()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Generator[None]:
         plan = self._process.plan
-        files = (Path(plan.root, path) for path in dict.fromkeys(map(file_of, plan.only or ())))
-        self.names.configure(early_config.getini("python_files"), early_config.known_args_namespace.importmode, files)
+        requested_files = dict.fromkeys(file_of(test_id) for test_id in plan.only or ())
+        self.import_names.configure(
+            python_files=early_config.getini("python_files"),
+            import_mode=early_config.known_args_namespace.importmode,
+            priority_files=[Path(plan.root, file) for file in requested_files],
+        )
         yield
 
     def load_conftest(self, path: Path, do_import: Callable[[], ModuleType]) -> ModuleType:
+        """Import a conftest, or return an empty module if it is not part of this batch."""
         __tracebackhide__ = True
         name = self._process.relative(path)
         # pytest loads the conftests of folders called test* before it asks what to ignore.
-        unwanted = self._set_aside.covers(name) or why_excluded(self._process.plan.exclusions, name)
-        if unwanted or not self.names.admits(path):
+        is_unwanted = self._set_aside.covers(name) or why_excluded(self._process.plan.exclusions, name)
+        if is_unwanted or not self.import_names.claim(path):
             return ModuleType("conftest")
-        self._enter(name)
+
+        self._set_current_file(name)
         try:
             return do_import()
         except (Exception, SystemExit, EmulationLimit, pytest.skip.Exception, pytest.fail.Exception) as error:
-            self._broken_conftests.add(path.parent)
-            cause = _cause(error)
-            self._settle(name, cause, _explain(cause))
+            self._broken_conftest_folders.add(path.parent)
+            cause = _unwrap(error)
+            self._report_import_error(name, cause, _format_traceback(cause))
             if isinstance(error, EmulationLimit):  # pytest would not survive it
                 raise ImportError(str(error)) from None
             raise
         finally:
-            self._enter("")
+            self._set_current_file("")
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
-        folder = isinstance(collector, (pytest.Session, pytest.Directory))
-        self._enter("" if folder else self._process.relative(collector.path))
+        if isinstance(collector, (pytest.Session, pytest.Directory)):
+            self._set_current_file("")
+        else:
+            self._set_current_file(self._process.relative(collector.path))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_make_collect_report(
         self, collector: pytest.Collector
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        """Give an outcome to a collector that failed or was skipped, as it has no tests that could get one."""
         error: BaseException | None
         try:
             report = yield
             error = private.collection_error(report)
-        except SystemExit as leaving:  # a script among the tests would end the whole batch
-            report, error = pytest.CollectReport(collector.nodeid, "failed", _explain(leaving), []), leaving
-        if report.passed and isinstance(collector, pytest.File) and (line := self._process.failing_line(self._offset)):
-            self._process.settle(collector.nodeid, Outcome.FAILED, line, "", self._process.output_since(self._offset))
-            return pytest.CollectReport(collector.nodeid, "failed", line, [])
-        if report.passed or collector.path in self._broken_conftests:
+        except SystemExit as system_exit:  # a script among the tests would end the whole batch
+            report = pytest.CollectReport(collector.nodeid, "failed", _format_traceback(system_exit), [])
+            error = system_exit
+
+        if report.passed:
+            return self._apply_failure_patterns(collector, report)
+        if collector.path in self._broken_conftest_folders:
             return report
-        cause = _cause(error) if error else RuntimeError(report.longreprtext)
-        name = collector.nodeid or "."
-        unmet = self._markers.unmet_by_file(collector.path) if isinstance(cause, (ImportError, *_SKIPS)) else None
-        if self._settle(name, cause, report.longreprtext, unmet) is Outcome.UNSUPPORTED:
+
+        cause = _unwrap(error) if error else RuntimeError(report.longreprtext)
+        unmet_need = None
+        if isinstance(cause, (ImportError, *_SKIP_EXCEPTIONS)):
+            unmet_need = self._markers.unmet_need_of_file(collector.path)
+        outcome = self._report_import_error(collector.nodeid or ".", cause, report.longreprtext, unmet_need)
+        if outcome is Outcome.UNSUPPORTED:
             return pytest.CollectReport(collector.nodeid, "passed", None, [])
         return report
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self) -> Generator[None]:
-        self._enter("")
+        self._set_current_file("")
         yield
-        self._keep_lease()
+        self._restore_lease()
 
-    def _enter(self, path: str) -> None:
-        self._keep_lease()
-        if path != self._current:
-            self._current = path
-            self._offset = self._process.enter("import" if path else "startup", path)
+    def _set_current_file(self, path: str) -> None:
+        """Tell the host which file is being imported. An empty path means none."""
+        self._restore_lease()
+        if path != self._current_file:
+            self._current_file = path
+            self._log_offset = self._process.enter("import" if path else "startup", path)
 
-    def _settle(self, name: str, cause: BaseException, detail: str, unmet: str | None = None) -> Outcome:
-        process, miss, skips = self._process, attribution.of_exception(cause), isinstance(cause, _SKIPS)
-        lacks = miss and attribution.for_want_of_a_device(miss, process.plan)
-        if why := unmet or device_only.explain(cause, process.plan.platform) or lacks:
-            return process.settle(name, Outcome.UNSUPPORTED, str(why))
-        if skips:
+    def _apply_failure_patterns(
+        self, collector: pytest.Collector, report: pytest.CollectReport
+    ) -> pytest.CollectReport:
+        """Return a failed report if the file's import printed a line that counts as a failure, or else `report`."""
+        if not isinstance(collector, pytest.File):
+            return report
+        line = self._process.failing_line(self._log_offset)
+        if not line:
+            return report
+        output = self._process.output_since(self._log_offset)
+        self._process.settle(collector.nodeid, Outcome.FAILED, line, "", output)
+        return pytest.CollectReport(collector.nodeid, "failed", line, [])
+
+    def _report_import_error(
+        self, name: str, cause: BaseException, detail: str, unmet_need: str | None = None
+    ) -> Outcome:
+        """Journal the outcome of a file that could not be imported, and return that outcome."""
+        process = self._process
+        failed_lookup = attribution.of_exception(cause)
+        missing_device = failed_lookup and attribution.for_want_of_a_device(failed_lookup, process.plan)
+        why_unsupported = unmet_need or device_only.explain(cause, process.plan.platform) or missing_device
+        if why_unsupported:
+            return process.settle(name, Outcome.UNSUPPORTED, str(why_unsupported))
+
+        if isinstance(cause, _SKIP_EXCEPTIONS):
             outcome = process.settle(name, Outcome.SKIPPED, str(cause))
         else:
-            outcome = process.settle(name, Outcome.FAILED, describe(cause), detail, process.output_since(self._offset))
-        if outcome is not Outcome.KNOWN_GAP:  # which has named its cause already
-            process.blame(miss, name, outcome)
+            reason = describe(cause)
+            outcome = process.settle(name, Outcome.FAILED, reason, detail, process.output_since(self._log_offset))
+        if outcome is not Outcome.KNOWN_GAP:  # a known gap names its cause already
+            process.blame(failed_lookup, name, outcome)
         return outcome
 
-    def _keep_lease(self) -> None:
-        """Conftests often pick a device by worker number, which knows nothing of masks or other runs."""
+    def _restore_lease(self) -> None:
+        """Undo any change to the variables that select the leased device. Stop the run if it is too late for that.
+
+        Conftests often pick a device by worker number, which ignores device masks and other runs.
+        """
         process = self._process
         if process.role == "controller":
             return
-        for name, leased in process.lease.env.items():
-            if (value := os.environ.get(name)) == leased:
+        for name, leased_value in process.lease.env.items():
+            value = os.environ.get(name)
+            if value == leased_value:
                 continue
-            os.environ[name] = leased
-            subject, change = self._current or "conftest", f"set {name} to {value!r} in place of the leased device"
+            os.environ[name] = leased_value
+            subject = self._current_file or "conftest"
+            change = f"set {name} to {value!r} in place of the leased device"
             if frameworks.device_started(process.plan.platform.target):
                 process.find(Kind.LEASE_BROKEN, subject, f"{change} and then started it; remove that setting")
                 process.emit(Requested(process.name, "stop", "a process is on a device that it did not lease"))
@@ -134,14 +175,15 @@ class Imports:
             process.find(Kind.LEASE_BROKEN, subject, f"{change}; undone", severity="warning")
 
 
-def _cause(error: BaseException) -> BaseException:
-    """The exception inside pytest's wrapping."""
-    wrapped = type(error).__name__ in ("CollectError", "ConftestImportFailure")
-    return (error.__cause__ or error) if wrapped else error
+def _unwrap(error: BaseException) -> BaseException:
+    """Return the original exception, if pytest has wrapped it in one of its own."""
+    if type(error).__name__ in ("CollectError", "ConftestImportFailure"):
+        return error.__cause__ or error
+    return error
 
 
-def _explain(error: BaseException) -> str:
-    """A traceback that starts at the user's own file."""
+def _format_traceback(error: BaseException) -> str:
+    """Format the traceback from the user's file onwards."""
     entry = error.__traceback__
     while entry and entry.tb_frame.f_code.co_name != "<module>":
         entry = entry.tb_next

@@ -1,4 +1,4 @@
-"""The xdist controller's part: starting workers on their leases, and deciding on replacements."""
+"""Our part of the xdist controller: start each worker on its lease, and decide whether to replace one that dies."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import gc
 import json
 import shlex
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,101 +20,129 @@ from ...model.text import some
 from .. import private
 from ..processes import command_lines
 from ..processes.process import Process
-from .scheduler import Node, Scheduler, group_of, unit_of
+from .scheduler import Node, Scheduler, scheduling_unit, xdist_group
 
 
-def hand_in(process: Process, session: pytest.Session, collected: Collected) -> None:
-    """A worker's collection has more in it than xdist's own message can carry."""
-    groups = [group_of(item) for item in session.items]
-    worker = session.config.workerinput["workerid"]  # type: ignore[attr-defined]
-    _mailbox(process, worker).write_text(f"{codec.dumps(collected)}\n{json.dumps(groups)}")
+def send_collection(process: Process, session: pytest.Session, collected: Collected) -> None:
+    """Send a worker's collection to the controller. It goes in a file, as xdist's message cannot carry all of it."""
+    groups = [xdist_group(item) for item in session.items]
+    worker_id = session.config.workerinput["workerid"]  # type: ignore[attr-defined]
+    _collection_file(process, worker_id).write_text(f"{codec.dumps(collected)}\n{json.dumps(groups)}")
 
 
-def _mailbox(process: Process, worker: str) -> Path:
-    return Path(process.plan.path).with_name(f"collection-{worker}")
+def _collection_file(process: Process, worker_id: str) -> Path:
+    return Path(process.plan.path).with_name(f"collection-{worker_id}")
 
 
 class Controller:
+    """The pytest plugin that runs in the xdist controller."""
+
     def __init__(self, process: Process, config: pytest.Config) -> None:
         self._process = process
         self._config = config
         self._scheduler = Scheduler(config, len(process.plan.leases))
-        self._leases: dict[str, int] = {}
-        self._collections: dict[Node, Collected] = {}
+        self._lease_by_command: dict[str, int] = {}  # the index of the lease, by the command that starts a worker
+        self._first_collection: Collected | None = None
+        self._collected_nodes: set[Node] = set()
         self._halted = False
 
     def pytest_xdist_setupnodes(self, specs: Sequence[Any]) -> None:
         plan = self._process.plan
-        for index, spec in enumerate(specs):
+        for lease, spec in enumerate(specs):
             # A replacement is started from the same spec, and so takes over the lease.
-            spec.python = shlex.join(command_lines.kept(plan, "worker", command_lines.python(plan), index))
-            self._leases[spec.python] = index
+            spec.python = shlex.join(command_lines.kept(plan, "worker", command_lines.python(plan), lease))
+            self._lease_by_command[spec.python] = lease
         private.wait_for_workers_to_exit(self._config)
 
     def pytest_configure_node(self, node: Node) -> None:
-        private.receive_from_worker(node)
+        private.patch_event_receiver(node)
 
     def pytest_xdist_make_scheduler(self) -> Scheduler:
         return self._scheduler
 
     def pytest_xdist_node_collection_finished(self, node: Node) -> None:
-        mailbox = _mailbox(self._process, node.gateway.id)
-        if not mailbox.exists():  # its collection broke off, and it will say why
+        """Check that the workers agree on the tests. When the last one has collected, load the scheduler."""
+        path = _collection_file(self._process, node.gateway.id)
+        if not path.exists():  # its collection broke off, and it will say why
             self._halt()
             return
-        text, groups = mailbox.read_text().split("\n")
-        mailbox.unlink()
-        collected = replace(codec.loads(Collected, text), process=self._process.name)
-        first = next(iter(self._collections.values()), collected)
-        if collected != first:
-            odd = sorted(set(first.tests).symmetric_difference(collected.tests))
-            how = f"different tests ({some(odd, 3)})" if odd else "the tests in different orders"
-            self._process.emit(Requested(self._process.name, "drop_xdist", f"its workers collected {how}"))
+        collected_json, groups_json = path.read_text().split("\n")
+        path.unlink()
+        collected = replace(codec.loads(Collected, collected_json), process=self._process.name)
+
+        if self._first_collection is None:
+            self._first_collection = collected
+        elif collected != self._first_collection:
+            difference = _describe_difference(self._first_collection, collected)
+            self._process.emit(Requested(self._process.name, "drop_xdist", f"its workers collected {difference}"))
             self._halt()
             return
-        self._collections[node] = first
-        if len(self._collections) == len(self._leases):
-            self._process.emit(first)
-            dist, pairs = self._config.getoption("dist"), zip(first.tests, json.loads(groups), strict=True)
-            self._scheduler.load(first.tests, [unit_of(dist, *pair) or index for index, pair in enumerate(pairs)])
+
+        self._collected_nodes.add(node)
+        if len(self._collected_nodes) == len(self._lease_by_command):
+            self._process.emit(self._first_collection)
+            self._load_scheduler(self._first_collection.tests, json.loads(groups_json))
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self._scheduler.running.add(nodeid)
 
     def pytest_testnodedown(self, node: Node, error: object) -> None:
+        """Decide whether the batch goes on after a worker has ended, and whether the worker is replaced."""
         if not error:
-            if self._scheduler.abandon(node):  # it chose to stop, so pytest is stopping
+            had_tests = self._scheduler.drop_tests(node)
+            if had_tests:  # it chose to stop, so pytest is stopping
                 self._halt()
             return
+
         # A worker that died while collecting would be followed by another that does the same.
-        collecting = node not in self._collections or len(self._collections) < len(self._leases)
-        if collecting or private.is_stopping(self._config) or not self._device_answers(node):
+        is_collecting = node not in self._collected_nodes or len(self._collected_nodes) < len(self._lease_by_command)
+        if is_collecting or private.is_stopping(self._config) or not self._probe_device(node):
             self._halt()
-        ours = bool(self._scheduler.nodes)  # a conftest may have brought its own scheduler
-        needed = self._scheduler.has_work_after(node) or not ours
-        private.replace_next_worker(self._config, replace=needed and not self._halted)
+        uses_other_scheduler = not self._scheduler.nodes  # a conftest may have brought one
+        is_needed = self._scheduler.has_work_after(node) or uses_other_scheduler
+        private.set_worker_restart(self._config, enabled=is_needed and not self._halted)
 
     def pytest_handlecrashitem(self, report: pytest.TestReport) -> None:
         private.count_towards_maxfail(self._config, report)
         if private.is_stopping(self._config):
-            private.replace_next_worker(self._config, replace=False)
+            private.set_worker_restart(self._config, enabled=False)
 
     def pytest_sessionfinish(self) -> None:
         private.hide_restart_notice(self._config)
-        if not self._process.plan.warm:  # where thawing would touch every page of the frameworks
-            gc.freeze()  # or pytest would search every report for cycles, five times
+        # Freeze, or pytest would search every report for cycles, five times. But not after a warm start, where
+        # unfreezing would touch every memory page of the frameworks.
+        if not self._process.plan.warm:
+            gc.freeze()
             atexit.register(gc.unfreeze)
+
+    def _load_scheduler(self, test_ids: Sequence[str], groups: Sequence[str | None]) -> None:
+        dist_mode = self._config.getoption("dist")
+        units: list[Hashable] = []
+        for index, (test_id, group) in enumerate(zip(test_ids, groups, strict=True)):
+            units.append(scheduling_unit(dist_mode, test_id, group) or index)
+        self._scheduler.load(test_ids, units)
 
     def _halt(self) -> None:
         self._halted = True
         self._scheduler.halt()
 
-    def _device_answers(self, node: Node) -> bool:
-        plan, lease = self._process.plan, self._leases[node.gateway.spec.python]
+    def _probe_device(self, node: Node) -> bool:
+        """Return whether a dead worker's device still works. If it does not, journal that it is lost."""
+        plan = self._process.plan
+        lease = self._lease_by_command[node.gateway.spec.python]
         if plan.platform.target.runs_on.kind == "cpu" or not plan.frameworks:
             return True
-        probe = command_lines.kept(plan, "probe", command_lines.module(plan, "device.probe", plan.frameworks[0]), lease)
-        if any(subprocess.call(probe, stdin=subprocess.DEVNULL) == 0 for _ in range(command_lines.PROBES)):
-            return True
+        probe = command_lines.module(plan, "device.probe", plan.frameworks[0])
+        command = command_lines.kept(plan, "probe", probe, lease)
+        for _ in range(command_lines.PROBES):
+            if subprocess.call(command, stdin=subprocess.DEVNULL) == 0:
+                return True
         self._process.emit(DeviceLost(self._process.name, plan.leases[lease].devices))
         return False
+
+
+def _describe_difference(first: Collected, second: Collected) -> str:
+    only_in_one = sorted(set(first.tests).symmetric_difference(second.tests))
+    if only_in_one:
+        return f"different tests ({some(only_in_one, 3)})"
+    return "the tests in different orders"

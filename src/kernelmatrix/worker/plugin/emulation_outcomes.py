@@ -1,4 +1,4 @@
-"""Giving each test its budget, and the outcome that says where emulation fell short of it."""
+"""Give each test its emulation budget, and the right outcome if it reaches a limit of emulation."""
 
 from __future__ import annotations
 
@@ -11,22 +11,27 @@ from ...model.plan import PlatformPlan
 from .. import private
 from ..emulate import device_only
 from ..emulate.emulation_state import EmulationLimit, emulation
-from .markers import INSTEAD_OF_SKIPPED, own_timeout
+from .markers import INSTEAD_OF_SKIPPED, marked_timeout
 
 
 class Emulated:
+    """The pytest plugin for platforms that are emulated, or that run a backend in an interpreter."""
+
     def __init__(self, platform: PlatformPlan, timeout: float = 0.0) -> None:
         self._platform = platform
-        self._timeout = timeout if platform.target.emulated else 0.0
-        self.first_shortfall: EmulationLimit | None = None
-        private.survive(EmulationLimit)
+        self._timeout = timeout if platform.target.emulated else 0.0  # 0 means no timeout
+        self.first_limit: EmulationLimit | None = None  # that any test has reached
+        private.treat_as_test_outcome(EmulationLimit)
 
     def pytest_collectstart(self) -> None:
         emulation.begin(self._timeout)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
-        emulation.begin(self._timeout and (own_timeout(item) or self._timeout))
+        if self._timeout:
+            emulation.begin(marked_timeout(item) or self._timeout)
+        else:
+            emulation.begin()
         yield
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -36,24 +41,37 @@ class Emulated:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_teardown(self) -> Generator[None]:
-        emulation.begin()  # fixtures clean up with a new budget, and no garbage to be kept from
+        """Let fixtures clean up with a new budget, and without being stopped by the limit that the test reached."""
+        emulation.begin()
         yield
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        """Correct the report where emulation, and not the test, has caused its outcome."""
         if call.excinfo and isinstance(call.excinfo.value, EmulationLimit):
             traceback.clear_frames(call.excinfo.tb)  # they hold the largest tensors, and some plugins keep them
         report = yield
-        shortfall = device_only.explain(call.excinfo and call.excinfo.value, self._platform)
-        if hasattr(report, "wasxfail"):  # a gap is not confirmed by a test whose kernels did not run
-            shortfall = shortfall or emulation.shortfall
-        if shortfall:
-            self.first_shortfall = self.first_shortfall or EmulationLimit(str(shortfall), shortfall.outcome)
-            item.stash[INSTEAD_OF_SKIPPED] = shortfall.outcome
-            report.outcome, report.longrepr = "skipped", (str(item.path), 0, str(shortfall))
-            vars(report).pop("wasxfail", None)
+
+        error = call.excinfo.value if call.excinfo else None
+        limit = device_only.explain(error, self._platform)
+        if not limit and hasattr(report, "wasxfail"):
+            limit = emulation.shortfall  # a test whose kernels did not run cannot confirm a known gap
+
+        if limit:
+            self._skip_at_limit(item, report, limit)
         elif self._platform.target.emulated and not call.excinfo and str(report.longrepr).startswith("[XPASS(strict)]"):
-            report.outcome, report.longrepr = "passed", None  # it may still fail on the device
+            # The test is expected to fail, and on the device it still may.
+            report.outcome = "passed"
+            report.longrepr = None
         return report
+
+    def _skip_at_limit(self, item: pytest.Item, report: pytest.TestReport, limit: EmulationLimit) -> None:
+        """Turn the report into a skip for pytest, and note the real outcome for the journal."""
+        if self.first_limit is None:
+            self.first_limit = EmulationLimit(str(limit), limit.outcome)
+        item.stash[INSTEAD_OF_SKIPPED] = limit.outcome
+        report.outcome = "skipped"
+        report.longrepr = (str(item.path), 0, str(limit))
+        vars(report).pop("wasxfail", None)

@@ -1,6 +1,6 @@
-"""The pytest plugin that the host loads into each batch. It puts the parts together.
+"""The pytest plugin that the host loads into each batch. It registers the other plugins of this package.
 
-PYTEST_DONT_REWRITE, so that a warm start may import it first.
+PYTEST_DONT_REWRITE, so that a warm start may import this module before pytest does.
 """
 
 from __future__ import annotations
@@ -10,77 +10,104 @@ import os
 import pytest
 
 from ...model import codec
+from ...model.plan import Plan
 from .. import private
 from ..drift.drift_plugin import Drift
 from ..drift.failed_lookups import watch
 from ..processes import warm_start
-from ..processes.process import current
+from ..processes.process import Process, current
 from . import fixtures
 from .children import Children
-from .collection_imports import Imports
+from .collection_imports import CollectionImports
 from .controller import Controller
 from .emulation_outcomes import Emulated
 from .leaks import Leaks
 from .markers import Markers
 from .narrowing import Narrowing
 from .outcomes import Outcomes
+from .pytest_options import read_options
 from .retries import Retries
-from .selection import Selection, read_options
-from .session_events import Session
+from .selection import Selection
+from .session_events import SessionEvents
 from .teardowns import Teardowns
 
-_MARKERS = "kernelmatrix-markers"
-_IMPORTS = "kernelmatrix-imports"
+_MARKERS_PLUGIN = "kernelmatrix-markers"
+_IMPORTS_PLUGIN = "kernelmatrix-imports"
 
 
 def pytest_addoption(pluginmanager: pytest.PytestPluginManager) -> None:
-    """The earliest hook: before any conftest, so that theirs override our fixtures."""
+    """Register the plugins that must be there before any conftest is imported.
+
+    This is pytest's earliest hook. Our fixtures come first, so that a conftest can override them.
+    """
     process = current()
+    plan = process.plan
     if process.role == "worker":
-        os.dup2(2, 1)  # execnet has pointed it at /dev/null
+        os.dup2(2, 1)  # execnet has pointed stdout at /dev/null
     warm_start.start_watching(process)
     process.prepare_imports()
-    markers = Markers(process.plan.platform)
-    imports = Imports(process, markers)
-    pluginmanager.register(markers, _MARKERS)
+
+    markers = Markers(plan.platform)
+    imports = CollectionImports(process, markers)
+    pluginmanager.register(markers, _MARKERS_PLUGIN)
     pluginmanager.register(fixtures)
-    if process.plan.platform.target.interpreted:
-        pluginmanager.register(Emulated(process.plan.platform, 0.0 if process.plan.attached else process.plan.timeout))
+    if plan.platform.target.interpreted:
+        timeout = 0.0 if plan.attached else plan.timeout
+        pluginmanager.register(Emulated(plan.platform, timeout))
     if watch.upstreams:
         pluginmanager.register(Drift(process))
-    pluginmanager.register(imports, _IMPORTS)
-    private.around_conftests(pluginmanager, imports.load_conftest)
+    pluginmanager.register(imports, _IMPORTS_PLUGIN)
+    private.wrap_conftest_imports(pluginmanager, imports.load_conftest)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
-    process, manager = current(), config.pluginmanager
-    markers = manager.getplugin(_MARKERS)
+    """Adjust pytest's options for this batch, and register the remaining plugins."""
+    process = current()
+    manager = config.pluginmanager
+    markers: Markers = manager.getplugin(_MARKERS_PLUGIN)
+    imports: CollectionImports = manager.getplugin(_IMPORTS_PLUGIN)
     private.set_cache_dir(config, f"{process.plan.cache}/pytest")
+
     options = read_options(process, config)
-    selection = Selection(process, markers, manager.getplugin(_IMPORTS).names, options)
+    selection = Selection(process, markers, imports.import_names, options)
     manager.register(selection)
     manager.register(Narrowing(process, config))
-    manager.register(Session(process, selection))
+    manager.register(SessionEvents(process, selection))
     if process.role == "worker":
-        private.send_to_controller(config, codec.made_printable)
+        private.patch_event_sender(config, codec.made_printable)
     else:
         process.emit(options)
-    config.option.xmlpath = None  # each batch would overwrite the last one's; the host writes it whole
-    if process.plan.retries:
-        config.option.maxfail = 0  # a failure may yet turn out flaky; the host counts afterwards
+
+    _override_options(config, process.plan)
     if not process.plan.attached:
-        private.refuse_to_read_stdin()
-    if process.plan.xdist:
+        private.disable_stdin()
+
+    if process.role == "controller":
+        manager.register(Controller(process, config))
+    else:
+        _register_test_plugins(manager, process, markers)
+
+
+def _override_options(config: pytest.Config, plan: Plan) -> None:
+    """Change the options that would go wrong when a suite runs as several batches."""
+    config.option.xmlpath = None  # each batch would overwrite the last one's file; the host writes it whole
+    if plan.retries:
+        config.option.maxfail = 0  # a failure may yet turn out to be flaky; the host counts afterwards
+    if plan.xdist:
         config.option.loadgroup = False  # our scheduler keeps groups together without renaming their tests
         config.option.benchmark_disable = True  # pytest-benchmark's tests wait for the serial phase
     elif "--benchmark-disable" not in config.invocation_params.args:
         config.option.benchmark_enable = True  # projects disable it in `addopts`, to keep plain pytest quick
-    if process.role == "controller":
-        manager.register(Controller(process, config))
-    else:
-        leaks = Leaks(undo=process.plan.undo_leaks)
-        teardowns, retries = Teardowns(process), Retries()
-        for plugin in (leaks, teardowns, Children(process), retries):
-            manager.register(plugin)
-        manager.register(Outcomes(process, markers, leaks, teardowns, retries))
+
+
+def _register_test_plugins(manager: pytest.PytestPluginManager, process: Process, markers: Markers) -> None:
+    """Register the plugins for a process that runs tests."""
+    leaks = Leaks(undo=process.plan.undo_leaks)
+    teardowns = Teardowns(process)
+    retries = Retries()
+    manager.register(leaks)
+    manager.register(teardowns)
+    manager.register(Children(process))
+    manager.register(retries)
+    manager.register(Outcomes(process, markers, leaks, teardowns, retries))

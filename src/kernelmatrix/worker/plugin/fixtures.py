@@ -1,4 +1,4 @@
-"""The fixtures that tests can use."""
+"""The fixtures that tests can use. `pytest --fixtures` shows their docstrings to the user."""
 
 from __future__ import annotations
 
@@ -6,12 +6,13 @@ from collections.abc import Callable
 
 import pytest
 
-from ...model.declared import dtype_name
+from ...model.declared import Tolerance, dtype_name
 from ...model.results import Relaxation
 from ...model.targets import Target
 from ..timing.bench_fixture import Bench
-from .markers import MARKERS, mark_unsupported
+from .markers import MARKERS, skip_as_unsupported
 
+# What the fixtures leave in a test's stash, for the journal.
 RELAXATIONS = pytest.StashKey[list[Relaxation]]()
 BENCH = pytest.StashKey[Bench]()
 
@@ -26,31 +27,49 @@ def target(request: pytest.FixtureRequest) -> Target:
 def tolerance(request: pytest.FixtureRequest) -> Callable[..., dict[str, float]]:
     """`tolerance(dtype, atol=..., rtol=...)` gives those bounds, or the ones declared for this platform."""
     item = request.node
-    marks = request.config.stash[MARKERS].of(item)
+    marks = request.config.stash[MARKERS].marks_for(item)
 
     def bounds(dtype: object = None, **defaults: float) -> dict[str, float]:
         name = "" if dtype is None else dtype_name(dtype)
-        declared = [each for each in marks.tolerances if not each.dtypes or name in each.dtypes]
-        winners = {key: each for each in declared for key in each.values if key in defaults}
-        for each in declared:
-            if used := {key: each.values[key] for key, winner in winners.items() if winner is each}:
-                item.stash.setdefault(RELAXATIONS, []).append(Relaxation(item.nodeid, name, used, each.reason))
-        return {**defaults, **{key: winner.values[key] for key, winner in winners.items()}}
+        declarations = [declared for declared in marks.tolerances if not declared.dtypes or name in declared.dtypes]
+        winners = _last_declaration_by_bound(declarations, defaults)
+
+        result = dict(defaults)
+        for declared in declarations:
+            overrides = {bound: declared.values[bound] for bound, winner in winners.items() if winner is declared}
+            if overrides:
+                result.update(overrides)
+                relaxation = Relaxation(item.nodeid, name, overrides, declared.reason)
+                item.stash.setdefault(RELAXATIONS, []).append(relaxation)
+        return result
 
     return bounds
+
+
+def _last_declaration_by_bound(declarations: list[Tolerance], defaults: dict[str, float]) -> dict[str, Tolerance]:
+    """For each bound in `defaults`, such as `atol`, return the last declaration that sets it."""
+    winners = {}
+    for declared in declarations:
+        for bound in declared.values:
+            if bound in defaults:
+                winners[bound] = declared
+    return winners
 
 
 @pytest.fixture
 def bench(request: pytest.FixtureRequest) -> Bench:
     """`bench(fn, op=..., variant=..., impl=..., params=..., bytes=..., flops=...)` times `fn()`."""
-    item, markers = request.node, request.config.stash[MARKERS]
+    item = request.node
+    markers = request.config.stash[MARKERS]
     target = markers.platform.target
 
-    def refuse(backend: str) -> None:
-        mark_unsupported(item, f"{backend} is only interpreted here, and so is never timed")
+    def skip_interpreted(backend: str) -> None:
+        skip_as_unsupported(item, f"{backend} is only interpreted here, and so is never timed")
 
-    for name in markers.of(item).need.names:
+    for name in markers.marks_for(item).need.names:
         if name in target.interpreted and not target.emulated:
-            refuse(name)
-    timer = item.stash[BENCH] = Bench(item, target, refuse)
+            skip_interpreted(name)
+
+    timer = Bench(item, target, skip_interpreted)
+    item.stash[BENCH] = timer
     return timer

@@ -1,43 +1,69 @@
-"""Many of pytest's reports on one test, as one outcome."""
+"""Fold pytest's reports on one test (setup, call, teardown, subtests and reruns) into one outcome."""
 
 from __future__ import annotations
+
+from typing import NamedTuple
 
 import pytest
 
 from ...model.results import Outcome
 
-# An attribute that we add to a report: the exception, as `TypeName: message`.
-ERROR = "kernelmatrix_error"
+# An attribute that we add to a report. It holds the exception, as `TypeName: message`.
+ERROR_ATTRIBUTE = "kernelmatrix_error"
 
 
-def fold(reports: list[pytest.TestReport], skip: Outcome) -> tuple[Outcome, str, list[pytest.TestReport]]:
-    """The outcome, its reason, and the reports that explain it. `skip` is what a skip stands for in this test."""
-    if failed := [report for report in reports if report.failed]:
-        return Outcome.FAILED, _error(failed[0]), failed
-    if gaps := [report for report in reports if report.skipped and hasattr(report, "wasxfail")]:
-        reason = gaps[0].wasxfail.removeprefix("reason: ") or "xfail"
+class Verdict(NamedTuple):
+    """The outcome of a test, its reason, and the reports whose tracebacks explain it."""
+
+    outcome: Outcome
+    reason: str
+    evidence: list[pytest.TestReport]
+
+
+def fold_reports(reports: list[pytest.TestReport], skip_outcome: Outcome) -> Verdict:
+    """Return the verdict on one test. `skip_outcome` is what a skip means in this test, such as `unsupported`."""
+    failures = [report for report in reports if report.failed]
+    if failures:
+        return Verdict(Outcome.FAILED, _error_message(failures[0]), failures)
+
+    xfails = [report for report in reports if report.skipped and hasattr(report, "wasxfail")]
+    if xfails:
+        reason = xfails[0].wasxfail.removeprefix("reason: ") or "xfail"
         if reason.startswith("[NOTRUN]"):  # a gap that did not run is a skip
-            return Outcome.SKIPPED, reason, []
-        return Outcome.KNOWN_GAP, reason, gaps
-    own = [report for report in reports if not hasattr(report, "context")]  # not a subtest's
-    subtests = [report for report in reports if hasattr(report, "context")]
-    if skip is not Outcome.SKIPPED or (subtests and all(report.skipped for report in subtests)):
-        own = []
-    if any(report.when == "call" and report.passed for report in own):
-        if reruns := [report for report in own if str(report.outcome) == "rerun"]:  # which has pytest's own account
-            return Outcome.FLAKY, _error(reruns[0]), reruns
-        return Outcome.PASSED, "", []
-    if skipped := [report for report in reports if report.skipped]:
-        why = skipped[0].longrepr
-        reason = why[2] if isinstance(why, tuple) else str(why)
-        return skip, reason.removeprefix("Skipped: "), []
+            return Verdict(Outcome.SKIPPED, reason, [])
+        return Verdict(Outcome.KNOWN_GAP, reason, xfails)
+
+    # Only a subtest's report has a `context`.
+    test_reports = [report for report in reports if not hasattr(report, "context")]
+    subtest_reports = [report for report in reports if hasattr(report, "context")]
+    call_passed = any(report.when == "call" and report.passed for report in test_reports)
+    all_subtests_skipped = subtest_reports and all(report.skipped for report in subtest_reports)
+    if call_passed and skip_outcome is Outcome.SKIPPED and not all_subtests_skipped:
+        # A rerun's report has pytest's own description of the failure.
+        reruns = [report for report in test_reports if str(report.outcome) == "rerun"]
+        if reruns:
+            return Verdict(Outcome.FLAKY, _error_message(reruns[0]), reruns)
+        return Verdict(Outcome.PASSED, "", [])
+
+    skips = [report for report in reports if report.skipped]
+    if skips:
+        return Verdict(skip_outcome, _skip_reason(skips[0]), [])
     if any(report.when == "call" for report in reports):  # a unittest case whose subtests all passed
-        return Outcome.PASSED, "", []
-    return Outcome.NOT_RUN, "pytest never called it", []
+        return Verdict(Outcome.PASSED, "", [])
+    return Verdict(Outcome.NOT_RUN, "pytest never called it", [])
 
 
-def _error(report: pytest.TestReport) -> str:
-    error = getattr(report, ERROR, None)
+def _error_message(report: pytest.TestReport) -> str:
+    error = getattr(report, ERROR_ATTRIBUTE, None)
     if error is None:
         return report.longreprtext
-    return str(error) if report.when == "call" else f"{error} (in {report.when})"
+    if report.when == "call":
+        return str(error)
+    return f"{error} (in {report.when})"
+
+
+def _skip_reason(report: pytest.TestReport) -> str:
+    reason = report.longrepr
+    if isinstance(reason, tuple):
+        reason = reason[2]  # after the file and the line
+    return str(reason).removeprefix("Skipped: ")

@@ -1,4 +1,8 @@
-"""Keeping files that would be imported under one name out of one process."""
+"""Keep test files that have the same import name out of the same process.
+
+pytest puts a test's folder, or the folder above its package, on `sys.path`. So `a/test_gemm.py` and `b/test_gemm.py`
+are both imported as `test_gemm`. The first folder gets the name, and the other waits for another process.
+"""
 
 from __future__ import annotations
 
@@ -9,35 +13,57 @@ from pathlib import Path
 
 
 class ImportNames:
-    """pytest puts a test's folder, or the one above its package, on `sys.path`. Those folders take turns."""
+    """Records which folder owns each top-level import name in this process."""
 
     def __init__(self) -> None:
-        self._patterns: list[str] = []
-        self._by_path = False
-        self._owners: dict[str, Path] = {}
-        self._verdicts: dict[Path, bool] = {}
+        self._test_file_patterns: list[str] = []
+        self._imports_by_path = False  # then names cannot clash
+        self._owner_by_name: dict[str, Path] = {}
+        self._folder_is_allowed: dict[Path, bool] = {}
 
-    def configure(self, python_files: list[str], import_mode: str, first: Iterable[Path]) -> None:
-        """The files in `first` were turned away once, and get their pick now."""
-        self._patterns, self._by_path = python_files, import_mode == "importlib"
-        for path in first:
-            self.admits(path)
+    def configure(self, python_files: list[str], import_mode: str, priority_files: Iterable[Path]) -> None:
+        """Apply pytest's settings. `priority_files` were rejected by an earlier process, so they claim first."""
+        self._test_file_patterns = python_files
+        self._imports_by_path = import_mode == "importlib"
+        for path in priority_files:
+            self.claim(path)
 
-    def admits(self, path: Path) -> bool:
-        """Whether this file can be imported here. If so, its folder's names are taken from now on."""
-        if self._by_path or path.suffix != ".py":
+    def claim(self, path: Path) -> bool:
+        """Return whether this process can import the file. If it can, reserve the names that the file needs."""
+        if self._imports_by_path or path.suffix != ".py":
             return True
-        top = path
-        while top.parent.name.isidentifier() and os.path.isfile(top.parent / "__init__.py"):
-            top = top.parent
-        if top != path:
-            return self._owners.setdefault(top.name, top) == top
+        package = _top_level_package(path)
+        if package is not None:
+            return self._claim_name(package.name, package)
         if path.name == "conftest.py":  # pytest keeps these apart by itself
             return True
-        # A folder goes as a whole, because its other tests import the same helpers.
-        folder = path.parent
-        if folder not in self._verdicts:
-            names = [name[:-3] for name in os.listdir(folder) if any(fnmatch(name, each) for each in self._patterns)]
-            self._verdicts[folder] = self._owners.keys().isdisjoint(names)
-            self._owners.update(dict.fromkeys(names if self._verdicts[folder] else (), folder))
-        return self._verdicts[folder] and self._owners.setdefault(path.stem, folder) == folder
+        return self._claim_folder(path.parent) and self._claim_name(path.stem, path.parent)
+
+    def _claim_name(self, name: str, owner: Path) -> bool:
+        return self._owner_by_name.setdefault(name, owner) == owner
+
+    def _claim_folder(self, folder: Path) -> bool:
+        """Claim the names of all the test files in a folder, or of none, because they import the same helpers."""
+        if folder not in self._folder_is_allowed:
+            test_files = [file for file in os.listdir(folder) if is_test_file(file, self._test_file_patterns)]
+            names = [file[: -len(".py")] for file in test_files]
+            all_are_free = self._owner_by_name.keys().isdisjoint(names)
+            self._folder_is_allowed[folder] = all_are_free
+            if all_are_free:
+                self._owner_by_name.update(dict.fromkeys(names, folder))
+        return self._folder_is_allowed[folder]
+
+
+def is_test_file(file_name: str, python_files: list[str]) -> bool:
+    """Return whether a file's name matches pytest's `python_files` setting."""
+    return any(fnmatch(file_name, pattern) for pattern in python_files)
+
+
+def _top_level_package(path: Path) -> Path | None:
+    """Return the folder of the outermost package that contains this file, if there is one."""
+    package = None
+    folder = path.parent
+    while folder.name.isidentifier() and os.path.isfile(folder / "__init__.py"):
+        package = folder
+        folder = folder.parent
+    return package

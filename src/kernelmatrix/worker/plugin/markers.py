@@ -1,261 +1,207 @@
-"""The markers that tests can use. They work the same in a run and under plain pytest."""
+"""Apply our markers to the tests on one platform. They work the same in a run and under plain pytest."""
 
 from __future__ import annotations
 
-import ast
 import contextlib
 import functools
 import importlib.util
-import re
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Generator, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from ...model.declared import GAP_OUTCOMES, Gap, Tolerance, dtype_name
+from ...model.declared import Gap, Tolerance
 from ...model.needs import DeviceRequest, Need
 from ...model.ops import Op
 from ...model.plan import PlatformPlan
 from ...model.results import Outcome
-from ...model.targets import spelling_key
-from ...model.text import unknown
 from ..device.health import describe
 from ..emulate.emulation_state import NEVER_TIMED
+from .marker_parser import MarkerError, MarkerParser
 
-INSTEAD_OF_SKIPPED = pytest.StashKey[Outcome]()  # pytest has no word for `unsupported` or `compiled`
+# The real outcome of a test that pytest sees as skipped. pytest has no word for `unsupported` or `compiled`.
+INSTEAD_OF_SKIPPED = pytest.StashKey[Outcome]()
 MARKERS = pytest.StashKey["Markers"]()
+_MARKS = pytest.StashKey["Marks"]()
 
-_HELP = (
+_MARKER_HELP = (
     "requires(*names, devices=1, exclusive=False): unsupported without these features, backends or hardware.",
     "known_gap(*platforms, reason, error='', outcome='failed', strict=True): expected to fail there.",
     "tolerance(*platforms, reason, dtypes=(), **bounds): other bounds for the `tolerance` fixture there.",
     "op(name): a case for each of the operator's implementations, as the parameter `impl`.",
 )
 _TIMING_FIXTURES = {"bench", "benchmark"}
-_NO_LIMIT = 365 * 24 * 3600  # what pytest-timeout means by 0
-
-
-class BadMarker(Exception):
-    pass
+_ONE_YEAR = 365 * 24 * 3600
 
 
 @dataclass(frozen=True)
 class Marks:
-    """What one test declares, as it bears on this platform."""
+    """What one test's markers, and the configuration, mean for it on this platform."""
 
     need: Need = Need()
-    unmet: str | None = None
+    why_unsupported: str | None = None
     gaps: tuple[Gap, ...] = ()
     tolerances: tuple[Tolerance, ...] = ()  # the one that wins comes last
-    timed: bool = False
-    error: str = ""
-
-
-_MARKS = pytest.StashKey[Marks]()
-
-
-@functools.cache
-def _installed(module: str) -> bool:
-    try:
-        spec = importlib.util.find_spec(module)
-    except ValueError:  # in sys.modules, with no spec
-        return True
-    return spec is not None and spec.origin is not None
-
-
-def _listed(value: Any) -> tuple[Any, ...]:
-    return tuple(value) if isinstance(value, (list, tuple, set, frozenset)) else (value,)
-
-
-def _checked(marker: str, words: Iterable[Any], known: tuple[str, ...]) -> tuple[str, ...]:
-    spellings = _spellings(known)
-    names = []
-    for word in (word for each in words for word in _listed(each)):
-        name = word if word in known else spellings.get(spelling_key(str(word)))
-        if name is None:
-            raise BadMarker(f"@pytest.mark.{marker}: {unknown('name', str(word), known)}")
-        names.append(name)
-    return tuple(names)
-
-
-@functools.cache
-def _spellings(known: tuple[str, ...]) -> dict[str, str]:
-    return {spelling_key(name): name for name in known}
+    is_benchmark: bool = False
+    error: str = ""  # what is wrong with a marker
 
 
 class Markers:
+    """The pytest plugin for the markers `requires`, `known_gap`, `tolerance` and `op`."""
+
     def __init__(self, platform: PlatformPlan) -> None:
         self.platform = platform
+        self._parser = MarkerParser(platform)
 
-    def of(self, item: pytest.Item) -> Marks:
+    def marks_for(self, item: pytest.Item) -> Marks:
+        """Return a test's marks. Its markers are read only once."""
         if _MARKS not in item.stash:
             try:
-                item.stash[_MARKS] = self._read(item)
-            except BadMarker as error:
+                item.stash[_MARKS] = self._read_marks(item)
+            except MarkerError as error:
                 item.stash[_MARKS] = Marks(error=str(error))
         return item.stash[_MARKS]
 
-    def unmet_by_file(self, path: Path) -> str | None:
-        """What a file that cannot be imported lacks, going by a literal `pytestmark` in its source."""
+    def unmet_need_of_file(self, path: Path) -> str | None:
+        """Return why a file that cannot be imported is unsupported here, if the `pytestmark` in its source says."""
         try:
-            need = self._join(self._requires(*args, **kwargs) for args, kwargs in _literal_requires(path))
-        except (BadMarker, OSError, SyntaxError, TypeError, ValueError):
+            need = _join_needs(self._parser.needs_in_source(path))
+        except (MarkerError, OSError, SyntaxError, TypeError, ValueError):
             return None
-        return self._unmet(need)
-
-    def _read(self, item: pytest.Item) -> Marks:
-        platform = self.platform
-        needs = list(self._each(item, "requires", self._requires))
-        timing = _TIMING_FIXTURES.intersection(getattr(item, "fixturenames", ()))
-        if timing and not platform.target.emulated:
-            needs.append(Need(seat=DeviceRequest(serial=True)))
-        untimed = NEVER_TIMED if "benchmark" in timing and platform.target.emulated else None
-        impl = getattr(getattr(item, "callspec", None), "params", {}).get("impl")
-        for op in self._each(item, "op", self._op):
-            if impl not in op.impls:
-                raise BadMarker("@pytest.mark.op: the test should take `impl`, and leave its values to the marker")
-            untimed = untimed or op.why_not(impl, [platform.target])
-            if timing and platform.target.emulated and op.impls[impl] not in platform.target.interpreted:
-                untimed = untimed or NEVER_TIMED  # and it has no kernel to compile
-            needs += [] if untimed else [Need((op.impls[impl],))]
-        gaps = self._each(item, "known_gap", self._known_gap)
-        tolerances = reversed(list(self._each(item, "tolerance", self._tolerance)))
-        return Marks(
-            need=self._join(needs),
-            unmet=next(filter(None, map(self._unmet, needs)), untimed),
-            timed=bool(timing),
-            gaps=(
-                *(gap for gap in gaps if gap.holds_on(platform.name, platform.target)),
-                *platform.gaps_for(item.nodeid),
-            ),
-            tolerances=(
-                *(each for each in platform.tolerances if each.covers(item.nodeid)),
-                *(each for each in tolerances if each.holds_on(platform.name, platform.target)),
-            ),
-        )
-
-    def _each(self, item: pytest.Item, name: str, read: Callable[..., Any]) -> Generator[Any]:
-        for mark in item.iter_markers(name):
-            try:
-                yield read(*mark.args, **mark.kwargs)
-            except (TypeError, re.error) as error:
-                complaint = str(error).rpartition("() ")[2]  # without the name of our own method
-                raise BadMarker(f"@pytest.mark.{name}: {complaint}") from None
-
-    def _unmet(self, need: Need) -> str | None:
-        return need.unmet(self.platform.target, self.platform.devices, self.platform.vocabulary, _installed)
-
-    @staticmethod
-    def _join(needs: Iterable[Need]) -> Need:
-        names: tuple[str, ...] = ()
-        seat = DeviceRequest()
-        for need in needs:
-            names, seat = names + need.names, seat.joined(need.seat)
-        return Need(names, seat)
-
-    def _requires(self, *names: str, devices: int = 1, exclusive: bool = False) -> Need:
-        if type(devices) is not int or devices < 1:
-            raise TypeError(f"devices should be a whole number from 1, not {devices!r}")
-        return Need(
-            _checked("requires", names, self.platform.vocabulary.needs), DeviceRequest(devices, bool(exclusive))
-        )
-
-    def _op(self, name: str) -> Op:
-        ops = {op.name: op for op in self.platform.ops}
-        if name not in ops:
-            raise BadMarker(f"@pytest.mark.op: {unknown('operator', str(name), ops)}")
-        return ops[name]
-
-    def _known_gap(
-        self,
-        *places: str,
-        reason: str,
-        platforms: Iterable[str] = (),
-        error: str | type[BaseException] = "",
-        outcome: Iterable[str] = "failed",
-        strict: bool = True,
-    ) -> Gap:
-        pattern = rf"^{error.__name__}\b" if isinstance(error, type) else error
-        return Gap(
-            tests=(),
-            platforms=_checked("known_gap", (places, platforms), self.platform.vocabulary.places),
-            reason=_reason(reason),
-            error=re.compile(pattern).pattern,
-            outcomes=_checked("known_gap", [outcome], GAP_OUTCOMES),
-            strict=bool(strict),
-        )
-
-    def _tolerance(
-        self, *places: str, reason: str, platforms: Iterable[str] = (), dtypes: Iterable[object] = (), **bounds: float
-    ) -> Tolerance:
-        if not bounds or not all(isinstance(value, (int, float)) for value in bounds.values()):
-            raise TypeError("give one or more bounds as numbers, such as atol=1e-2")
-        return Tolerance(
-            tests=(),
-            platforms=_checked("tolerance", (places, platforms), self.platform.vocabulary.places),
-            reason=_reason(reason),
-            dtypes=tuple(map(dtype_name, _listed(dtypes))),
-            values=bounds,
-        )
+        return self._first_unmet([need])
 
     def pytest_configure(self, config: pytest.Config) -> None:
         config.stash[MARKERS] = self
-        for line in _HELP:
+        for line in _MARKER_HELP:
             config.addinivalue_line("markers", line)
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
-        """Every platform has every case, so that one which is left out is seen as `unsupported`."""
-        with contextlib.suppress(BadMarker):  # the test then fails with it
-            op = next(self._each(metafunc.definition, "op", self._op), None)
+        """Give a test with the `op` marker a case for each implementation, the baseline first.
+
+        Every platform gets every case, so that a case which cannot run there is shown as `unsupported`.
+        """
+        with contextlib.suppress(MarkerError):  # the test fails with it later
+            op = next(self._parser.ops(metafunc.definition), None)
             if op and "impl" in metafunc.fixturenames:
                 metafunc.parametrize("impl", sorted(op.impls, key=lambda name: (name != op.baseline, name)))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
-        marks = self.of(item)
+        marks = self.marks_for(item)
         if marks.error:
             pytest.fail(marks.error, pytrace=False)
-        if marks.unmet:
-            mark_unsupported(item, marks.unmet)
+        if marks.why_unsupported:
+            skip_as_unsupported(item, marks.why_unsupported)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        """Excuse a failure here, so that pytest and its plugins do not count it either."""
+        """Turn a failure that a known gap explains into an xfail, so that pytest and its plugins do not count it."""
         report = yield
         if report.failed and call.excinfo:
-            for gap in self.of(item).gaps:
+            for gap in self.marks_for(item).gaps:
                 if gap.explains(Outcome.FAILED, describe(call.excinfo.value)):
-                    report.outcome, report.wasxfail = "skipped", gap.reason
+                    report.outcome = "skipped"
+                    report.wasxfail = gap.reason
                     break
         return report
 
+    def _read_marks(self, item: pytest.Item) -> Marks:
+        needs = list(self._parser.needs(item))
+        timing_fixtures = _TIMING_FIXTURES.intersection(getattr(item, "fixturenames", ()))
+        is_benchmark = bool(timing_fixtures)
+        why_not_timed = None
+        if is_benchmark and not self.platform.target.emulated:
+            needs.append(Need(seat=DeviceRequest(serial=True)))
+        elif "benchmark" in timing_fixtures:  # pytest-benchmark's. In emulation, `bench` can at least compile.
+            why_not_timed = NEVER_TIMED
 
-def mark_unsupported(item: pytest.Item, reason: str) -> None:
+        callspec = getattr(item, "callspec", None)
+        impl: Any = getattr(callspec, "params", {}).get("impl")
+        for op in self._parser.ops(item):
+            if impl not in op.impls:
+                raise MarkerError("@pytest.mark.op: the test should take `impl`, and leave its values to the marker")
+            why_not_timed = why_not_timed or self._why_impl_is_not_timed(op, impl, is_benchmark)
+            if not why_not_timed:
+                needs.append(Need(names=(op.impls[impl],)))
+
+        tolerances = self._tolerances_for(item)
+        return Marks(
+            need=_join_needs(needs),
+            why_unsupported=self._first_unmet(needs) or why_not_timed,
+            gaps=self._gaps_for(item),
+            tolerances=tolerances,
+            is_benchmark=is_benchmark,
+        )
+
+    def _why_impl_is_not_timed(self, op: Op, impl: str, is_benchmark: bool) -> str | None:
+        target = self.platform.target
+        if reason := op.why_not(impl, [target]):
+            return reason
+        if is_benchmark and target.emulated and op.impls[impl] not in target.interpreted:
+            return NEVER_TIMED  # and it has no kernel to compile
+        return None
+
+    def _gaps_for(self, item: pytest.Item) -> tuple[Gap, ...]:
+        """Return the gaps that apply here: those of the markers, and then those of the configuration."""
+        platform = self.platform
+        marked = [gap for gap in self._parser.gaps(item) if gap.holds_on(platform.name, platform.target)]
+        return tuple(marked + platform.gaps_for(item.nodeid))
+
+    def _tolerances_for(self, item: pytest.Item) -> tuple[Tolerance, ...]:
+        """Return the tolerances that apply here: those of the configuration, and then the markers, closest last."""
+        platform = self.platform
+        tolerances = [tolerance for tolerance in platform.tolerances if tolerance.covers(item.nodeid)]
+        for tolerance in reversed(list(self._parser.tolerances(item))):
+            if tolerance.holds_on(platform.name, platform.target):
+                tolerances.append(tolerance)
+        return tuple(tolerances)
+
+    def _first_unmet(self, needs: Iterable[Need]) -> str | None:
+        """Return why this platform does not meet one of these needs, or None if it meets them all."""
+        platform = self.platform
+        for need in needs:
+            if reason := need.unmet(platform.target, platform.devices, platform.vocabulary, _is_installed):
+                return reason
+        return None
+
+
+def skip_as_unsupported(item: pytest.Item, reason: str) -> None:
+    """End the test with the outcome `unsupported`."""
     item.stash[INSTEAD_OF_SKIPPED] = Outcome.UNSUPPORTED
     pytest.skip(reason)
 
 
-def own_timeout(item: pytest.Item) -> float:
-    """A test that pytest-timeout allows longer is not cut short by the suite's deadline."""
+def marked_timeout(item: pytest.Item) -> float:
+    """Return the seconds in a test's pytest-timeout marker, or 0 if it has none.
+
+    A test that the marker allows more time must not be cut short by the suite's deadline.
+    """
     mark = item.get_closest_marker("timeout")
-    seconds = mark and (mark.args[0] if mark.args else mark.kwargs.get("timeout"))
-    return float(seconds or _NO_LIMIT) if isinstance(seconds, (int, float)) else 0.0
+    if mark is None:
+        return 0.0
+    seconds = mark.args[0] if mark.args else mark.kwargs.get("timeout")
+    if not isinstance(seconds, (int, float)):
+        return 0.0
+    return float(seconds or _ONE_YEAR)  # for pytest-timeout, 0 means no limit
 
 
-def _reason(reason: object) -> str:
-    if not isinstance(reason, str) or not reason.strip():
-        raise TypeError("reason should say why")
-    return reason
+def _join_needs(needs: Iterable[Need]) -> Need:
+    names: tuple[str, ...] = ()
+    device_request = DeviceRequest()
+    for need in needs:
+        names += need.names
+        device_request = device_request.joined(need.seat)
+    return Need(names, device_request)
 
 
-def _literal_requires(path: Path) -> Generator[tuple[list[Any], dict[str, Any]]]:
-    for statement in ast.parse(path.read_bytes()).body:
-        if isinstance(statement, ast.Assign) and ast.unparse(statement.targets[0]) == "pytestmark":
-            for call in ast.walk(statement.value):
-                if isinstance(call, ast.Call) and ast.unparse(call.func).endswith("mark.requires"):
-                    keywords = {str(each.arg): ast.literal_eval(each.value) for each in call.keywords}
-                    yield [ast.literal_eval(each) for each in call.args], keywords
+@functools.cache
+def _is_installed(module: str) -> bool:
+    try:
+        spec = importlib.util.find_spec(module)
+    except ValueError:  # it is in sys.modules, with no spec
+        return True
+    return spec is not None and spec.origin is not None

@@ -1,7 +1,7 @@
-"""Noticing that a plugin has removed tests, which makes the run partial.
+"""Notice that a plugin has removed tests, which makes the run partial.
 
 The project's own conftests and plugins define its suites, as its `addopts` do. What they remove counts only if
-this run was given one of their options. pytest's own options, such as `-k`, are read in selection.py.
+this run was given one of their options. pytest's own options, such as `-k`, are read in pytest_options.py.
 """
 
 from __future__ import annotations
@@ -10,8 +10,7 @@ import inspect
 import os
 import re
 import sys
-from collections.abc import Callable, Mapping
-from fnmatch import fnmatch
+from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -21,16 +20,21 @@ import pytest
 from ...model.events import Narrowed
 from ...model.ids import Selector
 from .. import private
+from ..private import HookCheck
 from ..processes.process import Process
+from .import_names import is_test_file
 
-_OURS = __name__.partition(".")[0]
-_READ_ELSEWHERE = ("_pytest.main", "_pytest.mark")
+_OUR_PACKAGE = __name__.partition(".")[0]
+# They apply pytest's own options, such as `-k` and `--deselect`.
+_PYTEST_FILTER_MODULES = ("_pytest.main", "_pytest.mark")
 _FILTER_OPTIONS = ("keyword", "markexpr", "deselect", "ignore", "ignore_glob")
-_FILTER_LISTS = ("collect_ignore", "collect_ignore_glob")
+_CONFTEST_FILTERS = ("collect_ignore", "collect_ignore_glob")
+# Finds `--slow` in `parser.addoption("--slow", ...)`.
+_ADDOPTION_FLAG = re.compile(rb"""addoption\([^)]*?["'](--[\w-]+)["']""")
 
 
 class Narrowing:
-    """The pytest plugin that watches the other plugins' hooks."""
+    """The pytest plugin that watches the hooks in which other plugins can remove tests."""
 
     def __init__(self, process: Process, config: pytest.Config) -> None:
         self._process = process
@@ -39,94 +43,142 @@ class Narrowing:
         self._session: pytest.Session | None = None
 
     def pytest_plugin_registered(self, plugin: object) -> None:
-        for hook, watcher in (
-            (self._hooks.pytest_configure, self._filters_added),
-            (self._hooks.pytest_sessionstart, self._filters_added),
-            (self._hooks.pytest_ignore_collect, self._path_ignored),
-            (self._hooks.pytest_make_collect_report, self._report_cut),
-            (self._hooks.pytest_collection_modifyitems, self._items_removed),
-        ):
+        watchers = (
+            (self._hooks.pytest_configure, self._watch_filters),
+            (self._hooks.pytest_sessionstart, self._watch_filters),
+            (self._hooks.pytest_ignore_collect, self._watch_ignored_path),
+            (self._hooks.pytest_make_collect_report, self._watch_collect_report),
+            (self._hooks.pytest_collection_modifyitems, self._watch_items),
+        )
+        for hook, watcher in watchers:
             for implementation in hook.get_hookimpls():
-                module = getattr(implementation.function, "__module__", None) or ""
-                exempt = module in _READ_ELSEWHERE or module.partition(".")[0] == _OURS
-                if implementation.plugin is plugin and not exempt:
-                    private.watch_hook(implementation, watcher, self._removed_by)
+                if implementation.plugin is plugin and not _is_exempt(implementation.function):
+                    private.watch_hook(implementation, watcher, self._report_removal)
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         self._session = session
 
-    # Each watcher is called before a plugin's code runs, with the hook's result so far. It returns a function that
-    # is called afterwards, with the result then, and says whether tests were removed.
+    # Each watcher is called before a plugin's code runs, with the hook's result so far. It returns a check that is
+    # called afterwards, with the new result, and says whether tests were removed.
 
-    def _filters_added(self, plugin: object, _arguments: Mapping[str, Any], _result: object) -> Callable[[Any], bool]:
-        def filters() -> set[tuple[str, str]]:
-            values = {name: getattr(self._config.option, name, None) for name in _FILTER_OPTIONS}
-            values |= {name: vars(plugin).get(name) for name in _FILTER_LISTS if isinstance(plugin, ModuleType)}
-            lists = {name: [value] if isinstance(value, str) else value for name, value in values.items() if value}
-            return {(name, str(entry)) for name, entries in lists.items() for entry in entries}
+    def _watch_filters(self, plugin: object, _arguments: Mapping[str, Any], _result: object) -> HookCheck:
+        filters_before = self._current_filters(plugin)
+        return lambda _: not self._current_filters(plugin).issubset(filters_before)
 
-        before = filters()
-        return lambda _: not filters() <= before
-
-    def _path_ignored(self, _plugin: object, arguments: Mapping[str, Any], before: object) -> Callable[[Any], bool]:
+    def _watch_ignored_path(self, _plugin: object, arguments: Mapping[str, Any], was_ignored: object) -> HookCheck:
         path = arguments.get("collection_path") or arguments.get("path")
-        return lambda ignored: bool(ignored and not before and path and self._has_tests(Path(path)))
 
-    def _report_cut(self, _plugin: object, _arguments: Mapping[str, Any], report: Any) -> Callable[[Any], bool]:
-        before = list(getattr(report, "result", None) or ())
-        return lambda after: bool(before) and getattr(after, "passed", False) and _lost_any(before, after.result)
+        def check(is_ignored: object) -> bool:
+            if not is_ignored or was_ignored or not path:
+                return False
+            return self._has_tests(Path(path))
 
-    def _items_removed(self, _plugin: object, _arguments: Mapping[str, Any], _result: object) -> Callable[[Any], bool]:
+        return check
+
+    def _watch_collect_report(self, _plugin: object, _arguments: Mapping[str, Any], report: Any) -> HookCheck:
+        nodes_before = list(getattr(report, "result", None) or ())
+
+        def check(new_report: Any) -> bool:
+            if not nodes_before or not getattr(new_report, "passed", False):
+                return False
+            return _any_removed(nodes_before, new_report.result)
+
+        return check
+
+    def _watch_items(self, _plugin: object, _arguments: Mapping[str, Any], _result: object) -> HookCheck:
         items = self._session.items if self._session else []
-        before = list(items)
-        return lambda _: _lost_any(before, items)
+        items_before = list(items)
+        return lambda _: _any_removed(items_before, items)
+
+    def _current_filters(self, plugin: object) -> set[tuple[str, str]]:
+        """Return a (name, entry) pair for each entry of pytest's filter options, and of a conftest's ignore lists."""
+        values = {name: getattr(self._config.option, name, None) for name in _FILTER_OPTIONS}
+        if isinstance(plugin, ModuleType):
+            values.update({name: vars(plugin).get(name) for name in _CONFTEST_FILTERS})
+
+        filters = set()
+        for name, value in values.items():
+            if not value:
+                continue
+            if isinstance(value, str):
+                filters.add((name, str(value)))
+            else:
+                filters.update((name, str(entry)) for entry in value)
+        return filters
 
     def _has_tests(self, path: Path) -> bool:
-        if not Selector(self._process.plan.paths).touches(self._process.relative(path)) or path.name.startswith("."):
+        """Return whether this file or folder has a test file of the suite."""
+        is_in_suite = Selector(self._process.plan.paths).touches(self._process.relative(path))
+        if not is_in_suite or path.name.startswith("."):
             return False
         patterns = self._config.getini("python_files")
-        return any(fnmatch(file.name, pattern) for file in (path, *path.rglob("*.py")) for pattern in patterns)
+        files = [path, *path.rglob("*.py")]
+        return any(is_test_file(file.name, patterns) for file in files)
 
-    def _removed_by(self, function: Any) -> None:
-        file = self._own_file(function)
+    def _report_removal(self, function: Any) -> None:
+        """Journal that this hook function has removed tests, unless it does so in every run of the project."""
+        file = self._project_file(function)
         if file is None or self._was_loaded_for_this_run(function.__module__):
-            self._process.emit(Narrowed(f"tests removed by {function.__module__.removeprefix('_pytest.')}"))
-        elif options := self._own_options():
-            self._process.emit(Narrowed(f"tests removed by {self._process.relative(file)} under {' '.join(options)}"))
+            plugin_name = function.__module__.removeprefix("_pytest.")
+            self._process.emit(Narrowed(f"tests removed by {plugin_name}"))
+        elif flags := self._project_flags_in_use():
+            self._process.emit(Narrowed(f"tests removed by {self._process.relative(file)} under {' '.join(flags)}"))
 
-    def _own_file(self, function: Any) -> Path | None:
-        """Return the function's file, if that is the project's."""
+    def _project_file(self, function: Any) -> Path | None:
+        """Return the function's file, if that belongs to the project."""
         path = Path(os.path.realpath(inspect.getfile(function)))
         is_installed_copy = function.__module__.partition(".")[0] in self._process.plan.own_modules
-        return path if is_installed_copy or path.name == "conftest.py" or self._is_inside(path) else None
+        if is_installed_copy or path.name == "conftest.py" or self._is_in_checkout(path):
+            return path
+        return None
 
-    def _is_inside(self, path: Path) -> bool:
+    def _is_in_checkout(self, path: Path) -> bool:
         return path.is_relative_to(os.path.realpath(self._process.plan.root)) and "site-packages" not in path.parts
 
     def _was_loaded_for_this_run(self, module: str) -> bool:
-        names = private.parse_alone(self._config, self._process.plan.user_args).plugins
-        return module in (*names, *os.environ.get("PYTEST_PLUGINS", "").split(","))
+        """Return whether `-p` on the command line, or $PYTEST_PLUGINS, names this plugin."""
+        user_options = private.parse_without_addopts(self._config, self._process.plan.user_args)
+        return module in user_options.plugins or module in os.environ.get("PYTEST_PLUGINS", "").split(",")
 
-    def _own_options(self) -> list[str]:
-        """Return the options of this run that the project's own code defines."""
+    def _project_flags_in_use(self) -> list[str]:
+        """Return the flags of this run that the project's own code defines."""
         flags = [arg.partition("=")[0] for arg in self._process.plan.user_args if arg.startswith("--")]
         if not flags:
             return []
-        files = {self._own_file(each.function) for each in self._hooks.pytest_addoption.get_hookimpls()}
-        # The hook may leave the work to a helper.
-        loaded = (vars(module).get("__file__") for module in list(sys.modules.values()) if type(module) is ModuleType)
-        files.update(Path(file) for file in loaded if file and self._is_inside(Path(file)) and file.endswith(".py"))
-        source = b"".join(file.read_bytes() for file in files if file and file.is_file())
-        defined = re.findall(rb"""addoption\([^)]*?["'](--[\w-]+)["']""", source)
-        return [flag for flag in flags if os.fsencode(flag) in defined]
+        source = b"".join(file.read_bytes() for file in self._files_that_may_add_options() if file.is_file())
+        project_flags = _ADDOPTION_FLAG.findall(source)
+        return [flag for flag in flags if os.fsencode(flag) in project_flags]
+
+    def _files_that_may_add_options(self) -> set[Path]:
+        """Return the project's files that have a `pytest_addoption` hook, or that are imported.
+
+        The second kind is needed because the hook may leave the work to a helper.
+        """
+        files = set()
+        for implementation in self._hooks.pytest_addoption.get_hookimpls():
+            if path := self._project_file(implementation.function):
+                files.add(path)
+        for module in list(sys.modules.values()):
+            if type(module) is not ModuleType:
+                continue
+            file = vars(module).get("__file__")
+            if file and self._is_in_checkout(Path(file)) and file.endswith(".py"):
+                files.add(Path(file))
+        return files
 
 
-def _lost_any(before: list[Any], after: list[Any]) -> bool:
-    """A plugin may also put a test's copy, or its several cases, in its place."""
-    kept = set(map(id, after))
-    gone = [item for item in before if id(item) not in kept]
-    if not gone:
+def _is_exempt(function: Any) -> bool:
+    """Return whether this hook function needs no watching, as it belongs to pytest's own filters or to us."""
+    module = getattr(function, "__module__", None) or ""
+    return module in _PYTEST_FILTER_MODULES or module.partition(".")[0] == _OUR_PACKAGE
+
+
+def _any_removed(before: list[Any], after: list[Any]) -> bool:
+    """Return whether a test is gone. It is not if a plugin has replaced it with a copy, or with several cases."""
+    kept_objects = set(map(id, after))
+    missing = [item for item in before if id(item) not in kept_objects]
+    if not missing:
         return False
-    ids = {item.nodeid for item in after}
-    stand_ins = Selector(ids)
-    return any(item.nodeid not in ids and not stand_ins.holds_more_than(item.nodeid) for item in gone)
+    kept_ids = {item.nodeid for item in after}
+    kept = Selector(kept_ids)
+    return any(item.nodeid not in kept_ids and not kept.holds_more_than(item.nodeid) for item in missing)

@@ -1,4 +1,4 @@
-"""Noticing that some plugin has run a test again. Its reports may hide that, so the hooks are watched."""
+"""Notice that a plugin has run a failed test again. Its reports may hide that, so we watch pytest's hooks."""
 
 from __future__ import annotations
 
@@ -11,75 +11,93 @@ import pytest
 
 from ..device import health
 
+# A failure's reason and traceback. It is a plain tuple, because it is serialised with a report.
+Failure = tuple[str, str]
+
 # An attribute that we add to a report, because pytest-forked brings only reports back from its child.
-_HIDDEN = "kernelmatrix_hidden_failure"
+_HIDDEN_FAILURE_ATTRIBUTE = "kernelmatrix_hidden_failure"
+_MAX_TRACEBACK_FRAMES = 5
 
 
 @dataclass
-class _Tries:
+class _TestHistory:
     """The steps of one test that have been run, and the first failure in any of them.
 
     As a context manager, it notes the failure of the step inside it.
     """
 
     steps: set[str] = field(default_factory=set)
-    failure: tuple[str, str] | None = None  # its reason and its traceback
-    retried: bool = False  # a step was run again after that
+    first_failure: Failure | None = None
+    was_retried: bool = False  # a step was run again after that failure
 
     def __enter__(self) -> None:
         pass
 
-    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+    def __exit__(self, _error_type: object, error: BaseException | None, _traceback: object) -> None:
         if error is not None:
-            self.fail(error)
+            self.note_error(error)
 
-    def fail(self, error: BaseException) -> None:
-        if self.failure is None and health.is_failure(error):
-            self.failure = health.describe(error), "".join(traceback.format_exception(error, limit=-5))
+    def note_error(self, error: BaseException) -> None:
+        if self.first_failure is None and health.is_failure(error):
+            reason = health.describe(error)
+            detail = "".join(traceback.format_exception(error, limit=-_MAX_TRACEBACK_FRAMES))
+            self.first_failure = (reason, detail)
 
 
 class Retries:
-    """The pytest plugin that follows each test's tries. It goes by id, because a plugin may retry on a new item."""
+    """The pytest plugin that follows each test's tries. It goes by id, because a plugin may retry with a new item."""
 
     def __init__(self) -> None:
-        self._tries: dict[str, _Tries] = defaultdict(_Tries)
+        self._histories: dict[str, _TestHistory] = defaultdict(_TestHistory)
 
-    def hidden_failure(self, test_id: str, reports: list[pytest.TestReport]) -> tuple[str, str] | None:
-        """Return the reason and the traceback of a test's failure, if it was run again after that."""
-        tries = self._tries.get(test_id)
-        if tries is None:
-            return next(filter(None, (getattr(report, _HIDDEN, None) for report in reports)), None)
-        if tries.failure is None:  # one that has failed may yet come round again
-            del self._tries[test_id]
-        return tries.failure if tries.retried else None
+    def hidden_failure(self, test_id: str, reports: list[pytest.TestReport]) -> Failure | None:
+        """Return a test's first failure, if the test was run again after it."""
+        history = self._histories.get(test_id)
+        if history is None:  # it may have run in a child of pytest-forked
+            return _attached_failure(reports)
+        if history.first_failure is None:  # the history of a failed test is kept, as it may yet be run again
+            del self._histories[test_id]
+        if history.was_retried:
+            return history.first_failure
+        return None
 
-    def pass_on(self, test_id: str, report: pytest.TestReport) -> None:
-        """In a forked child, put what the parent needs in the last report."""
-        setattr(report, _HIDDEN, self.hidden_failure(test_id, []))
+    def attach_hidden_failure(self, test_id: str, report: pytest.TestReport) -> None:
+        """In a forked child, put the test's hidden failure in its last report, for the parent."""
+        setattr(report, _HIDDEN_FAILURE_ATTRIBUTE, self.hidden_failure(test_id, []))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
-        self._begin(item, "setup")
+        self._begin_step(item, "setup")
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
         __tracebackhide__ = True
-        with self._begin(item, "call"):
+        with self._begin_step(item, "call"):
             return (yield)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Item) -> Generator[None, object, object]:
         __tracebackhide__ = True
-        with self._begin(pyfuncitem, "function"):
+        with self._begin_step(pyfuncitem, "function"):
             return (yield)
 
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> None:
-        """Fixtures, subtests and unittest's cases show their failures only here."""
-        if call.excinfo and item.nodeid in self._tries:
-            self._tries[item.nodeid].fail(call.excinfo.value)
+        """Note the failures of fixtures, subtests and unittest cases, which show only in this hook."""
+        if call.excinfo and item.nodeid in self._histories:
+            self._histories[item.nodeid].note_error(call.excinfo.value)
 
-    def _begin(self, item: pytest.Item, step: str) -> _Tries:
-        tries = self._tries[item.nodeid]
-        tries.retried |= tries.failure is not None and step in tries.steps
-        tries.steps.add(step)
-        return tries
+    def _begin_step(self, item: pytest.Item, step: str) -> _TestHistory:
+        history = self._histories[item.nodeid]
+        if history.first_failure is not None and step in history.steps:
+            history.was_retried = True
+        history.steps.add(step)
+        return history
+
+
+def _attached_failure(reports: list[pytest.TestReport]) -> Failure | None:
+    """Return the failure that `attach_hidden_failure` has put in one of these reports, if any."""
+    for report in reports:
+        failure: Failure | None = getattr(report, _HIDDEN_FAILURE_ATTRIBUTE, None)
+        if failure:
+            return failure
+    return None

@@ -1,6 +1,6 @@
-"""An xdist scheduler that runs each test once, whatever happens to the worker that holds it.
+"""An xdist scheduler that runs each test once, whatever happens to its worker.
 
-xdist's own hand a test that crashed back out with its group, and blame a test that never started.
+xdist's own schedulers send a test that crashed out again with its group, and can blame a test that never started.
 """
 
 from __future__ import annotations
@@ -17,93 +17,116 @@ from ...model.ids import file_of
 
 Node = Any  # xdist's WorkerController
 
-# A worker starts a test only once it knows the next. Quick tests go in bulk, to save round trips.
-_FEWEST_HELD = 2
-_MOST_HELD = 64
-_HELD_SECONDS = 0.1
+# How many tests a worker is assigned at a time.
+_MIN_ASSIGNED = 2  # it starts a test only once it knows the next one
+_MAX_ASSIGNED = 64
+_ASSIGNED_SECONDS = 0.1  # quick tests are sent in bulk, about this much work at once, to save round trips
+_MIN_ROUNDS = 4  # it gets at most a quarter of its share of the remaining tests
+_MIN_DURATION = 1e-6
 
 
-def group_of(item: pytest.Item) -> str | None:
-    marks = item.iter_markers("xdist_group")
-    names = {str(mark.args[0] if mark.args else mark.kwargs.get("name", "default")) for mark in marks}
+def xdist_group(item: pytest.Item) -> str | None:
+    """Return the name that a test's `xdist_group` markers give it, if it has any."""
+    names = set()
+    for mark in item.iter_markers("xdist_group"):
+        name = mark.args[0] if mark.args else mark.kwargs.get("name", "default")
+        names.add(str(name))
     return "_".join(sorted(names)) or None
 
 
-def unit_of(dist: str, test_id: str, group: str | None) -> str | None:
-    """Tests of one unit run on one worker, in order. None is a test by itself."""
+def scheduling_unit(dist_mode: str, test_id: str, group: str | None) -> str | None:
+    """Return the name of a test's unit, or None if it stands alone. A unit's tests run on one worker, in order."""
     if group is not None:
         return f"@{group}"
-    if dist == "loadfile":
+    if dist_mode == "loadfile":
         return file_of(test_id)
-    return test_id.partition("[")[0].rpartition("::")[0] if dist == "loadscope" else None
+    if dist_mode == "loadscope":
+        function_id = test_id.partition("[")[0]
+        return function_id.rpartition("::")[0]  # its class or its file
+    return None
 
 
 class Scheduler:
-    def __init__(self, config: pytest.Config, workers: int) -> None:
+    """Sends units of tests to the workers from one queue. As in xdist, a test is known by its index."""
+
+    def __init__(self, config: pytest.Config, worker_count: int) -> None:
         self.config = config  # xdist's schedulers have it, and plugins use it
-        self._workers = workers
-        self._in_bulk = not config.getoption("maxfail")  # a worker runs all that it holds
-        self._held: dict[Node, deque[int]] = {}
-        self._ready: set[Node] = set()
-        self._ids: Sequence[str] = ()
-        self._units: Sequence[Hashable] = ()
-        self._queue: deque[list[int]] = deque()
-        self._unfinished = 0
+        self._worker_count = worker_count
+        # A worker runs all the tests that it is assigned, even after `--maxfail` is reached.
+        self._send_in_bulk = not config.getoption("maxfail")
+        self._assigned: dict[Node, deque[int]] = {}  # sent to each worker, and not finished
+        self._ready_nodes: set[Node] = set()  # those that have collected
+        self._test_ids: Sequence[str] = ()
+        self._units: Sequence[Hashable] = ()  # of each test
+        self._queue: deque[list[int]] = deque()  # the units that are not assigned
+        self._unfinished_count = 0
         self._halted = False
-        self.running: set[str] = set()
+        self.running: set[str] = set()  # the ids of the tests that have started and not finished
         self.collection_is_completed = False
 
-    def load(self, ids: Sequence[str], units: Sequence[Hashable]) -> None:
-        self._ids, self._units, self._unfinished = ids, units, len(ids)
-        members: dict[Hashable, list[int]] = {}
+    def load(self, test_ids: Sequence[str], units: Sequence[Hashable]) -> None:
+        """Queue the tests. `units` has the unit of each one."""
+        self._test_ids = test_ids
+        self._units = units
+        self._unfinished_count = len(test_ids)
+        tests_by_unit: dict[Hashable, list[int]] = {}
         for index, unit in enumerate(units):
-            members.setdefault(unit, []).append(index)
-        self._queue.extend(members.values())
+            tests_by_unit.setdefault(unit, []).append(index)
+        self._queue.extend(tests_by_unit.values())
 
     def halt(self) -> None:
-        """Hand out nothing more. The host finds what is left, and runs it in another batch."""
+        """Send no more tests. The host finds what is left, and runs it in another batch."""
         self._halted = True
-        for node in self._held:
+        for node in self._assigned:
             node.shutdown()
 
-    def abandon(self, node: Node) -> bool:
-        """Forget the tests of a node that has left in good order. Says whether it had any."""
-        held = self._held.get(node, deque())
-        had_any = bool(held)
-        held.clear()
-        return had_any
+    def drop_tests(self, node: Node) -> bool:
+        """Forget the tests of a worker that has exited normally. Return whether it had any."""
+        assigned = self._assigned.get(node)
+        if not assigned:
+            return False
+        assigned.clear()
+        return True
 
     def has_work_after(self, node: Node) -> bool:
-        return not self._halted and bool(self._queue or self._unstarted(self._held.get(node, ())))
+        """Return whether a replacement for this dead worker would have tests to run."""
+        if self._halted:
+            return False
+        return bool(self._queue or self._not_started(self._assigned.get(node, ())))
 
-    def _unstarted(self, indices: Iterable[int]) -> list[int]:
-        return [index for index in indices if self._ids[index] not in self.running]
+    def _not_started(self, indices: Iterable[int]) -> list[int]:
+        return [index for index in indices if self._test_ids[index] not in self.running]
 
-    def _top_up(self, node: Node, duration: float = _HELD_SECONDS) -> None:
+    def _top_up(self, node: Node, last_duration: float = _ASSIGNED_SECONDS) -> None:
+        """Send more tests to a worker that is running low. If the queue is empty, tell it to exit when it is done."""
         if node.shutting_down or self._halted or not self.collection_is_completed:
             return
-        held = self._held[node]
-        quick = int(_HELD_SECONDS / max(duration, 1e-6)) if self._in_bulk else 0
-        wanted = max(_FEWEST_HELD, min(quick, _MOST_HELD, self._unfinished // (4 * self._workers)))
-        if len(held) <= wanted // 2:
-            self._send(node, wanted)
+        wanted = _MIN_ASSIGNED
+        if self._send_in_bulk:
+            limit_by_time = int(_ASSIGNED_SECONDS / max(last_duration, _MIN_DURATION))
+            limit_by_share = self._unfinished_count // (_MIN_ROUNDS * self._worker_count)
+            wanted = max(_MIN_ASSIGNED, min(limit_by_time, limit_by_share, _MAX_ASSIGNED))
+        if len(self._assigned[node]) <= wanted // 2:
+            self._send_units(node, wanted)
         if not self._queue:
             node.shutdown()
 
-    def _send(self, node: Node, up_to: int) -> None:
-        held, indices = self._held[node], list[int]()
-        while self._queue and len(held) + len(indices) < up_to:
+    def _send_units(self, node: Node, wanted: int) -> None:
+        """Send whole units until the worker has at least `wanted` tests, or the queue is empty."""
+        assigned = self._assigned[node]
+        indices: list[int] = []
+        while self._queue and len(assigned) + len(indices) < wanted:
             indices += self._queue.popleft()
-        held.extend(indices)
+        assigned.extend(indices)
         if indices:
-            with contextlib.suppress(OSError):  # it has just died, and `remove_node` is on its way
+            with contextlib.suppress(OSError):  # it has just died, and xdist is about to call `remove_node`
                 node.send_runtest_some(indices)
 
-    # xdist's Scheduling protocol.
+    # The rest is xdist's Scheduling protocol.
 
     @property
     def nodes(self) -> list[Node]:
-        return list(self._held)
+        return list(self._assigned)
 
     @property
     def tests_finished(self) -> bool:
@@ -111,38 +134,44 @@ class Scheduler:
 
     @property
     def has_pending(self) -> bool:
-        return self._unfinished > 0
+        return self._unfinished_count > 0
 
     def add_node(self, node: Node) -> None:
-        self._held[node] = deque()
+        self._assigned[node] = deque()
 
     def add_node_collection(self, node: Node, *_: object) -> None:
-        self._ready.add(node)
-        self.collection_is_completed |= len(self._ready) >= self._workers
+        self._ready_nodes.add(node)
+        if len(self._ready_nodes) >= self._worker_count:
+            self.collection_is_completed = True
 
     def schedule(self) -> None:
-        ready = [node for node in self._held if node in self._ready and not node.shutting_down]
+        nodes = [node for node in self._assigned if node in self._ready_nodes and not node.shutting_down]
         if not self._halted:
-            for node in ready:  # one unit each first, so that two slow tests do not share a worker
-                self._send(node, 1)
-        for node in ready:
+            for node in nodes:  # one unit each first, so that two slow tests do not share a worker
+                self._send_units(node, wanted=1)
+        for node in nodes:
             self._top_up(node)
 
     def mark_test_complete(self, node: Node, item_index: int, duration: float = 0) -> None:
-        self._held[node].remove(item_index)
-        self.running.discard(self._ids[item_index])
-        self._unfinished -= 1
+        self._assigned[node].remove(item_index)
+        self.running.discard(self._test_ids[item_index])
+        self._unfinished_count -= 1
         self._top_up(node, duration)
 
     def mark_test_pending(self, item: str) -> None:
-        """Plugins that rerun a crashed test call this. A suite's `retries` do that here."""
+        """Do nothing. Plugins call this to rerun a crashed test, but here that is the job of a suite's `retries`."""
 
     def remove_node(self, node: Node) -> str | None:
-        """Take back the node's tests, and name the one that it died in, if any."""
-        held = self._held.pop(node)
-        self._ready.discard(node)
-        left = self._unstarted(held)
-        self._unfinished -= len(held) - len(left)
-        runs = [list(run) for _, run in itertools.groupby(left, key=self._units.__getitem__)]
-        self._queue.extendleft(reversed(runs))
-        return self._ids[held[0]] if len(left) < len(held) else None
+        """Put a worker's unstarted tests back at the front of the queue. Return the test that it died in, if any."""
+        assigned = self._assigned.pop(node)
+        self._ready_nodes.discard(node)
+        not_started = self._not_started(assigned)
+        started_count = len(assigned) - len(not_started)
+        self._unfinished_count -= started_count
+
+        by_unit = itertools.groupby(not_started, key=lambda index: self._units[index])
+        units = [list(indices) for _, indices in by_unit]
+        self._queue.extendleft(reversed(units))
+        if started_count:
+            return self._test_ids[assigned[0]]
+        return None

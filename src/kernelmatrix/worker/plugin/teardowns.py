@@ -1,6 +1,6 @@
-"""Charging a failure in a shared fixture's teardown to that fixture.
+"""Report a failure in a shared fixture's teardown as a failure of that fixture.
 
-pytest charges it to whichever test happens to be last. That test's retry, known gap or `xfail` would then excuse it.
+pytest blames whichever test happens to be last. That test's retry, known gap or `xfail` would then excuse it.
 """
 
 from __future__ import annotations
@@ -21,60 +21,74 @@ from ..device import health
 from ..emulate import device_only
 from ..processes.process import DETAIL_LIMIT, Process
 
-_DEFERRED = (pytest.PytestUnhandledThreadExceptionWarning, pytest.PytestUnraisableExceptionWarning)
+# If warnings are errors, pytest raises a thread's or a destructor's error as one of these, at the end of the phase.
+_DELAYED_ERRORS = (pytest.PytestUnhandledThreadExceptionWarning, pytest.PytestUnraisableExceptionWarning)
+_MAX_TRACEBACK_FRAMES = 5
 
 
 class Teardowns:
-    """Runs the teardown of each fixture and collector that is wider than one test."""
+    """The pytest plugin that runs the teardown of each fixture and collector that several tests share."""
 
     def __init__(self, process: Process) -> None:
         self._process = process
-        self._current = ""
-        self._just_ended = ""  # in the phase of a test that is going on
-        self.poisoned = False  # a device error has been charged to a test, and everything after it fails
-        private.around_shared_teardowns(self.run)
+        self._current = ""  # the name of the teardown that is running
+        self._last_ended = ""  # the name of the last one that ended in the current phase of the test
+        self.device_has_failed = False  # a test has been blamed for a device error, and everything after it fails
+        private.wrap_shared_teardowns(self.run)
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
-        """A plugin's own kind of collector may have a teardown too."""
+        """Wrap the collector's `teardown` method, which a plugin's own kind of collector may have."""
         if type(collector).teardown is not pytest.Collector.teardown:
             vars(collector)["teardown"] = functools.partial(self.run, collector.nodeid, collector.teardown)
 
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
-        """pytest raises a thread's or a destructor's error at the end of the phase, if warnings are errors."""
-        if self._just_ended and call.when == "teardown" and call.excinfo and isinstance(call.excinfo.value, _DEFERRED):
-            self._report(self._just_ended, health.describe(call.excinfo.value))
-        self._just_ended = ""
+        """Blame a delayed error on the teardown that ended last."""
+        if self._last_ended and call.when == "teardown" and call.excinfo:
+            error = call.excinfo.value
+            if isinstance(error, _DELAYED_ERRORS):
+                self._report_failure(self._last_ended, health.describe(error))
+        self._last_ended = ""
 
     def run(self, name: str, tear_down: Callable[[], object]) -> None:
+        """Run one teardown. If it fails, journal a finding in place of the exception."""
         __tracebackhide__ = True
-        process, outer = self._process, self._current
-        self._enter(name)
-        start = process.offset()
-        # Kernels run asynchronously, so the last test's fault may only show now.
-        was_poisoned = self.poisoned or health.check(process.plan.platform.target, thorough=False) is not None
+        process = self._process
+        outer_name = self._current
+        self._set_current(name)
+        log_offset = process.offset()
+        # Kernels run asynchronously, so the last test's fault may show only now.
+        device_failed_before = self.device_has_failed or self._device_fault() is not None
         try:
             tear_down()
         except BaseException as error:
-            if was_poisoned or not health.is_failure(error) or device_only.explain(error, process.plan.platform):
+            if device_failed_before or not self._is_teardown_failure(error):
                 raise
-            detail = "".join(traceback.format_exception(error, limit=-5))
-            self._report(name, f"{first_line(health.describe(error))}\n{clip(detail, DETAIL_LIMIT)}")
+            detail = "".join(traceback.format_exception(error, limit=-_MAX_TRACEBACK_FRAMES))
+            self._report_failure(name, f"{first_line(health.describe(error))}\n{clip(detail, DETAIL_LIMIT)}")
             if process.plan.attached or health.fatal_error(error):  # for the debugger, or to retire the process
                 raise
         else:
-            if line := process.failing_line(start):
-                self._report(name, line)
-            elif not was_poisoned and (fault := health.check(process.plan.platform.target, thorough=False)):
-                self._report(name, f"the device failed after it: {fault}")
+            if line := process.failing_line(log_offset):
+                self._report_failure(name, line)
+            elif not device_failed_before and (fault := self._device_fault()):
+                self._report_failure(name, f"the device failed after it: {fault}")
         finally:
-            self._enter(outer)
-            self._just_ended = name
+            self._set_current(outer_name)
+            self._last_ended = name
 
-    def _enter(self, name: str) -> None:
-        """Tell the host, in case the process dies here."""
+    def _is_teardown_failure(self, error: BaseException) -> bool:
+        """Return whether this is a real failure, and not a skip, an interrupt or a limit of emulation."""
+        return health.is_failure(error) and not device_only.explain(error, self._process.plan.platform)
+
+    def _device_fault(self) -> str | None:
+        return health.check(self._process.plan.platform.target, thorough=False)
+
+    def _set_current(self, name: str) -> None:
+        """Tell the host which teardown is running, in case the process dies in it."""
         self._current = name
         self._process.record(TearingDown(self._process.name, name))
 
-    def _report(self, name: str, why: str) -> None:
+    def _report_failure(self, name: str, reason: str) -> None:
         suite = suite_label(self._process.plan.suite, self._process.plan.variant)
-        self._process.record(Found(Finding.of(Kind.TEARDOWN_FAILED, name, f"its teardown failed in {suite}: {why}")))
+        finding = Finding.of(Kind.TEARDOWN_FAILED, name, f"its teardown failed in {suite}: {reason}")
+        self._process.record(Found(finding))

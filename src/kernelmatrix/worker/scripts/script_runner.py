@@ -1,4 +1,4 @@
-"""Runs one Python script as `__main__`, and tells a skip from a failure by its exception."""
+"""Run one Python script as `__main__`, and journal what its exit status cannot show, such as a skip."""
 
 from __future__ import annotations
 
@@ -19,56 +19,49 @@ from ..emulate.emulation_state import emulation
 from ..processes.import_hooks import when_imported
 from ..processes.own_imports import OwnImports
 from ..processes.process import REASON_LIMIT, Process, current
-from .script_tests import TestRunners
-
-
-def _is_skip(error: BaseException) -> bool:
-    """Without importing pytest or unittest, which the script may not have."""
-    skips = [getattr(sys.modules.get("unittest"), "SkipTest", None)]
-    skips.append(getattr(getattr(sys.modules.get("pytest"), "skip", None), "Exception", None))
-    return isinstance(error, tuple(filter(None, skips)))
+from .script_tests import TestRunnerWatcher
 
 
 def main() -> None:
+    """Run the script that this process's plan names."""
     process = current()
-    # A launcher starts its ranks with its own interpreter options.
+    # These are not left to interpreter options, because a launcher starts its ranks with options of its own.
     faulthandler.enable()
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+
     process.prepare_imports()
     emulation.begin(process.plan.timeout if process.plan.platform.target.emulated else 0.0)
     emulation.may_go_on = True
-    test_runners, devices = TestRunners(process), DeviceCheck(process)
-    when_imported("pytest", test_runners.watch_pytest)
-    when_imported("unittest", test_runners.watch_unittest)
-    leave = os._exit
+    watcher = TestRunnerWatcher(process)
+    device_check = DeviceCheck(process)
+    when_imported("pytest", watcher.watch_pytest)
+    when_imported("unittest", watcher.watch_unittest)
 
-    def report() -> None:
-        if not process.is_a_fork:
-            OwnImports(process).report()
-            for backend in emulation.launches:
-                process.emit(Interpreted(process.name, backend))
-            if elsewhere := devices.after_test(process.plan.paths[0]) or devices.after_last_test():
-                process.emit(Skipping(process.name, elsewhere, Outcome.NOT_RUN))
+    original_exit = os._exit
 
-    def report_and_leave(status: int) -> NoReturn:
+    def report_and_exit(status: int) -> NoReturn:
         try:
-            report()
+            _report_at_exit(process, device_check)
         finally:
-            leave(status)
+            original_exit(status)
 
-    os._exit = report_and_leave  # scripts leave this way to skip a framework's slow shutdown
+    os._exit = report_and_exit  # scripts call it to skip a framework's slow shutdown
     try:
-        _run(process)
+        _run_script(process)
     finally:
-        report()
+        _report_at_exit(process, device_check)
 
 
-def _run(process: Process) -> None:
-    path = os.path.abspath(process.plan.paths[0])
-    sys.argv[0] = process.plan.paths[0]
+def _run_script(process: Process) -> None:
+    """Run the script as `python script.py` would, and journal how it ended."""
+    script = process.plan.paths[0]
+    path = os.path.abspath(script)
+    sys.argv[0] = script
     sys.path[0] = os.path.dirname(os.path.realpath(path))
-    module = sys.modules["__main__"] = types.ModuleType("__main__")
+    module = types.ModuleType("__main__")
     module.__file__ = path
+    sys.modules["__main__"] = module
+
     try:
         with open(path, "rb") as source:
             compiled = compile(source.read(), path, "exec", dont_inherit=True)
@@ -76,36 +69,90 @@ def _run(process: Process) -> None:
     except BaseException as error:
         if process.is_a_fork:
             raise
-        if _fell_short(process, error):
-            return
-        exits = isinstance(error, SystemExit)
-        code = getattr(error, "code", None) if exits else 1
-        skips = _is_skip(error) or code == SKIP_STATUS
-        outcome = Outcome.SKIPPED if skips else Outcome.FAILED if code else Outcome.PASSED
-        miss = attribution.of_exception(error) or (
-            None if code else attribution.of_early_return(vars(module).get("main"))
-        )
-        if miss and (why := attribution.for_want_of_a_device(miss, process.plan)):
-            process.emit(Skipping(process.name, why, Outcome.UNSUPPORTED))
-            return
-        if outcome is not Outcome.FAILED or not process.plan.platform.gaps_for(process.plan.paths[0]):
-            process.blame(miss, process.plan.paths[0], outcome)
-        if skips:
-            # Exit 0, or a launcher would kill the other ranks and report a failure.
-            process.emit(Skipping(process.name, f"exit status {SKIP_STATUS}" if exits else str(error)))
-            return
-        if exits:
+        if _report_emulation_limit(process, error) or _report_skip_or_drift(process, module, error):
+            return  # exit with 0, or a launcher would kill the other ranks and report a failure
+        if isinstance(error, SystemExit):
             raise
-        process.emit(Raised(process.name, clip(describe(error), REASON_LIMIT)))
-        entry = error.__traceback__ and error.__traceback__.tb_next  # from the script's own frame
-        sys.excepthook(type(error), error.with_traceback(entry), entry)
-        sys.exit(1)
-    if not _fell_short(process, None) and not process.is_a_fork:
-        process.blame(attribution.of_early_return(vars(module).get("main")), process.plan.paths[0], Outcome.PASSED)
+        _exit_with_traceback(process, error)
+
+    if not process.is_a_fork and not _report_emulation_limit(process, None):
+        failed_lookup = attribution.of_early_return(vars(module).get("main"))
+        process.blame(failed_lookup, script, Outcome.PASSED)
 
 
-def _fell_short(process: Process, error: BaseException | None) -> bool:
-    shortfall = None if process.is_a_fork else device_only.explain(error, process.plan.platform)
-    if shortfall:
-        process.emit(Skipping(process.name, str(shortfall), shortfall.outcome))
-    return shortfall is not None
+def _report_emulation_limit(process: Process, error: BaseException | None) -> bool:
+    """Journal the emulation limit that the script has reached, if any. Return whether there was one."""
+    limit = device_only.explain(error, process.plan.platform)
+    if limit is None:
+        return False
+    process.emit(Skipping(process.name, str(limit), limit.outcome))
+    return True
+
+
+def _report_skip_or_drift(process: Process, module: types.ModuleType, error: BaseException) -> bool:
+    """Journal whether the script's exception is a skip, and whether an upstream caused it.
+
+    Return True if the script was skipped or is unsupported.
+    """
+    script = process.plan.paths[0]
+    exit_code = _exit_code(error)
+    if _is_skip_exception(error) or exit_code == SKIP_STATUS:
+        outcome = Outcome.SKIPPED
+    elif exit_code:
+        outcome = Outcome.FAILED
+    else:
+        outcome = Outcome.PASSED
+
+    failed_lookup = attribution.of_exception(error)
+    if not failed_lookup and not exit_code:
+        failed_lookup = attribution.of_early_return(vars(module).get("main"))
+    if failed_lookup and (reason := attribution.for_want_of_a_device(failed_lookup, process.plan)):
+        process.emit(Skipping(process.name, reason, Outcome.UNSUPPORTED))
+        return True
+
+    may_be_known_gap = outcome is Outcome.FAILED and process.plan.platform.gaps_for(script)
+    if not may_be_known_gap:
+        process.blame(failed_lookup, script, outcome)
+
+    if outcome is not Outcome.SKIPPED:
+        return False
+    if isinstance(error, SystemExit):
+        process.emit(Skipping(process.name, f"exit status {SKIP_STATUS}"))
+    else:
+        process.emit(Skipping(process.name, str(error)))
+    return True
+
+
+def _exit_code(error: BaseException) -> object:
+    """Return the argument of `sys.exit`, or 1 for any other exception."""
+    if isinstance(error, SystemExit):
+        return error.code
+    return 1
+
+
+def _is_skip_exception(error: BaseException) -> bool:
+    """Return whether this is unittest's or pytest's skip. Neither is imported, as the script may not have it."""
+    unittest_skip = getattr(sys.modules.get("unittest"), "SkipTest", ())
+    skip_function = getattr(sys.modules.get("pytest"), "skip", None)
+    pytest_skip = getattr(skip_function, "Exception", ())
+    return isinstance(error, (unittest_skip, pytest_skip))
+
+
+def _exit_with_traceback(process: Process, error: BaseException) -> NoReturn:
+    """Journal an uncaught exception, print it as Python would, and exit with 1."""
+    process.emit(Raised(process.name, clip(describe(error), REASON_LIMIT)))
+    script_traceback = error.__traceback__ and error.__traceback__.tb_next  # without the frame of `_run_script`
+    sys.excepthook(type(error), error.with_traceback(script_traceback), script_traceback)
+    sys.exit(1)
+
+
+def _report_at_exit(process: Process, device_check: DeviceCheck) -> None:
+    """Journal what the script imported, what it interpreted, and whether it ran on the right device."""
+    if process.is_a_fork:
+        return
+    OwnImports(process).report()
+    for backend in emulation.launches:
+        process.emit(Interpreted(process.name, backend))
+    device_error = device_check.after_test(process.plan.paths[0]) or device_check.after_last_test()
+    if device_error:
+        process.emit(Skipping(process.name, device_error, Outcome.NOT_RUN))

@@ -1,4 +1,4 @@
-"""The `bench` fixture, and the same records from pytest-benchmark's."""
+"""Make benchmark records, from our `bench` fixture and from pytest-benchmark's `benchmark` fixture."""
 
 from __future__ import annotations
 
@@ -13,16 +13,21 @@ from ...model.results import Benchmark, identity, scalar
 from ...model.targets import Target
 from ..emulate.emulation_state import NEVER_TIMED, EmulationLimit, emulation
 from . import timers
-from .reference import check, copied
+from .reference import check_answer, copy_arrays
 
 T = TypeVar("T")
 
+_MICROSECONDS_PER_SECOND = 1e6
+_TERA = 1e12
+
 
 class Bench:
-    def __init__(self, item: pytest.Item, target: Target, refuse: Callable[[str], None]) -> None:
+    """The value of the `bench` fixture. Each call times one function, and adds its measurements to `records`."""
+
+    def __init__(self, item: pytest.Item, target: Target, skip_interpreted: Callable[[str], None]) -> None:
         self._item = item
         self._target = target
-        self._refuse = refuse
+        self._skip_interpreted = skip_interpreted
         self.records: list[Benchmark] = []
 
     def __call__(
@@ -40,31 +45,49 @@ class Bench:
         atol: float | None = None,
         max_seconds: float = 1.0,
     ) -> T:
-        """Time `fn()`, and give back what its first call returned."""
+        """Time `fn()`, and return the result of its first call."""
         __tracebackhide__ = True
-        rates = {("bandwidth", "TB/s"): bytes, ("throughput", "TFLOP/s"): flops}
         for name, amount in (("bytes", bytes), ("flops", flops), ("max_seconds", max_seconds)):
             if amount is not None and not 0 < amount < math.inf:
                 raise ValueError(f"{name} should be above 0, not {amount!r}")
         if self._target.emulated:
-            _only_compile(fn)
-        before = emulation.launches.copy()
-        result = timers.completed(fn())  # compiles, and is never a sample
-        for backend in emulation.launches - before:
-            self._refuse(backend)
+            _compile_and_stop(fn)
+
+        launches_before = emulation.launches.copy()
+        result = timers.wait_for(fn())  # this call compiles, so it is never a sample
+        for backend in emulation.launches - launches_before:
+            self._skip_interpreted(backend)
+
         if reference is not None:
-            check(copied(result), reference() if callable(reference) else reference, rtol, atol)
-        method, seconds = timers.measure(fn, result, self._target, max_seconds)
+            actual = copy_arrays(result)  # the reference may write into the kernel's output
+            expected = reference() if callable(reference) else reference
+            check_answer(actual, expected, rtol, atol)
+
+        timing = timers.measure(fn, result, self._target, max_seconds)
         labels = _labels(self._item, {"op": op, "variant": variant, "impl": impl}, params)
-        figures = {("time", "us"): [each * 1e6 for each in seconds]}
-        figures |= {key: [float(amount) / each / 1e12 for each in seconds] for key, amount in rates.items() if amount}
-        for (metric, unit), samples in figures.items():
-            self.records.append(Benchmark.of(samples, **labels, metric=metric, unit=unit, method=method))
+        self._record(timing, labels, bytes, flops)
         return result
 
+    def _record(
+        self, timing: timers.Timing, labels: dict[str, Any], bytes_moved: float | None, flops: float | None
+    ) -> None:
+        """Record the time, and also the bandwidth and the throughput if the test gave the amount of work."""
 
-def _only_compile(fn: Callable[[], object]) -> NoReturn:
-    """A benchmark has the shapes that matter, so its kernels' resource figures are worth having."""
+        def add(metric: str, unit: str, samples: list[float]) -> None:
+            self.records.append(Benchmark.of(samples, **labels, metric=metric, unit=unit, method=timing.method))
+
+        add("time", "us", _to_microseconds(timing.seconds))
+        if bytes_moved:
+            add("bandwidth", "TB/s", _to_tera_per_second(bytes_moved, timing.seconds))
+        if flops:
+            add("throughput", "TFLOP/s", _to_tera_per_second(flops, timing.seconds))
+
+
+def _compile_and_stop(fn: Callable[[], object]) -> NoReturn:
+    """Compile a benchmark's kernels in emulation, and end the test without timing them.
+
+    A benchmark uses the shapes that matter, so the compiler's resource measurements are worth having.
+    """
     __tracebackhide__ = True
     emulation.compiled = False
     emulation.unchecked(NEVER_TIMED)
@@ -74,21 +97,39 @@ def _only_compile(fn: Callable[[], object]) -> NoReturn:
     emulation.too_large(NEVER_TIMED)
 
 
-def from_pytest_benchmark(item: pytest.Item) -> list[Benchmark]:
-    fixture = (getattr(item, "funcargs", None) or {}).get("benchmark")
-    seconds = getattr(getattr(getattr(fixture, "stats", None), "stats", None), "data", None)
+def read_pytest_benchmark(item: pytest.Item) -> list[Benchmark]:
+    """Return what pytest-benchmark has measured in this test, if anything."""
+    fixtures = getattr(item, "funcargs", None) or {}
+    metadata = getattr(fixtures.get("benchmark"), "stats", None)
+    stats = getattr(metadata, "stats", None)
+    seconds = getattr(stats, "data", None)
     if not seconds:
         return []
-    samples = [each * 1e6 for each in seconds]
-    return [Benchmark.of(samples, **_labels(item, {}, None), metric="time", unit="us", method="pytest-benchmark")]
+    samples = _to_microseconds(seconds)
+    labels = _labels(item, {}, None)
+    return [Benchmark.of(samples, **labels, metric="time", unit="us", method="pytest-benchmark")]
 
 
 def _labels(item: pytest.Item, given: Mapping[str, str | None], params: Mapping[str, object] | None) -> dict[str, Any]:
-    """Whatever is not given comes from the test's own name, parameters and `op` marker."""
-    mark = item.get_closest_marker("op")
-    own = {**({"op": mark.args[0]} if mark else {}), **getattr(getattr(item, "callspec", None), "params", {})}
-    chosen = {key: name for key, name in given.items() if name is not None}
-    labels = identity(item.nodeid.partition("::")[2], own | chosen)
+    """Return a benchmark's labels. Those that are not given come from the test's name, parameters and `op` marker."""
+    parameters = {}
+    if op_mark := item.get_closest_marker("op"):
+        parameters["op"] = op_mark.args[0]
+    callspec = getattr(item, "callspec", None)
+    parameters.update(getattr(callspec, "params", {}))
+    parameters.update({key: value for key, value in given.items() if value is not None})
+
+    test_name = item.nodeid.partition("::")[2]
+    labels = identity(test_name, parameters)
     if params is not None:
         labels["params"] = {str(key): scalar(value) for key, value in params.items()}
-    return {**labels, "test": item.nodeid}
+    labels["test"] = item.nodeid
+    return labels
+
+
+def _to_microseconds(samples: list[float]) -> list[float]:
+    return [seconds * _MICROSECONDS_PER_SECOND for seconds in samples]
+
+
+def _to_tera_per_second(amount: float, samples: list[float]) -> list[float]:
+    return [float(amount) / seconds / _TERA for seconds in samples]

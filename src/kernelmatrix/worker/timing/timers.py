@@ -1,4 +1,4 @@
-"""Timing a callable on the device: warm until it has stopped getting quicker, and sample until the median is sure."""
+"""Time a function on the device: warm up until it stops getting faster, then sample until the median is stable."""
 
 from __future__ import annotations
 
@@ -6,105 +6,150 @@ import math
 import statistics
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ...model.results import spread_of
 from ...model.targets import MIB, Target
 from ..device import frameworks
 
 T = TypeVar("T")
-# Takes a number of samples, and gives each one's seconds.
+# Takes a number of samples, and returns the seconds of each one.
 Sampler = Callable[[int], list[float]]
 
 _BATCH_SECONDS = 0.025
-_SETTLED = 0.98  # of the best batch so far
-_SURE_ENOUGH = 0.005  # the standard error of the median
-_FEWEST_SAMPLES, _FEWEST_OF_A_SLOW_CALL, _MOST_SAMPLES = 10, 3, 1000
-_SHORTEST_SAMPLE = 50e-6  # by the wall clock; shorter calls are timed several at once
+_STEADY_RATIO = 0.98  # a batch is steady if its median is above this share of the best median so far
+_STEADY_BATCHES = 2  # in a row, to end the warm-up
+
+_MAX_MEDIAN_ERROR = 0.005  # the standard error, as a share of the median
+_MIN_BATCHES = 4  # one batch can be steady and still have caught the machine in an unusual moment
+_MIN_SAMPLES = 10
+_MIN_SAMPLES_OF_SLOW_CALL = 3
+_SLOW_CALL_FACTOR = 10  # a call is slow if sampling has taken this many times the time limit
+_MAX_SAMPLES = 1000
+
+_MIN_SECONDS = 1e-9  # so that no duration is zero
+_MIN_WALL_CLOCK_SAMPLE = 50e-6  # shorter calls are timed several at once
 _FLUSH_BYTES = 256 * MIB  # no smaller than any target's last-level cache
-_MOST_FLUSHES = 16
+_MAX_FLUSHES = 16
 
-_clock = time.perf_counter  # before a test freezes time
+_clock = time.perf_counter  # saved before a test can freeze time
 
 
-def completed(result: T) -> T:
-    """JAX returns before it has computed."""
+class Timing(NamedTuple):
+    """How a function was timed, and the seconds that each sampled call took."""
+
+    method: str
+    seconds: list[float]
+
+
+class _EventTiming(NamedTuple):
+    device_seconds: list[float]  # of each call
+    launch_seconds: float  # the median time that the host spent on a call
+
+
+def wait_for(result: T) -> T:
+    """Return `result` once it is computed. JAX returns arrays before that."""
     jax = frameworks.imported("jax")
     if jax is not None:
         jax.block_until_ready(result)
     return result
 
 
-def measure(fn: Callable[[], object], first_result: object, target: Target, cap: float) -> tuple[str, list[float]]:
-    """The method's name, and the seconds that each sampled call took. Warming and sampling each get `cap`."""
+def measure(fn: Callable[[], object], first_result: object, target: Target, max_seconds: float) -> Timing:
+    """Time `fn()` with the method that suits its framework. The warm-up and the sampling each get `max_seconds`."""
     jax = frameworks.imported("jax")
-    uses_jax = jax is not None and any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(first_result))
-    if not uses_jax and (device := frameworks.torch_device(target)):
-        method, sampler = "device events", _events(fn, device, target)
+    if jax is not None and any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(first_result)):
+        method = "wall clock"
+        sampler = _wall_clock_sampler(lambda: jax.block_until_ready(fn()))
+    elif device := frameworks.torch_device(target):
+        method = "device events"
+        sampler = _device_event_sampler(fn, device, target)
     else:
-        method, sampler = "wall clock", _wall_clock((lambda: jax.block_until_ready(fn())) if uses_jax else fn)
-    return method, _sample(sampler, _warm(sampler, cap), cap)
+        method = "wall clock"
+        sampler = _wall_clock_sampler(fn)
+
+    batch_size = _warm_up(sampler, max_seconds)
+    return Timing(method, _collect_samples(sampler, batch_size, max_seconds))
 
 
-def _warm(sampler: Sampler, cap: float) -> int:
-    """Until two batches in a row are no quicker. Gives the size of a batch."""
-    deadline, best, calm, size = _clock() + cap, math.inf, 0, 1
-    while calm < 2 and _clock() < deadline:
+def _warm_up(sampler: Sampler, max_seconds: float) -> int:
+    """Run batches until they stop getting faster. Return the number of samples that fills a batch."""
+    deadline = _clock() + max_seconds
+    best_median = math.inf
+    steady_batches = 0
+    batch_size = 1
+    while steady_batches < _STEADY_BATCHES and _clock() < deadline:
         started = _clock()
-        median = statistics.median(sampler(size))
-        took = max(_clock() - started, 1e-9)
-        calm = calm + 1 if median > best * _SETTLED and took > _BATCH_SECONDS / 2 else 0
-        best, size = min(best, median), min(math.ceil(size * _BATCH_SECONDS / took), _MOST_SAMPLES)
-    return size
+        median = statistics.median(sampler(batch_size))
+        elapsed = max(_clock() - started, _MIN_SECONDS)
+        if median > best_median * _STEADY_RATIO and elapsed > _BATCH_SECONDS / 2:
+            steady_batches += 1
+        else:
+            steady_batches = 0
+        best_median = min(best_median, median)
+        batch_size = min(math.ceil(batch_size * _BATCH_SECONDS / elapsed), _MAX_SAMPLES)
+    return batch_size
 
 
-def _sample(sampler: Sampler, batch: int, cap: float) -> list[float]:
-    started, samples = _clock(), sampler(batch)
-    while len(samples) < _MOST_SAMPLES:
-        spent, error = _clock() - started, math.sqrt(math.pi / 2 / len(samples)) * (spread_of(samples) or 0)
-        enough = len(samples) >= (_FEWEST_SAMPLES if spent < 10 * cap else _FEWEST_OF_A_SLOW_CALL)
-        # One batch can be steady and still have caught the machine in an odd moment.
-        if enough and (spent > cap or (error < _SURE_ENOUGH and len(samples) >= 4 * batch)):
+def _collect_samples(sampler: Sampler, batch_size: int, max_seconds: float) -> list[float]:
+    """Take samples until there are enough, and either the median is stable or the time is up."""
+    started = _clock()
+    samples = sampler(batch_size)
+    while len(samples) < _MAX_SAMPLES:
+        elapsed = _clock() - started
+        min_samples = _MIN_SAMPLES
+        if elapsed >= _SLOW_CALL_FACTOR * max_seconds:
+            min_samples = _MIN_SAMPLES_OF_SLOW_CALL
+        is_stable = _median_error(samples) < _MAX_MEDIAN_ERROR and len(samples) >= _MIN_BATCHES * batch_size
+        if len(samples) >= min_samples and (elapsed > max_seconds or is_stable):
             break
-        samples += sampler(batch)
+        samples += sampler(batch_size)
     return samples
 
 
-def _wall_clock(fn: Callable[[], object]) -> Sampler:
-    calls = 1
+def _median_error(samples: list[float]) -> float:
+    """Return the standard error of the median, as a share of the median."""
+    return math.sqrt(math.pi / 2 / len(samples)) * (spread_of(samples) or 0)
 
-    def sample() -> float:
-        nonlocal calls
+
+def _wall_clock_sampler(fn: Callable[[], object]) -> Sampler:
+    """Return a sampler that times `fn()` on the host's clock."""
+    calls_per_sample = 1
+
+    def take_sample() -> float:
+        nonlocal calls_per_sample
         started = _clock()
-        for _ in range(calls):
+        for _ in range(calls_per_sample):
             fn()
-        seconds = max(_clock() - started, 1e-9) / calls
-        calls = max(calls, math.ceil(_SHORTEST_SAMPLE / seconds))
+        seconds = max(_clock() - started, _MIN_SECONDS) / calls_per_sample
+        calls_per_sample = max(calls_per_sample, math.ceil(_MIN_WALL_CLOCK_SAMPLE / seconds))
         return seconds
 
-    return lambda count: [sample() for _ in range(count)]
+    return lambda count: [take_sample() for _ in range(count)]
 
 
-def _events(fn: Callable[[], object], device: Any, target: Target) -> Sampler:
+def _device_event_sampler(fn: Callable[[], object], device: Any, target: Target) -> Sampler:
+    """Return a sampler that times `fn()` with torch's device events, and flushes the cache before each call."""
     torch = frameworks.imported("torch")
-    cache = torch.empty(_FLUSH_BYTES // 4, dtype=torch.int32, device=target.device)
+    flush_buffer = torch.empty(_FLUSH_BYTES // 4, dtype=torch.int32, device=target.device)
 
-    def timed(call: Callable[[], object], count: int, flushes: int) -> tuple[list[float], float]:
-        """The device's seconds for each call, and the host's for a usual one."""
-        pairs = [(device.Event(enable_timing=True), device.Event(enable_timing=True)) for _ in range(count)]
-        launches = []
-        for start, end in pairs:
+    def time_calls(call: Callable[[], object], count: int, flushes: int) -> _EventTiming:
+        events = [(device.Event(enable_timing=True), device.Event(enable_timing=True)) for _ in range(count)]
+        launch_seconds = []
+        for start, end in events:
             for _ in range(flushes):
-                cache.zero_()
+                flush_buffer.zero_()
             started = _clock()
             start.record()
             call()
             end.record()
-            launches.append(_clock() - started)
+            launch_seconds.append(_clock() - started)
         device.synchronize()
-        return [max(start.elapsed_time(end) / 1e3, 1e-9) for start, end in pairs], statistics.median(launches)
+        device_seconds = [max(start.elapsed_time(end) / 1e3, _MIN_SECONDS) for start, end in events]
+        return _EventTiming(device_seconds, statistics.median(launch_seconds))
 
-    # Flushing also keeps the device busy while the host launches. If it fell idle, we would time the host.
-    flushing, launching = min(timed(cache.zero_, 5, 1)[0]), timed(fn, 3, 1)[1]
-    flushes = min(math.ceil(2 * launching / flushing), _MOST_FLUSHES)
-    return lambda count: timed(fn, count, flushes)[0]
+    # Flushing also keeps the device busy while the host launches. If the device were idle, we would time the host.
+    flush_seconds = min(time_calls(flush_buffer.zero_, count=5, flushes=1).device_seconds)
+    launch_seconds = time_calls(fn, count=3, flushes=1).launch_seconds
+    flushes = min(math.ceil(2 * launch_seconds / flush_seconds), _MAX_FLUSHES)
+    return lambda count: time_calls(fn, count, flushes).device_seconds
