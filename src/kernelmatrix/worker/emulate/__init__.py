@@ -1,4 +1,5 @@
-"""Running a device's kernels and tests on the CPU.
+"""Run a device's kernels and tests on the CPU.
 
-`attempt` and `device_only` import no framework. Each of the others is imported only once its framework is.
+`pallas`, `torch` and `triton` import their frameworks, so `interpret` loads them only after the user's code has
+imported that framework. The other modules import no framework.
 """

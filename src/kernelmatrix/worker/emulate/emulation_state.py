@@ -1,6 +1,6 @@
-"""What emulation has spent on the test that is running, and where it fell short.
+"""Track what emulation has spent on the current test, and which limit it has reached.
 
-A shortfall is kept here as well as raised, so a test that catches everything still cannot pass.
+A limit is stored here as well as raised, so that a test that catches every exception still cannot pass.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NoReturn
 
 from ...model.events import Event, Found
@@ -18,96 +19,128 @@ from ...model.findings import Finding
 from ...model.results import Outcome
 from ...model.targets import Effort
 
-# Set on an exception that the real device would raise too. It says which kernel, and for which target.
+# The attribute that marks an exception which the real device would raise too. Its text names the kernel and the target.
 REFUSED = "kernelmatrix_refused"
 NEVER_TIMED = "measures time, which emulation never does"
 
-_SHARE_OF_TIMEOUT = 0.8
-_now = time.monotonic  # before a test freezes time
+_MAX_SHARE_OF_TIMEOUT = 0.8
+_monotonic = time.monotonic  # saved before a test can freeze time
 
 
 class EmulationLimit(BaseException):
-    """Emulation cannot give what the test needs. Not an Exception, so that little swallows it."""
+    """Emulation cannot give the test what it needs.
+
+    This is not an Exception, so that `except Exception` does not swallow it.
+    """
 
     def __init__(self, reason: str, outcome: Outcome = Outcome.UNSUPPORTED) -> None:
         super().__init__(reason)
         self.outcome = outcome
-        self.was_raised = False  # so the test was cut short, or has caught it
+        self.was_raised = False  # if it was, the test has been cut short or has caught it
 
 
 class OutOfBounds(IndexError):
-    """A kernel has strayed."""
+    """A kernel has accessed memory outside of its tensors."""
+
+
+@dataclass
+class DeviceMemory:
+    """The memory that one test holds on the device. Its tensors refer to this, and subtract their size when freed."""
+
+    used_bytes: int = 0
 
 
 class EmulationState:
-    """Work is counted, not timed, so that a test has the same outcome on every machine."""
+    """The emulation's budget and limits for the current test, and its launch counts for the process.
+
+    Seconds are estimated from the work and not measured, so that a test has the same outcome on every machine.
+    """
 
     def __init__(self) -> None:
         self.effort = Effort(budget=math.inf)
         self.report: Callable[[Event], None] = lambda _: None
-        self.launches: Counter[str] = Counter()  # by backend, in this process
+        self.launches: Counter[str] = Counter()  # by backend
         self.on_launch: Callable[[str], None] = lambda _: None
-        self.compiled_for: set[str] = set()  # the architectures of the Triton kernels that it has launched
+        self.compiled_for: set[str] = set()  # the architectures of the Triton kernels that were launched
         self.begin()
 
     def begin(self, timeout: float = 0.0) -> None:
-        self.spent = 0.0
-        self.held = [0]  # bytes on the device; in a box, so that each tensor can give its own back
+        """Start a test with a full budget. A timeout of 0 means that there is none."""
+        self.spent_seconds = 0.0
+        self.memory = DeviceMemory()
         self.shortfall: EmulationLimit | None = None
-        self.compiled = False  # a kernel of this test has been compiled for the target
-        self.may_go_on = False  # nothing that outlives the test can keep what an unchecked launch leaves
-        self._deadline = _now() + timeout * _SHARE_OF_TIMEOUT if timeout else math.inf
+        # Whether a kernel of this test has been compiled for the target.
+        self.compiled = False
+        # Whether the test may continue after a launch that was not run. Such a launch leaves garbage in its outputs,
+        # so this is set only while nothing that outlives the test can keep them.
+        self.may_go_on = False
+        self._deadline = math.inf
+        if timeout:
+            self._deadline = _monotonic() + timeout * _MAX_SHARE_OF_TIMEOUT
 
     def count_launch(self, backend: str) -> None:
         self.launches[backend] += 1
         self.on_launch(backend)
 
-    def affords(self, seconds: float) -> bool:
-        return self.spent + seconds <= self.effort.budget
+    def can_afford(self, seconds: float) -> bool:
+        return self.spent_seconds + seconds <= self.effort.budget
 
-    def spend(self, seconds: float, what: str) -> None:
-        self.spent += seconds
-        if self.spent > self.effort.budget:
-            self.too_large(self.over_budget(what))
-        if _now() > self._deadline:
-            self.too_large(f"{what} was still being emulated when the test's timeout drew near")
+    def spend(self, seconds: float, work: str) -> None:
+        """Charge some work to the budget. Stop the test if it is over its budget, or close to its timeout."""
+        self.spent_seconds += seconds
+        if self.spent_seconds > self.effort.budget:
+            self.too_large(self.over_budget_message(work))
+        if _monotonic() > self._deadline:
+            self.too_large(f"{work} was still being emulated when the test's timeout drew near")
 
-    def over_budget(self, what: str) -> str:
-        return f"{what} takes the test over its emulation budget of {self.effort.budget:g} s"
+    def over_budget_message(self, work: str) -> str:
+        return f"{work} takes the test over its emulation budget of {self.effort.budget:g} s"
 
     def too_large(self, reason: str) -> NoReturn:
+        """Stop the test as `compiled` if it has compiled a kernel, and otherwise as `unsupported`."""
         self._stop(reason, Outcome.COMPILED if self.compiled else Outcome.UNSUPPORTED)
 
-    def cannot(self, reason: str) -> NoReturn:
+    def stop_unsupported(self, reason: str) -> NoReturn:
+        """Stop the test as `unsupported`."""
         self._stop(reason, Outcome.UNSUPPORTED)
 
     def unchecked(self, reason: str) -> None:
-        """A kernel has been compiled, and will not be run. If the test goes on, its later kernels are compiled too."""
-        self.shortfall = self.shortfall or EmulationLimit(reason, Outcome.COMPILED)
-        if not self.may_go_on:
-            self.stop_if_short()
+        """Record that a kernel was compiled but will not be run.
 
-    def stop_if_short(self) -> None:
+        The test continues if it may, so that its later kernels are compiled too.
+        """
+        if not self.shortfall:
+            self.shortfall = EmulationLimit(reason, Outcome.COMPILED)
+        if not self.may_go_on:
+            self.stop_if_limit_reached()
+
+    def stop_if_limit_reached(self) -> None:
         __tracebackhide__ = True
-        if self.shortfall:
-            if not self.shortfall.was_raised and isinstance(failure := sys.exc_info()[1], (AssertionError, NameError)):
-                raise failure  # the test has failed already, and this is its `finally`
-            self._raise(self.shortfall)
+        if not self.shortfall:
+            return
+        failure = sys.exc_info()[1]
+        if not self.shortfall.was_raised and isinstance(failure, (AssertionError, NameError)):
+            raise failure  # the test has already failed, and is in a `finally` block
+        self._raise(self.shortfall)
 
     def warn(self, kind: Kind, subject: str, message: str) -> None:
         self.report(Found(Finding.of(kind, subject, message)))
 
     def _stop(self, reason: str, outcome: Outcome) -> NoReturn:
-        if not self.shortfall and isinstance(failure := sys.exc_info()[1], (AssertionError, OutOfBounds)):
-            raise failure  # the test has failed already, and this is its `finally`
-        self.shortfall = self.shortfall or EmulationLimit(reason, outcome)
+        """Raise the first limit that the test has reached, which may be an earlier one than this."""
+        if not self.shortfall:
+            failure = sys.exc_info()[1]
+            if isinstance(failure, (AssertionError, OutOfBounds)):
+                raise failure  # the test has already failed, and is in a `finally` block
+            self.shortfall = EmulationLimit(reason, outcome)
         self._raise(self.shortfall)
 
     @staticmethod
-    def _raise(shortfall: EmulationLimit) -> NoReturn:
+    def _raise(limit: EmulationLimit) -> NoReturn:
+        """Raise a copy of the limit, so that the stored one keeps no traceback alive."""
         __tracebackhide__ = True
-        shortfall.was_raised = True
-        raise EmulationLimit(str(shortfall), shortfall.outcome)  # a copy, so that no traceback is kept
+        limit.was_raised = True
+        raise EmulationLimit(str(limit), limit.outcome)
 
 
 emulation = EmulationState()

@@ -1,40 +1,56 @@
-"""What an emulated GPU says about itself. Each architecture answers as its best-known card."""
+"""What an emulated GPU reports about itself. An architecture answers as its best-known card."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ...model.targets import Target
 
-# The name, multiprocessors, and GiB of memory.
+GIB = 1 << 30
+
+
+class _Card(NamedTuple):
+    name: str
+    multiprocessors: int = 128
+    memory_gib: int = 64
+
+
 _CARDS = {
-    "gfx90a": ("AMD Instinct MI210", 104, 64),
-    "gfx942": ("AMD Instinct MI300X", 304, 192),
-    "gfx950": ("AMD Instinct MI355X", 256, 288),
-    "gfx1100": ("AMD Radeon RX 7900 XTX", 48, 24),
-    "gfx1201": ("AMD Radeon RX 9070 XT", 32, 16),
-    "sm_80": ("NVIDIA A100", 108, 80),
-    "sm_86": ("NVIDIA A10", 72, 24),
-    "sm_89": ("NVIDIA L40S", 142, 48),
-    "sm_90": ("NVIDIA H100", 132, 80),
-    "sm_100": ("NVIDIA B200", 148, 180),
-    "sm_120": ("NVIDIA GeForce RTX 5090", 170, 32),
+    "gfx90a": _Card("AMD Instinct MI210", 104, 64),
+    "gfx942": _Card("AMD Instinct MI300X", 304, 192),
+    "gfx950": _Card("AMD Instinct MI355X", 256, 288),
+    "gfx1100": _Card("AMD Radeon RX 7900 XTX", 48, 24),
+    "gfx1201": _Card("AMD Radeon RX 9070 XT", 32, 16),
+    "sm_80": _Card("NVIDIA A100", 108, 80),
+    "sm_86": _Card("NVIDIA A10", 72, 24),
+    "sm_89": _Card("NVIDIA L40S", 142, 48),
+    "sm_90": _Card("NVIDIA H100", 132, 80),
+    "sm_100": _Card("NVIDIA B200", 148, 180),
+    "sm_120": _Card("NVIDIA GeForce RTX 5090", 170, 32),
 }
 
 
 @dataclass(frozen=True)
 class Gpu:
+    """The properties of an emulated GPU."""
+
     name: str
     capability: tuple[int, int]
-    processors: int
-    memory: int
-    threads: int = 2048  # this and the next are for each multiprocessor
-    registers: int = 65536
+    multiprocessors: int
+    memory_bytes: int
+    threads_per_multiprocessor: int = 2048
+    registers_per_multiprocessor: int = 65536
 
     @classmethod
-    def of(cls, target: Target) -> Gpu:
-        name, processors, gib = _CARDS.get(target.arch, (target.name, 128, 64))
-        number = target.arch[3:]
-        # gfx942 is (9, 4), and sm_90 is (9, 0).
-        capability = (int(number[:-2]), int(number[-2], 16)) if target.vendor == "amd" else divmod(int(number), 10)
-        return cls(f"{name} (emulated)", capability, processors, gib << 30)
+    def for_target(cls, target: Target) -> Gpu:
+        card = _CARDS.get(target.arch, _Card(target.name))
+        return cls(f"{card.name} (emulated)", _capability(target), card.multiprocessors, card.memory_gib * GIB)
+
+
+def _capability(target: Target) -> tuple[int, int]:
+    """Return the major and minor version: (9, 4) for gfx942, and (9, 0) for sm_90."""
+    digits = target.arch[3:]  # after "gfx" or "sm_"
+    if target.vendor == "amd":
+        return int(digits[:-2]), int(digits[-2], 16)
+    return divmod(int(digits), 10)

@@ -1,6 +1,7 @@
-"""Running Triton and Pallas kernels on the CPU, with no change to the code that calls them.
+"""Patch each framework as it is imported, so that Triton and Pallas kernels run on the CPU.
 
-The names with underscores are private. Tried with Triton 3.6 to 3.9, and JAX 0.10.
+The code that calls the kernels needs no change. The patches use private names of the frameworks, and were tried with
+Triton 3.6 to 3.9 and JAX 0.10.
 """
 
 from __future__ import annotations
@@ -21,93 +22,122 @@ from ...model.tpus import without_a_chip
 from ..processes.import_hooks import when_imported
 from .emulation_state import emulation
 
-# What could not be put in place, by framework. In a run, the device's proof then fails with it.
+# Why a framework could not be patched, by its name. In a run, the device check then fails with this reason.
 broken: dict[str, str] = {}
-_installed: set[str] = set()
+
+_installed_targets: set[str] = set()
 
 
 def install(target: Target, effort: Effort) -> None:
-    # On `cpu` there is no `compiled` to fall back on, so only the suite's timeout ends a launch.
-    emulation.effort = effort if target.emulated else replace(effort, budget=math.inf)
-    if target.name in _installed:  # by the warm process, before its imports
-        return
-    _installed.add(target.name)
-    # On any target, because the user can turn an interpreter on too.
-    when_imported("triton.runtime.interpreter", lambda module: _count("triton", module.GridExecutor, "__call__"))
-    when_imported(
-        "jax._src.pallas.mosaic.interpret.interpret_pallas_call",
-        lambda module: _count("pallas", module, "_initialize_shared_memory"),
-    )
-    if "pallas" in target.interpreted:
-        when_imported("jax.experimental.pallas", _interpret_pallas)
-    if "triton" in target.interpreted:
-        when_imported("triton", lambda _: _repair_triton(target))
+    """Set the emulation's budget, and register the import hooks that this target needs."""
     if target.emulated:
-        _emulate(target)
+        emulation.effort = effort
+    else:
+        # On `cpu` there is no `compiled` outcome to fall back on, so only the suite's timeout ends a launch.
+        emulation.effort = replace(effort, budget=math.inf)
+
+    # The warm process has done the rest already, before its imports.
+    if target.name in _installed_targets:
+        return
+    _installed_targets.add(target.name)
+
+    _count_interpreted_launches()
+    if "pallas" in target.interpreted:
+        when_imported("jax.experimental.pallas", _turn_on_pallas_interpreter)
+    if "triton" in target.interpreted:
+        when_imported("triton", lambda _: _patch_triton(target))
+    if target.emulated:
+        _emulate_device(target)
 
 
 def interpreting() -> bool:
+    """Return whether the environment turns on Triton's interpreter."""
     return os.environ.get("TRITON_INTERPRET", "").lower() in ("1", "true", "on", "yes", "y")
 
 
 def turned_on_by(backend: str) -> str:
-    """Return the setting that has this backend interpret every kernel of the process, if there is one."""
+    """Return the setting that makes this backend interpret every kernel of the process, or "" if there is none."""
     if backend == "triton":
         return "TRITON_INTERPRET" if interpreting() else ""
     mode = getattr(sys.modules.get("jax._src.config"), "pallas_tpu_interpret_mode_context_manager", None)
-    return "Pallas's TPU interpret mode" if mode is not None and mode.value else ""
+    if mode is not None and mode.value:
+        return "Pallas's TPU interpret mode"
+    return ""
 
 
-def _emulate(target: Target) -> None:
-    def patch(framework: str, module: str, function: str) -> None:
-        with _patching(framework, "it cannot be emulated"):
-            getattr(importlib.import_module(f"{__package__}.{module}"), function)(target)
-
-    os.environ.update(without_a_chip(target))  # the host has done so, unless this is plain pytest
-    when_imported("jax.experimental.pallas", lambda _: patch("jax", "pallas", "compile_each_call"))
-    if target.kind == "tpu":
-        when_imported("jax", lambda _: patch("jax", "pallas", "disguise_devices"))
-    else:
-        when_imported("torch", lambda _: patch("torch", "torch", "install"))
-        when_imported("triton.knobs", _always_compile)
+def _count_interpreted_launches() -> None:
+    """Count the launches of both interpreters. This is for every target, because the user can turn one on too."""
+    when_imported(
+        "triton.runtime.interpreter",
+        lambda module: _count_calls("triton", module.GridExecutor, "__call__"),
+    )
+    when_imported(
+        "jax._src.pallas.mosaic.interpret.interpret_pallas_call",
+        lambda module: _count_calls("pallas", module, "_initialize_shared_memory"),
+    )
 
 
-def _always_compile(knobs: Any) -> None:
-    """A conftest that sets TRITON_INTERPRET would leave nothing compiled, and every limit unchecked."""
-    type(knobs.runtime).interpret = property(lambda _: False, lambda *_: None)
+def _count_calls(backend: str, owner: object, name: str) -> None:
+    """Count every call of `owner.name` as a launch, if this release has that function."""
+    original = getattr(owner, name, None)
+    if not original:
+        return
+
+    @functools.wraps(original)
+    def counted(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        emulation.count_launch(backend)
+        return original(*args, **kwargs)
+
+    setattr(owner, name, counted)
 
 
-@contextlib.contextmanager
-def _patching(framework: str, consequence: str) -> Iterator[None]:
-    """Importing the framework must still work."""
-    try:
-        yield
-    except (AttributeError, ImportError) as error:
-        broken[framework] = f"{consequence} ({error})"
-        warnings.warn(f"kernelmatrix: {framework}: {broken[framework]}", stacklevel=1)
+def _turn_on_pallas_interpreter(pallas: Any) -> None:
+    tpu = importlib.import_module(f"{pallas.__name__}.tpu")
+    # Older releases have only the `interpret=` argument of each call.
+    if hasattr(tpu, "set_tpu_interpret_mode"):
+        tpu.set_tpu_interpret_mode()
 
 
-def _count(backend: str, owner: object, name: str) -> None:
-    if launch := getattr(owner, name, None):
-
-        @functools.wraps(launch)
-        def counted(*args: Any, **kwargs: Any) -> Any:
-            __tracebackhide__ = True
-            emulation.count_launch(backend)
-            return launch(*args, **kwargs)
-
-        setattr(owner, name, counted)
-
-
-def _repair_triton(target: Target) -> None:
+def _patch_triton(target: Target) -> None:
     if target.emulated or interpreting():
-        with _patching("triton", "its interpreter cannot be repaired, and gets bf16 and fp8 wrong"):
+        with _recording_failure("triton", "its interpreter cannot be repaired, and gets bf16 and fp8 wrong"):
             from . import triton
 
             triton.install(target)
 
 
-def _interpret_pallas(pallas: Any) -> None:
-    tpu = importlib.import_module(f"{pallas.__name__}.tpu")
-    if hasattr(tpu, "set_tpu_interpret_mode"):  # older releases leave it to each call's `interpret=`
-        tpu.set_tpu_interpret_mode()
+def _emulate_device(target: Target) -> None:
+    """Register the import hooks that make the frameworks act as if the target's device were here."""
+
+    def patch(framework: str, *, module: str, function: str) -> None:
+        """Call a function of one of this package's modules, which cannot be imported before its framework."""
+        with _recording_failure(framework, "it cannot be emulated"):
+            apply_patches = getattr(importlib.import_module(f"{__package__}.{module}"), function)
+            apply_patches(target)
+
+    os.environ.update(without_a_chip(target))  # the host has done this already, except under plain pytest
+    when_imported("jax.experimental.pallas", lambda _: patch("jax", module="pallas", function="compile_each_call"))
+    if target.kind == "tpu":
+        when_imported("jax", lambda _: patch("jax", module="pallas", function="disguise_devices"))
+    else:
+        when_imported("torch", lambda _: patch("torch", module="torch", function="install"))
+        when_imported("triton.knobs", _ignore_triton_interpret)
+
+
+def _ignore_triton_interpret(knobs: Any) -> None:
+    """Make Triton ignore TRITON_INTERPRET.
+
+    If a conftest sets it, nothing would be compiled, and none of the target's limits would be checked.
+    """
+    type(knobs.runtime).interpret = property(fget=lambda _: False, fset=lambda *_: None)
+
+
+@contextlib.contextmanager
+def _recording_failure(framework: str, consequence: str) -> Iterator[None]:
+    """Record a patch that fails and warn about it, because importing the framework must still work."""
+    try:
+        yield
+    except (AttributeError, ImportError) as error:
+        broken[framework] = f"{consequence} ({error})"
+        warnings.warn(f"kernelmatrix: {framework}: {broken[framework]}", stacklevel=1)

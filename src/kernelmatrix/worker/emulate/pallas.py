@@ -1,6 +1,6 @@
-"""Pallas without a TPU: each call is lowered or compiled for the chip, and then interpreted.
+"""Run Pallas without a TPU: lower or compile each call for the chip, and then interpret it.
 
-This replaces private parts of JAX. Tried with 0.10; on any other version, the device's proof decides.
+This replaces private parts of JAX, and was tried with 0.10. On other versions, the device check shows whether it works.
 """
 
 from __future__ import annotations
@@ -22,128 +22,166 @@ from ...model.tpus import TPUS, without_a_chip
 from ..device.health import describe
 from .emulation_state import REFUSED, EmulationLimit, emulation
 
-# What the interpreter spends on one operand in one step of the grid, on any other access, and on each byte.
-_BLOCK_SECONDS = 4e-3
-_ACCESS_SECONDS = 1e-3
-_BYTE_SECONDS = 2e-9
+# Estimates of the interpreter's costs.
+_SECONDS_PER_BLOCK = 4e-3  # one operand in one step of the grid
+_SECONDS_PER_ACCESS = 1e-3  # any other access to memory
+_SECONDS_PER_BYTE = 2e-9
 
 
 def disguise_devices(target: Target) -> None:
-    """For tests that skip unless they find a TPU. JAX itself goes on seeing the CPU."""
-
-    def to_others(ours: object, stock: Callable[..., Any]) -> Callable[..., Any]:
-        def answer(*args: Any) -> Any:
-            asker = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]
-            return stock(*args) if asker in ("jax", "jaxlib") else ours
-
-        return answer
-
-    def on_cpu(stock: Callable[..., Any]) -> Callable[..., Any]:
-        def ask(*args: Any, **kwargs: Any) -> Any:
-            swap = {"tpu": "cpu"}
-            return stock(*(swap.get(each, each) for each in args), **{k: swap.get(v, v) for k, v in kwargs.items()})
-
-        return functools.wraps(stock)(ask)
-
-    jax.config.update("jax_platforms", "cpu")  # whatever a conftest has put in the environment
-    jax.default_backend = to_others("tpu", jax.default_backend)
+    """Make the CPU look like the target's TPU, for tests that skip without one. JAX itself still sees the CPU."""
+    jax.config.update("jax_platforms", "cpu")  # overrides what a conftest has put in the environment
+    jax.default_backend = _fake_outside_jax(jax.default_backend, "tpu")
     for name in ("devices", "local_devices", "device_count", "local_device_count"):
-        setattr(jax, name, on_cpu(getattr(jax, name)))
-    for name, ours in (("platform", "tpu"), ("device_kind", TPUS[target.arch].kind)):
-        setattr(jax.Device, name, property(to_others(ours, getattr(jax.Device, name).__get__)))
-    jax.Device.num_cores, jax.Device.coords, jax.Device.core_on_chip = TPUS[target.arch].cores, (0, 0, 0), 0
+        setattr(jax, name, _redirect_tpu_to_cpu(getattr(jax, name)))
+
+    tpu = TPUS[target.arch]
+    jax.Device.platform = property(_fake_outside_jax(jax.Device.platform.__get__, "tpu"))
+    jax.Device.device_kind = property(_fake_outside_jax(jax.Device.device_kind.__get__, tpu.kind))
+    jax.Device.num_cores = tpu.cores
+    jax.Device.coords = (0, 0, 0)
+    jax.Device.core_on_chip = 0
+
+
+def _fake_outside_jax(original: Callable[..., Any], fake_answer: object) -> Callable[..., Any]:
+    """Wrap a function so that JAX gets its real answer, and every other caller gets the fake one."""
+
+    def answer(*args: Any) -> Any:
+        calling_package = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]
+        if calling_package in ("jax", "jaxlib"):
+            return original(*args)
+        return fake_answer
+
+    return answer
+
+
+def _redirect_tpu_to_cpu(original: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a function so that an argument "tpu" becomes "cpu"."""
+    backends = {"tpu": "cpu"}
+
+    @functools.wraps(original)
+    def redirected(*args: Any, **kwargs: Any) -> Any:
+        cpu_args = [backends.get(value, value) for value in args]
+        cpu_kwargs = {name: backends.get(value, value) for name, value in kwargs.items()}
+        return original(*cpu_args, **cpu_kwargs)
+
+    return redirected
 
 
 def compile_each_call(target: Target) -> None:
+    """Replace JAX's lowering rules for Pallas, so that a kernel is compiled for the target before it is interpreted."""
     from jax._src import callback, effects
     from jax._src.interpreters import mlir
     from jax._src.pallas import mpmd, pallas_call
 
-    for primitive in (pallas_call.pallas_call_p, mpmd.mpmd_map_p):  # the second is behind `kernel` and `core_map`
-        mlir.register_lowering(primitive, functools.partial(_lower, target, primitive, mlir._lowerings[primitive].rule))
-    if target.kind == "tpu":
-        from jax._src.pallas.mosaic import tpu_info
-        from jax._src.pallas.mosaic.interpret import interpret_pallas_call as interpreter
-
-        tpu_info.get_device_kind = lambda: TPUS[target.arch].kind
-        tpu_info.get_num_device_cores = lambda: TPUS[target.arch].cores
-        for effect in (callback.IOEffect, callback.OrderedIOEffect):  # the interpreter's, not the kernel's
-            effects.remat_allowed_effects.add_type(effect)
-        for name in ("get", "store", "swap"):
-            # That wrapper clears the interpreter's state, which would otherwise fail the next test.
-            setattr(interpreter, name, interpreter.fail_on_exception(_charged(getattr(interpreter, name))))
-
-
-def _lower(target: Target, primitive: Any, stock: Any, context: Any, *operands: Any, **params: Any) -> Any:
-    __tracebackhide__ = True
-    if context.module_context.platforms != ("cpu",) or (target.kind != "tpu" and params["interpret"]):
-        return stock(context, *operands, **params)
+    # `kernel` and `core_map` use the second of these primitives.
+    for primitive in (pallas_call.pallas_call_p, mpmd.mpmd_map_p):
+        original_rule = mlir._lowerings[primitive].rule
+        mlir.register_lowering(primitive, functools.partial(_lower, target, primitive, original_rule))
     if target.kind != "tpu":
-        emulation.cannot("runs Pallas on a GPU, and only Triton is emulated there")
-    body = params.get("jaxpr") or params["jaxprs"][0]
-    kernel = body.debug_info.func_name
-    _compile(functools.partial(primitive.bind, **{**params, "interpret": False}), context, kernel, target)
-    emulation.compiled = True
-    if "prng_random_bits" in str(body):
-        emulation.too_large(f"Pallas's interpreter gives zeros for the random bits of {kernel}")
-    if "grid_mapping" in params and not emulation.affords(_cost(params["grid_mapping"])):
-        emulation.too_large(emulation.over_budget(kernel))
-    try:
-        return stock(context, *operands, **params)
-    except Exception as error:  # noqa: BLE001 - it has compiled for the chip, so the fault is the interpreter's
-        emulation.too_large(f"Pallas's interpreter cannot run {kernel}: {first_line(describe(error))}")
+        return
+
+    from jax._src.pallas.mosaic import tpu_info
+    from jax._src.pallas.mosaic.interpret import interpret_pallas_call as interpreter
+
+    tpu_info.get_device_kind = lambda: TPUS[target.arch].kind
+    tpu_info.get_num_device_cores = lambda: TPUS[target.arch].cores
+
+    # These effects come from the interpreter and not from the kernel, so remat must allow them.
+    for effect in (callback.IOEffect, callback.OrderedIOEffect):
+        effects.remat_allowed_effects.add_type(effect)
+
+    for name in ("get", "store", "swap"):
+        # `fail_on_exception` clears the interpreter's state, which would otherwise fail the next test.
+        setattr(interpreter, name, interpreter.fail_on_exception(_charge_to_budget(getattr(interpreter, name))))
 
 
-def _compile(call: Callable[..., Any], context: Any, kernel: str, target: Target) -> None:
-    """Lowering finds bad block shapes and missing primitives. Only libtpu finds what overflows VMEM."""
+def _lower(target: Target, primitive: Any, original_rule: Any, context: Any, *operands: Any, **params: Any) -> Any:
+    """Compile a Pallas call for the target, and then lower it for the interpreter on the CPU."""
     __tracebackhide__ = True
-    chip = _chip(target)
-    sharding = chip and jax.sharding.SingleDeviceSharding(chip)
-    if getattr(axes := context.module_context.axis_context, "manual_axes", None):  # inside a shard_map
-        names, whole = axes.mesh.axis_names, jax.sharding.PartitionSpec()
-        mesh = jax.sharding.Mesh(np.full([1] * len(names), chip or jax.devices()[0]), names)
-        call = jax.shard_map(call, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False)
-        sharding = jax.sharding.NamedSharding(mesh, whole)
-    shapes = [jax.ShapeDtypeStruct(each.shape, each.dtype, sharding=sharding) for each in context.avals_in]
+    if context.module_context.platforms != ("cpu",):
+        return original_rule(context, *operands, **params)
+    if target.kind != "tpu":
+        if params["interpret"]:
+            return original_rule(context, *operands, **params)
+        emulation.stop_unsupported("runs Pallas on a GPU, and only Triton is emulated there")
+
+    body = params.get("jaxpr") or params["jaxprs"][0]
+    kernel_name = body.debug_info.func_name
+    native_call = functools.partial(primitive.bind, **{**params, "interpret": False})
+    _compile_for_tpu(native_call, context, kernel_name, target)
+    emulation.compiled = True
+
+    if "prng_random_bits" in str(body):
+        emulation.too_large(f"Pallas's interpreter gives zeros for the random bits of {kernel_name}")
+    if "grid_mapping" in params and not emulation.can_afford(_estimate_seconds(params["grid_mapping"])):
+        emulation.too_large(emulation.over_budget_message(kernel_name))
+    try:
+        return original_rule(context, *operands, **params)
+    except Exception as error:  # noqa: BLE001 - the kernel compiles for the chip, so the interpreter is at fault
+        emulation.too_large(f"Pallas's interpreter cannot run {kernel_name}: {first_line(describe(error))}")
+
+
+def _compile_for_tpu(call: Callable[..., Any], context: Any, kernel_name: str, target: Target) -> None:
+    """Lower a call for the TPU, and also compile it if libtpu is installed.
+
+    Lowering finds bad block shapes and missing primitives. Only libtpu finds what overflows VMEM.
+    """
+    __tracebackhide__ = True
+    chip = _describe_chip(target.arch, tuple(without_a_chip(target).items()))
+    sharding = jax.sharding.SingleDeviceSharding(chip) if chip else None
+
+    axis_context = context.module_context.axis_context
+    inside_shard_map = getattr(axis_context, "manual_axes", None)
+    if inside_shard_map:
+        axis_names = axis_context.mesh.axis_names
+        replicated = jax.sharding.PartitionSpec()
+        one_device = np.full([1] * len(axis_names), chip or jax.devices()[0])
+        mesh = jax.sharding.Mesh(one_device, axis_names)
+        call = jax.shard_map(call, mesh=mesh, in_specs=replicated, out_specs=replicated, check_vma=False)
+        sharding = jax.sharding.NamedSharding(mesh, replicated)
+
+    shapes = [jax.ShapeDtypeStruct(operand.shape, operand.dtype, sharding=sharding) for operand in context.avals_in]
     try:
         with jax._src.mesh.use_abstract_mesh(jax._src.mesh.empty_abstract_mesh):
             lowered = jax.jit(call, out_shardings=sharding).trace(*shapes).lower(lowering_platforms=("tpu",))
         if chip:
             lowered.compile()
     except Exception as error:
-        setattr(error, REFUSED, f"{kernel} does not compile for {target.name}: {' '.join(str(error).split())}")
+        one_line = " ".join(str(error).split())
+        setattr(error, REFUSED, f"{kernel_name} does not compile for {target.name}: {one_line}")
         raise
 
 
-def _chip(target: Target) -> Any:
-    return _topology(target.arch, tuple(without_a_chip(target).items()))
-
-
 @functools.cache
-def _topology(arch: str, settings: tuple[tuple[str, str], ...]) -> Any:
+def _describe_chip(arch: str, environment: tuple[tuple[str, str], ...]) -> Any:
+    """Return a TPU device that JAX can compile for but not run on, or None if libtpu is not installed."""
     if importlib.util.find_spec("libtpu") is None:
         return None
     from jax.experimental import topologies
 
-    os.environ.update(settings)  # again, because this loads libtpu and a test may have cleared them
+    # The next call loads libtpu, and a test may have cleared these variables since they were first set.
+    os.environ.update(environment)
     return topologies.get_topology_desc(TPUS[arch].topology, "tpu").devices[0]
 
 
-def _cost(grid: Any) -> float:
-    """A grid whose size is known only when it runs is stopped by `_charged`."""
-    steps = math.prod(size for size in grid.grid if isinstance(size, int))
-    return float(steps * len(grid.block_mappings) * _BLOCK_SECONDS)
+def _estimate_seconds(grid_mapping: Any) -> float:
+    """Estimate what a grid costs to interpret. Sizes known only at run time are left to `_charge_to_budget`."""
+    steps = math.prod(size for size in grid_mapping.grid if isinstance(size, int))
+    return float(steps * len(grid_mapping.block_mappings) * _SECONDS_PER_BLOCK)
 
 
-def _charged(access: Callable[..., Any]) -> Callable[..., Any]:
+def _charge_to_budget(access: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap one of the interpreter's memory accesses, so that it counts against the test's budget."""
+
     @functools.wraps(access)
     def charged(*args: Any, **kwargs: Any) -> Any:
-        emulation.compiled = True  # perhaps by an earlier test, whose executable this one shares
+        emulation.compiled = True  # perhaps by an earlier test, whose executable this test shares
         result = access(*args, **kwargs)
         try:
-            emulation.spend(_ACCESS_SECONDS + getattr(result, "nbytes", 0) * _BYTE_SECONDS, "a Pallas kernel")
-        except EmulationLimit as shortfall:  # which `attempt` remembers
-            raise RuntimeError(shortfall) from None
+            emulation.spend(_SECONDS_PER_ACCESS + getattr(result, "nbytes", 0) * _SECONDS_PER_BYTE, "a Pallas kernel")
+        except EmulationLimit as limit:
+            raise RuntimeError(limit) from None  # `emulation` still remembers the limit
         return result
 
     return charged

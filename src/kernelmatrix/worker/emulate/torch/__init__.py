@@ -1,6 +1,6 @@
-"""A CPU build of torch that answers as if it had the target's GPU.
+"""Make a CPU build of torch act as if it had the target's GPU.
 
-These modules replace private parts of torch. Tried with 2.11 and 2.13.
+These modules replace private parts of torch, and were tried with 2.11 and 2.13.
 """
 
 from __future__ import annotations
@@ -10,7 +10,8 @@ from . import bypasses, calls, operators, runtime
 
 
 def install(target: Target) -> None:
-    runtime.stand_in_for(target)
-    operators.follow_registrations()
-    bypasses.close()
-    calls.follow()
+    """Apply all of the patches to torch."""
+    runtime.patch_cuda(target)
+    operators.patch_registration()
+    bypasses.patch_bypasses()
+    calls.start_tracking()

@@ -1,10 +1,10 @@
-"""The ways through torch that pass no function mode, each made to keep track of where tensors live."""
+"""Track where tensors live on the paths through torch that bypass our function mode."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -12,68 +12,86 @@ from torch.utils import checkpoint
 from torch.utils._device import DeviceContext, _device_constructors
 
 from . import placement
-from .calls import followed
+from .calls import tracking
 from .placement import DEVICE, HOST, tensors_in
 
 
-def close() -> None:
-    for owner, name, ours in (
-        (torch.autograd, "_engine_run_backward", _backward),
-        (threading.Thread, "start", _start),
-        (DeviceContext, "__torch_function__", _with_default_device),
-        (torch.Tensor, "_make_wrapper_subclass", _wrapper_subclass),
-        (torch.jit.ScriptFunction, "__call__", _where_its_inputs_are),
-        (torch.ScriptMethod, "__call__", _where_its_inputs_are),
-        (torch, "from_dlpack", _where_its_inputs_are),
-    ):
-        _wrap(owner, name, ours)
-    torch.serialization.register_package(0, placement.saved_from, placement.loaded_to)
-    # It compares a tensor's device as seen inside a call with the same as seen outside.
-    checkpoint._allowed_determinism_checks_to_fns["default"] = lambda each: {"shape": each.shape, "dtype": each.dtype}
+def patch_bypasses() -> None:
+    _wrap(torch.autograd, "_engine_run_backward", _run_backward)
+    _wrap(threading.Thread, "start", _start_thread)
+    _wrap(DeviceContext, "__torch_function__", _call_with_default_device)
+    _wrap(torch.Tensor, "_make_wrapper_subclass", _make_wrapper_subclass)
+    _wrap(torch.jit.ScriptFunction, "__call__", _place_result_like_inputs)
+    _wrap(torch.ScriptMethod, "__call__", _place_result_like_inputs)
+    _wrap(torch, "from_dlpack", _place_result_like_inputs)
+    torch.serialization.register_package(0, placement.location_to_save, placement.restore_location)
+    checkpoint._allowed_determinism_checks_to_fns["default"] = _metadata_without_device
 
 
-def _wrap(owner: object, name: str, ours: Any) -> None:
-    stock = getattr(owner, name)
+def _wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
+    """Replace `owner.name` with a wrapper, which receives the original function as its first argument."""
+    original = getattr(owner, name)
 
-    @functools.wraps(stock)
+    @functools.wraps(original)
     def call(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        return ours(stock, *args, **kwargs)
+        return wrapper(original, *args, **kwargs)
 
     setattr(owner, name, call)
 
 
-def _backward(stock: Any, outputs: Any, gradients: Any, *args: Any, **kwargs: Any) -> Any:
+def _run_backward(original: Any, outputs: Any, gradients: Any, *args: Any, **kwargs: Any) -> Any:
+    """Track the calls of a backward pass, and put its gradients where its tensors are."""
     __tracebackhide__ = True
-    with followed(placement.shared_by(tensors_in((outputs, *args)))):
-        return stock(outputs, gradients, *args, **kwargs)
+    with tracking(placement.result_place(tensors_in((outputs, *args)))):
+        return original(outputs, gradients, *args, **kwargs)
 
 
-def _start(stock: Any, thread: Any) -> None:
-    thread.run = followed(HOST)(thread.run)  # each thread has its own modes
-    stock(thread)
+def _start_thread(original: Any, thread: Any) -> None:
+    """Track the calls of a new thread. Every thread has its own function modes."""
+    track_calls = tracking(HOST)
+    thread.run = track_calls(thread.run)
+    original(thread)
 
 
-def _with_default_device(stock: Any, mode: Any, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-    """`set_default_device` puts its mode below ours, where it adds a device after we have looked."""
+def _call_with_default_device(
+    original: Any, mode: Any, function: Any, types: Any, args: Any = (), kwargs: Any = None
+) -> Any:
+    """Track a call again if the default device is about to be added to it.
+
+    `set_default_device` puts its mode below ours, so it adds the device after our mode has seen the call.
+    """
     __tracebackhide__ = True
-    adds = function in _device_constructors() and (kwargs or {}).get("device") is None
-    with followed(placement.unseen.place) if adds else contextlib.nullcontext():
-        return stock(mode, function, types, args, kwargs)
+    adds_device = function in _device_constructors() and (kwargs or {}).get("device") is None
+    if not adds_device:
+        return original(mode, function, types, args, kwargs)
+    with tracking(placement.unmarked.place):
+        return original(mode, function, types, args, kwargs)
 
 
-def _wrapper_subclass(stock: Any, *args: Any, **kwargs: Any) -> Any:
-    """Native code would abort on a device that it was not built for."""
-    place = placement.named_by(kwargs.get("device"))
+def _make_wrapper_subclass(original: Any, *args: Any, **kwargs: Any) -> Any:
+    """Make the tensor on the CPU, because native code aborts on a device that it was not built for."""
+    place = placement.place_of_device(kwargs.get("device"))
+    if place == DEVICE:
+        kwargs["device"] = "cpu"
     with torch._C.DisableTorchFunction():
-        tensor = stock(*args, **({**kwargs, "device": "cpu"} if place == DEVICE else kwargs))
-        placement.settle(tensor, place)
+        tensor = original(*args, **kwargs)
+        placement.mark_if_new(tensor, place)
     return tensor
 
 
-def _where_its_inputs_are(stock: Any, /, *args: Any, **kwargs: Any) -> Any:
-    result = stock(*args, **kwargs)
+def _place_result_like_inputs(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    result = original(*args, **kwargs)
     with torch._C.DisableTorchFunction():
-        for each in tensors_in(result):
-            placement.settle(each, placement.shared_by(tensors_in((args, *kwargs.values()))))
+        for tensor in tensors_in(result):
+            inputs = tensors_in((args, *kwargs.values()))
+            placement.mark_if_new(tensor, placement.result_place(inputs))
     return result
+
+
+def _metadata_without_device(tensor: Any) -> dict[str, Any]:
+    """Return what activation checkpointing compares between a tensor and its recomputed copy.
+
+    The original also compares the device, which looks different from inside a call and from outside.
+    """
+    return {"shape": tensor.shape, "dtype": tensor.dtype}

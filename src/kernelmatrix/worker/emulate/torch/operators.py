@@ -1,4 +1,4 @@
-"""Custom operators: the kernel that was registered for CUDA serves the tensors that are meant to be there."""
+"""Dispatch custom operators by place, so that tensors on the emulated device get the kernel registered for CUDA."""
 
 from __future__ import annotations
 
@@ -10,38 +10,56 @@ import torch
 
 from . import calls, placement
 
-_BACKENDS = {"CPU": placement.HOST, "CUDA": placement.DEVICE}
-_ANY_BACKEND = ("", "CompositeExplicitAutograd", "CompositeImplicitAutograd", "Autograd")
-_TORCHS_OWN = ("aten", "prims", "_inductor", "inductor", "quantized", "c10d_functional", "_c10d_functional", "symm_mem")
+_KernelsByPlace = dict[str, Callable[..., Any]]
+
+_PLACE_BY_DISPATCH_KEY = {"CPU": placement.HOST, "CUDA": placement.DEVICE}
+# A kernel with one of these dispatch keys serves both places.
+_SHARED_DISPATCH_KEYS = ("", "CompositeExplicitAutograd", "CompositeImplicitAutograd", "Autograd")
+_TORCH_NAMESPACES = (
+    "aten",
+    "prims",
+    "_inductor",
+    "inductor",
+    "quantized",
+    "c10d_functional",
+    "_c10d_functional",
+    "symm_mem",
+)
 
 
-def follow_registrations() -> None:
-    stock = torch.library.Library.impl
-    kernels: dict[tuple[str, str], dict[str, Callable[..., Any]]] = {}
+def patch_registration() -> None:
+    """Patch `Library.impl`, so that the user's kernels are called through `_dispatch`."""
+    original_impl = torch.library.Library.impl
+    kernels_by_operator: dict[str, _KernelsByPlace] = {}
 
     def impl(library: Any, operator: Any, kernel: Any, dispatch_key: str = "", **options: Any) -> Any:
         key = dispatch_key or library.dispatch_key
-        theirs = library.ns in _TORCHS_OWN or kernel is torch.library.fallthrough_kernel
-        if theirs or key not in (*_BACKENDS, *_ANY_BACKEND):
-            return stock(library, operator, kernel, dispatch_key, **options)
-        if key not in _BACKENDS:
-            by_place = dict.fromkeys(_BACKENDS.values(), kernel)
-            return stock(library, operator, functools.partial(_dispatch, by_place), dispatch_key, **options)
-        name = library.ns, str(operator).rpartition("::")[2]
-        if name not in kernels or not torch._C._dispatch_has_kernel_for_dispatch_key("::".join(name), "CPU"):
-            kernels[name] = {}
-            stock(library, operator, functools.partial(_dispatch, kernels[name]), "CPU", **options)
-        kernels[name][_BACKENDS[key]] = kernel
+        if library.ns in _TORCH_NAMESPACES or kernel is torch.library.fallthrough_kernel:
+            return original_impl(library, operator, kernel, dispatch_key, **options)
+        if key in _SHARED_DISPATCH_KEYS:
+            dispatch = functools.partial(_dispatch, {placement.HOST: kernel, placement.DEVICE: kernel})
+            return original_impl(library, operator, dispatch, dispatch_key, **options)
+        if key not in _PLACE_BY_DISPATCH_KEY:
+            return original_impl(library, operator, kernel, dispatch_key, **options)
+
+        # torch sees only CPU tensors, so the CPU kernel and the CUDA kernel share one registration for the CPU.
+        short_name = str(operator).rpartition("::")[2]
+        name = f"{library.ns}::{short_name}"
+        if name not in kernels_by_operator or not torch._C._dispatch_has_kernel_for_dispatch_key(name, "CPU"):
+            kernels_by_operator[name] = {}
+            original_impl(library, operator, functools.partial(_dispatch, kernels_by_operator[name]), "CPU", **options)
+        kernels_by_operator[name][_PLACE_BY_DISPATCH_KEY[key]] = kernel
         return None
 
     torch.library.Library.impl = impl
 
 
-def _dispatch(by_place: dict[str, Callable[..., Any]], *args: Any, **kwargs: Any) -> Any:
+def _dispatch(kernels_by_place: _KernelsByPlace, *args: Any, **kwargs: Any) -> Any:
+    """Call the kernel for the place where the arguments are."""
     __tracebackhide__ = True
     with torch._C.DisableTorchFunction():
-        place = placement.shared_by(placement.tensors_in((args, *kwargs.values())))
-    if place not in by_place:
+        place = placement.result_place(placement.tensors_in((args, *kwargs.values())))
+    if place not in kernels_by_place:
         raise RuntimeError(f"this operator has no kernel for the {place}")
-    with calls.followed(place):
-        return by_place[place](*args, **kwargs)
+    with calls.tracking(place):
+        return kernels_by_place[place](*args, **kwargs)

@@ -1,4 +1,7 @@
-"""Where a tensor is meant to live. All are on the CPU; the mark is on the storage, so views share it."""
+"""Remember the place where a tensor is meant to live: the host, pinned memory or the device.
+
+All tensors are really on the CPU. The place is marked on a tensor's storage, so that its views share it.
+"""
 
 from __future__ import annotations
 
@@ -10,64 +13,84 @@ import torch
 
 from ..emulation_state import emulation
 
-HOST, PINNED, DEVICE = "host", "pinned", "device"
-_MARK = "_kernelmatrix_place"
+HOST = "host"
+PINNED = "pinned"
+DEVICE = "device"
+
+CUDA_0 = torch.device("cuda", 0)
+
+_PLACE_ATTRIBUTE = "_kernelmatrix_place"
 
 
-class _Unseen(threading.local):
-    """Tensors that native code has made, such as gradients, arrive with no mark."""
+class _Unmarked(threading.local):
+    """The place for tensors that arrive with no mark, because native code made them. Gradients are an example."""
 
     place = HOST
 
 
-unseen = _Unseen()
+unmarked = _Unmarked()
 
 
-def owner(tensor: Any) -> Any:
+def storage_of(tensor: Any) -> Any:
+    """Return the object that carries a tensor's marks: its storage, or the tensor itself if it has none."""
     while torch._C._functorch.is_functorch_wrapped_tensor(tensor):  # inside vmap or func.grad
         tensor = torch._C._functorch.get_unwrapped(tensor)
     try:
         return tensor.untyped_storage()
-    except RuntimeError:  # sparse
+    except RuntimeError:  # a sparse tensor
         return tensor
 
 
-def settle(tensor: Any, place: str) -> bool:
-    """Mark it, unless it has a mark. Gives whether it was new."""
-    marks = vars(owner(tensor))
-    new = _MARK not in marks
-    marks.setdefault(_MARK, place)
-    return new
+def mark_if_new(tensor: Any, place: str) -> bool:
+    """Mark a tensor with a place, unless it has one already. Return whether it was new."""
+    attributes = vars(storage_of(tensor))
+    if _PLACE_ATTRIBUTE in attributes:
+        return False
+    attributes[_PLACE_ATTRIBUTE] = place
+    return True
 
 
 def place_of(tensor: Any) -> str:
-    return str(vars(owner(tensor)).setdefault(_MARK, unseen.place))
+    """Return a tensor's place. If it has no mark yet, it gets one."""
+    return str(vars(storage_of(tensor)).setdefault(_PLACE_ATTRIBUTE, unmarked.place))
 
 
-def shared_by(tensors: Iterable[Any]) -> str:
-    """Where an operation on these puts its result."""
-    return DEVICE if DEVICE in list(map(place_of, tensors)) else HOST
+def result_place(inputs: Iterable[Any]) -> str:
+    """Return where an operation on these tensors puts its result."""
+    places = [place_of(tensor) for tensor in inputs]  # a list, so that every input gets its mark
+    return DEVICE if DEVICE in places else HOST
 
 
-def named_by(device: object) -> str:
-    kind, _, index = (f"cuda:{device}" if isinstance(device, int) else str(device)).partition(":")
-    if kind == "cuda" and index not in ("", "0"):
-        emulation.cannot("needs several devices, and emulation has one")
-    return DEVICE if kind == "cuda" else HOST
+def place_of_device(device: object) -> str:
+    """Return the place that a `device` argument names, such as "cuda:0", 0 or a `torch.device`."""
+    if isinstance(device, int):
+        device = f"cuda:{device}"
+    device_type, _, index = str(device).partition(":")
+    if device_type != "cuda":
+        return HOST
+    if index not in ("", "0"):
+        emulation.stop_unsupported("needs several devices, and emulation has one")
+    return DEVICE
 
 
-def saved_from(storage: Any) -> str | None:
-    return "cuda:0" if vars(storage).get(_MARK) == DEVICE else None
+def location_to_save(storage: Any) -> str | None:
+    """Tell `torch.save` that a storage is on the device. None leaves the answer to torch."""
+    if vars(storage).get(_PLACE_ATTRIBUTE) == DEVICE:
+        return "cuda:0"
+    return None
 
 
-def loaded_to(storage: Any, location: str) -> Any:
-    if named_by(location) != DEVICE:
+def restore_location(storage: Any, location: str) -> Any:
+    """Mark a storage that `torch.load` puts on the device. None leaves any other storage to torch."""
+    if place_of_device(location) != DEVICE:
         return None
-    vars(getattr(storage, "_untyped_storage", storage))[_MARK] = DEVICE
+    untyped_storage = getattr(storage, "_untyped_storage", storage)
+    vars(untyped_storage)[_PLACE_ATTRIBUTE] = DEVICE
     return storage
 
 
 def tensors_in(value: object) -> Iterator[Any]:
+    """Yield the tensors in a value, also inside of nested tuples and lists."""
     if isinstance(value, torch.Tensor):
         yield value
     elif isinstance(value, (tuple, list)):

@@ -1,29 +1,27 @@
-"""`torch.cuda`, for one device on which everything has always just finished."""
+"""Replace `torch.cuda` with the answers of one emulated GPU."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
 import os
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 
-from ....model.targets import Target
-from ..emulation_state import emulation
+from ....model.targets import KIB, MIB, Target
 from ..gpus import Gpu
-from . import placement
+from . import cuda_streams, placement
+from .cuda_stubs import returning, unsupported
 
-_CUDA = torch.device("cuda", 0)
-_DO_NOTHING = """
+_NO_OP_FUNCTIONS = """
     init synchronize empty_cache ipc_collect set_device set_device_index set_sync_debug_mode reset_peak_memory_stats
     reset_max_memory_allocated reset_accumulated_memory_stats set_per_process_memory_fraction
 """
-_BEYOND_US = {
+# The functions that make a test `unsupported`, by the reason that is reported.
+_UNSUPPORTED_FUNCTIONS = {
     "measures the device's memory": "memory_allocated max_memory_allocated memory_reserved max_memory_reserved "
     "memory_stats memory_summary memory_snapshot",
     "needs CUDA graphs": "graph graph_pool_handle make_graphed_callables",
@@ -31,135 +29,67 @@ _BEYOND_US = {
 }
 
 
-def _always(value: object) -> Callable[..., Any]:
-    return lambda *_, **__: value
+def patch_cuda(target: Target) -> None:
+    """Make `torch.cuda`, and the other parts of torch that know about the GPU, answer for the target."""
+    replacements = _cuda_replacements(target)
+    for module in (torch.cuda, torch.cuda.memory, torch.cuda.random, torch.accelerator):
+        for name in replacements.keys() & vars(module).keys():
+            _replace(module, name, replacements[name])
+
+    torch.cuda.nvtx.range_push = torch.cuda.nvtx.range_pop = torch.cuda.nvtx.mark = returning(0)
+    torch.backends.cuda.is_built = returning(True)
+    if target.vendor == "amd":
+        torch.version.hip = "7.2.0"
+        torch.version.cuda = None
+    else:
+        torch.version.hip = None
+        torch.version.cuda = "13.0"
+    torch.library.opcheck = unsupported("traces an operator for the device")
+    torch._C._get_accelerator = returning(torch.device("cuda"))
+    torch.Generator = _make_generator_class(torch.Generator)
+
+    compile_is_disabled = "1" in (os.environ.get("TORCHDYNAMO_DISABLE"), os.environ.get("TORCH_COMPILE_DISABLE"))
+    if not compile_is_disabled:
+        torch.compile = _unsupported_compile
 
 
-def _like(stock: Any, ours: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(stock)
+def _replace(module: object, name: str, replacement: Any) -> None:
+    if not inspect.isroutine(replacement):
+        setattr(module, name, replacement)
+        return
+
+    # Every name gets its own wrapper, because Dynamo fails to import if two of these names are the same function.
+    @functools.wraps(getattr(module, name))
     def call(*args: Any, **kwargs: Any) -> Any:
-        return ours(*args, **kwargs)
+        return replacement(*args, **kwargs)
 
-    return call
-
-
-def _never(reason: str) -> Callable[..., NoReturn]:
-    return lambda *_, **__: emulation.cannot(f"{reason}, which emulation cannot give")
+    setattr(module, name, call)
 
 
-class _Elapsed(float):
-    """A time of which nothing is known, except that it is above zero."""
-
-    def __new__(cls, *_: object) -> _Elapsed:
-        return super().__new__(cls, sys.float_info.min)
-
-    as_integer_ratio = _never("uses a time from the device")
-
-
-def _against_zero(name: str) -> Callable[..., Any]:
-    def compare(elapsed: float, other: object = None) -> Any:
-        return getattr(float, name)(elapsed, other) if other == 0 else _never("uses a time from the device")()
-
-    return compare
-
-
-for _name in ("lt", "le", "gt", "ge", "eq", "ne"):
-    setattr(_Elapsed, f"__{_name}__", _against_zero(f"__{_name}__"))
-for _name in ("add", "radd", "sub", "rsub", "mul", "rmul", "truediv", "rtruediv", "round", "format", "str", "float"):
-    setattr(_Elapsed, f"__{_name}__", _never("uses a time from the device"))
+def _cuda_replacements(target: Target) -> dict[str, Any]:
+    """Return the new members of `torch.cuda` and its related modules, by name."""
+    replacements: dict[str, Any] = {
+        "Event": cuda_streams.Event,
+        "Stream": cuda_streams.Stream,
+        "stream": cuda_streams.use_stream,
+        "current_stream": cuda_streams.current_stream,
+        "set_stream": cuda_streams.set_stream,
+        **_random_replacements(),
+    }
+    for name, answer in _fixed_answers(target).items():
+        replacements[name] = returning(answer)
+    for name in _NO_OP_FUNCTIONS.split():
+        replacements[name] = returning(None)
+    for reason, names in _UNSUPPORTED_FUNCTIONS.items():
+        for name in names.split():
+            replacements[name] = unsupported(reason)
+    return replacements
 
 
-class Event(torch.Event):  # type: ignore[misc]
-    device = _CUDA
-    record = wait = synchronize = _always(None)
-    query = _always(True)
-
-    def __new__(cls, *_: object, **__: object) -> Any:
-        return super().__new__(cls, "cpu")
-
-    def elapsed_time(self, end: Event) -> float:
-        return _Elapsed()
-
-
-class Stream(torch.Stream):  # type: ignore[misc]
-    device, device_index, cuda_stream, priority = _CUDA, 0, 0, 0
-    wait_event = wait_stream = synchronize = _always(None)
-    query = _always(True)
-    __eq__, __ne__, __hash__ = object.__eq__, object.__ne__, object.__hash__
-
-    def __new__(cls, *_: object, **__: object) -> Any:
-        return super().__new__(cls, "cpu")
-
-    def record_event(self, event: Event | None = None) -> Event:
-        return event or Event()
-
-    def __enter__(self) -> Stream:
-        _streams.append(self)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        _streams.pop()
-
-
-_default_stream = Stream()
-_streams = [_default_stream]
-
-
-def _generator_class(stock: Any) -> Any:
-    class AnyGenerator(type(stock)):  # type: ignore[misc]
-        def __instancecheck__(cls, instance: object) -> bool:
-            return isinstance(instance, stock)
-
-    class Generator(stock, metaclass=AnyGenerator):  # type: ignore[misc]
-        device = _CUDA
-        get_offset = set_offset = _never("needs the device's own random generator")
-
-        def __new__(cls, device: object = "cpu") -> Any:
-            return stock.__new__(cls) if placement.named_by(device) == placement.DEVICE else stock(device)
-
-    return Generator
-
-
-def _properties(target: Target, gpu: Gpu) -> SimpleNamespace:
-    shared = target.limits["shared_memory"]
-    return SimpleNamespace(
-        name=gpu.name,
-        major=gpu.capability[0],
-        minor=gpu.capability[1],
-        gcnArchName=target.arch if target.vendor == "amd" else gpu.name,
-        total_memory=gpu.memory,
-        multi_processor_count=gpu.processors,
-        max_threads_per_block=target.limits["threads"],
-        max_threads_per_multi_processor=gpu.threads,
-        regs_per_multiprocessor=gpu.registers,
-        warp_size=target.limits["wave"],
-        shared_memory_per_block=shared if target.vendor == "amd" else 48 << 10,
-        shared_memory_per_block_optin=shared,
-        shared_memory_per_multiprocessor=shared if target.vendor == "amd" else shared + (1 << 10),
-        L2_cache_size=(4 if target.vendor == "amd" else 50) << 20,
-        is_integrated=0,
-        is_multi_gpu_board=0,
-        uuid="emulated",
-    )
-
-
-@contextlib.contextmanager
-def _on_stream(stream: Stream | None) -> Iterator[None]:
-    with stream or _streams[-1]:
-        yield
-
-
-def _compile(model: Any = None, **_: object) -> Any:
-    """Running it eagerly would be a silent fall-back, and Inductor would write code for the CPU."""
-    refuse = _never("needs torch.compile for the device")
-    if isinstance(model, torch.nn.Module):
-        refuse()
-    return _compile if model is None else functools.wraps(model)(refuse)
-
-
-def stand_in_for(target: Target) -> None:
-    gpu, random = Gpu.of(target), torch.default_generator
-    answers = {
+def _fixed_answers(target: Target) -> dict[str, object]:
+    """Return the results of the functions that always give the same answer, by function name."""
+    gpu = Gpu.for_target(target)
+    return {
         "is_available": True,
         "is_initialized": True,
         "is_bf16_supported": target.has("bf16"),
@@ -169,45 +99,108 @@ def stand_in_for(target: Target) -> None:
         "current_device": 0,
         "current_device_index": 0,
         "current_accelerator": torch.device("cuda"),
-        "default_stream": _default_stream,
+        "default_stream": cuda_streams.DEFAULT_STREAM,
         "get_arch_list": [target.arch],
         "get_device_name": gpu.name,
         "get_device_capability": gpu.capability,
-        "get_device_properties": _properties(target, gpu),
-        "mem_get_info": (gpu.memory, gpu.memory),
+        "get_device_properties": _device_properties(target, gpu),
+        "mem_get_info": (gpu.memory_bytes, gpu.memory_bytes),
         "_exchange_device": 0,
         "_maybe_exchange_device": 0,
         "_lazy_call": None,
-        **dict.fromkeys(_DO_NOTHING.split()),
     }
-    replacements = {
-        **{name: _always(value) for name, value in answers.items()},
-        **{name: _never(reason) for reason, names in _BEYOND_US.items() for name in names.split()},
-        "Event": Event,
-        "Stream": Stream,
-        "stream": _on_stream,
-        "current_stream": lambda device=None: _streams[-1],
-        "set_stream": lambda stream: _streams.__setitem__(-1, stream),
-        # Its tensors are drawn from the CPU's generator.
-        "default_generators": (random,),
-        "manual_seed": lambda seed: random.manual_seed(int(seed)) and None,
-        "manual_seed_all": lambda seed: random.manual_seed(int(seed)) and None,
-        "initial_seed": random.initial_seed,
-        "get_rng_state": lambda device=None: random.get_state(),
-        "get_rng_state_all": lambda: [random.get_state()],
-        "set_rng_state": lambda state, device=None: random.set_state(state) and None,
-        "set_rng_state_all": lambda states: random.set_state(*states) and None,
+
+
+def _device_properties(target: Target, gpu: Gpu) -> SimpleNamespace:
+    shared_memory = target.limits["shared_memory"]
+    if target.vendor == "amd":
+        arch_name = target.arch
+        shared_memory_per_block = shared_memory
+        shared_memory_per_multiprocessor = shared_memory
+        l2_cache_size = 4 * MIB
+    else:
+        arch_name = gpu.name
+        shared_memory_per_block = 48 * KIB
+        shared_memory_per_multiprocessor = shared_memory + KIB
+        l2_cache_size = 50 * MIB
+
+    return SimpleNamespace(
+        name=gpu.name,
+        major=gpu.capability[0],
+        minor=gpu.capability[1],
+        gcnArchName=arch_name,
+        total_memory=gpu.memory_bytes,
+        multi_processor_count=gpu.multiprocessors,
+        max_threads_per_block=target.limits["threads"],
+        max_threads_per_multi_processor=gpu.threads_per_multiprocessor,
+        regs_per_multiprocessor=gpu.registers_per_multiprocessor,
+        warp_size=target.limits["wave"],
+        shared_memory_per_block=shared_memory_per_block,
+        shared_memory_per_block_optin=shared_memory,
+        shared_memory_per_multiprocessor=shared_memory_per_multiprocessor,
+        L2_cache_size=l2_cache_size,
+        is_integrated=0,
+        is_multi_gpu_board=0,
+        uuid="emulated",
+    )
+
+
+def _random_replacements() -> dict[str, Any]:
+    """Return the members of `torch.cuda.random`. They use the CPU's generator, which draws the device's tensors too."""
+    generator = torch.default_generator
+
+    def manual_seed(seed: int) -> None:
+        generator.manual_seed(int(seed))
+
+    def set_rng_state(state: Any, device: object = None) -> None:
+        generator.set_state(state)
+
+    def set_rng_state_all(states: Any) -> None:
+        generator.set_state(*states)
+
+    return {
+        "default_generators": (generator,),
+        "manual_seed": manual_seed,
+        "manual_seed_all": manual_seed,
+        "initial_seed": generator.initial_seed,
+        "get_rng_state": lambda device=None: generator.get_state(),
+        "get_rng_state_all": lambda: [generator.get_state()],
+        "set_rng_state": set_rng_state,
+        "set_rng_state_all": set_rng_state_all,
     }
-    for module in (torch.cuda, torch.cuda.memory, torch.cuda.random, torch.accelerator):
-        for name in replacements.keys() & vars(module).keys():
-            # Dynamo refuses to be imported if two of these names are one function.
-            ours = replacements[name]
-            setattr(module, name, _like(getattr(module, name), ours) if inspect.isroutine(ours) else ours)
-    torch.cuda.nvtx.range_push = torch.cuda.nvtx.range_pop = torch.cuda.nvtx.mark = _always(0)
-    torch.backends.cuda.is_built = _always(True)
-    torch.version.hip, torch.version.cuda = ("7.2.0", None) if target.vendor == "amd" else (None, "13.0")
-    torch.library.opcheck = _never("traces an operator for the device")
-    torch._C._get_accelerator = _always(torch.device("cuda"))
-    torch.Generator = _generator_class(torch.Generator)
-    if "1" not in (os.environ.get("TORCHDYNAMO_DISABLE"), os.environ.get("TORCH_COMPILE_DISABLE")):
-        torch.compile = _compile
+
+
+def _make_generator_class(original: Any) -> Any:
+    """Return a replacement for `torch.Generator` that also accepts the emulated device."""
+
+    class AnyGenerator(type(original)):  # type: ignore[misc]
+        """Makes `isinstance(x, torch.Generator)` stay true for instances of the original class."""
+
+        def __instancecheck__(cls, instance: object) -> bool:
+            return isinstance(instance, original)
+
+    class Generator(original, metaclass=AnyGenerator):  # type: ignore[misc]
+        """A CPU generator that says it is on the device. For any other device, the original class is used."""
+
+        device = placement.CUDA_0
+        get_offset = set_offset = unsupported("needs the device's own random generator")
+
+        def __new__(cls, device: object = "cpu") -> Any:
+            if placement.place_of_device(device) == placement.DEVICE:
+                return original.__new__(cls)
+            return original(device)
+
+    return Generator
+
+
+def _unsupported_compile(model: Any = None, **_: object) -> Callable[..., Any]:
+    """Replace `torch.compile`. A module stops the test at once, and a function stops it when it is called.
+
+    Running the model eagerly would be a silent fallback, and Inductor would generate code for the CPU.
+    """
+    if model is None:  # as in `@torch.compile(mode=...)`
+        return _unsupported_compile
+    stop = unsupported("needs torch.compile for the device")
+    if isinstance(model, torch.nn.Module):
+        stop()
+    return functools.wraps(model)(stop)

@@ -1,7 +1,7 @@
-"""Triton without a GPU: its real compiler, and its interpreter made to compute what a GPU computes.
+"""Run Triton without a GPU: use its real compiler, and make its interpreter compute what a GPU computes.
 
-These modules replace private parts of Triton. Tried with 3.6 to 3.9; on any other version, the device's
-proof decides whether they hold.
+These modules replace private parts of Triton, and were tried with 3.6 to 3.9. On other versions, the device check shows
+whether they work.
 """
 
 from __future__ import annotations
@@ -11,11 +11,12 @@ from . import arithmetic, autotune, driver, launch, reductions
 
 
 def install(target: Target) -> None:
-    arithmetic.repair()
-    reductions.repair()
-    launch.repair()
-    autotune.without_timing()
+    """Apply all of the patches to Triton."""
+    arithmetic.patch_interpreter()
+    reductions.patch_interpreter()
+    launch.patch_interpreter()
+    autotune.patch_autotuner()
     if target.emulated:
-        driver.stand_in_for(target)
+        driver.install_driver(target)
     else:
-        launch.replace_stock()
+        launch.patch_uncompiled_launches()

@@ -1,7 +1,7 @@
-"""A Triton driver for a GPU that is not there.
+"""A Triton driver for an emulated GPU.
 
-Triton specialises and compiles each launch as it always does. Loading checks the target's limits, and
-launching interprets.
+Triton specialises and compiles every launch as usual. Loading a kernel checks it against the target's limits, and
+launching it runs the interpreter.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
@@ -30,33 +30,60 @@ from .autotune import Tuning
 from .errors import Uninterpretable
 from .memory import tensors_in
 
-_TENSOR_MEMORY_COLUMN = 512  # bytes: 128 lanes of 32 bits
-_MOST_PROGRAMS = 65535  # on the second and third axes of an NVIDIA grid
+_BYTES_PER_TENSOR_MEMORY_COLUMN = 512  # 128 lanes of 32 bits
+_MAX_NVIDIA_GRID_YZ = 65535  # programs on the second and third axes
+
+# Triton calls a launcher with the grid's three sizes, six arguments about streams and hooks, and then the kernel's.
+_FIRST_KERNEL_ARGUMENT = 9
+
+# The CPU tensors that have been warned about, as (kernel name, argument name).
+_reported_host_tensors: set[tuple[str, str]] = set()
 
 
-def _never_timed(*_: object, **__: object) -> NoReturn:
-    emulation.cannot(NEVER_TIMED)
+def _stop_timing(*_: object, **__: object) -> NoReturn:
+    emulation.stop_unsupported(NEVER_TIMED)
 
 
 class _Driver:
+    """Answers Triton's questions about the device."""
+
     def __init__(self, target: Target) -> None:
-        gpu, wave = Gpu.of(target), target.limits["wave"]
-        amd = target.vendor == "amd"
-        compiled_for = GPUTarget("hip", target.arch, wave) if amd else GPUTarget("cuda", int(target.arch[3:]), wave)
-        properties = {
+        self._gpu = Gpu.for_target(target)
+        warp_size = target.limits["wave"]
+        properties: dict[str, object] = {
             "max_shared_mem": target.limits["shared_memory"],
-            "max_num_regs": gpu.registers,
-            "multiprocessor_count": gpu.processors,
-            "warpSize": wave,
-            **({"arch": target.arch, "max_threads_per_sm": gpu.threads} if amd else {}),
+            "max_num_regs": self._gpu.registers_per_multiprocessor,
+            "multiprocessor_count": self._gpu.multiprocessors,
+            "warpSize": warp_size,
         }
+        if target.vendor == "amd":
+            self._target = GPUTarget("hip", target.arch, warp_size)
+            properties["arch"] = target.arch
+            properties["max_threads_per_sm"] = self._gpu.threads_per_multiprocessor
+        else:
+            self._target = GPUTarget("cuda", int(target.arch[3:]), warp_size)  # 90 for sm_90
         self.utils = SimpleNamespace(get_device_properties=lambda _: dict(properties))
-        self.get_current_target = lambda: compiled_for
-        self.get_device_capability = lambda _=None: gpu.capability
-        self.get_current_device = self.get_current_stream = lambda _=None: 0
-        self.set_current_device = lambda _: None
-        self.get_benchmarker = lambda: _never_timed
-        self.get_empty_cache_for_benchmark = _never_timed
+
+    def get_current_target(self) -> Any:
+        return self._target
+
+    def get_device_capability(self, _device: object = None) -> tuple[int, int]:
+        return self._gpu.capability
+
+    def get_current_device(self, _device: object = None) -> int:
+        return 0
+
+    def set_current_device(self, _device: object) -> None:
+        pass
+
+    def get_current_stream(self, _device: object = None) -> int:
+        return 0
+
+    def get_benchmarker(self) -> Any:
+        return _stop_timing
+
+    def get_empty_cache_for_benchmark(self, *_: object, **__: object) -> NoReturn:
+        _stop_timing()
 
     def get_device_interface(self) -> Any:
         import torch
@@ -69,99 +96,138 @@ class _Driver:
         return torch.device("cuda", 0)
 
 
-def stand_in_for(target: Target) -> None:
-    stock_run = JITFunction.run
+def install_driver(target: Target) -> None:
+    """Make Triton compile for the target, and load and launch its kernels through this module."""
+    _mark_compile_errors(target)
+    CompiledKernel._init_handles = lambda kernel: _load(kernel, target)
+    triton.runtime.driver._default = triton.runtime.driver._active = _Driver(target)
+    for name in list(vars(triton.testing)):
+        if name.startswith("do_bench"):
+            setattr(triton.testing, name, _stop_timing)
+
+
+def _mark_compile_errors(target: Target) -> None:
+    """Patch `JITFunction.run` to mark the compiler's errors as errors that the real device would raise too."""
+    original_run = JITFunction.run
 
     def run(self: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        with launch.LANGUAGE:
+        with launch.LANGUAGE_LOCK:
             try:
-                return stock_run(self, *args, grid=grid, warmup=warmup, **kwargs)
+                return original_run(self, *args, grid=grid, warmup=warmup, **kwargs)
             except Exception as error:
-                if not hasattr(error, REFUSED) and not _launching(error):
-                    given = {**dict(zip(self.arg_names, args, strict=False)), **kwargs}
-                    variable = {each.name for each in self.params if not each.is_constexpr}
-                    settings = {name: value for name, value in given.items() if name not in variable}
-                    kernel = resources.named(self.__name__, settings)
-                    setattr(error, REFUSED, f"{kernel} does not compile for {target.name}: {_complaint(error)}")
+                if not hasattr(error, REFUSED) and not _raised_after_compiling(error):
+                    label = _label_of_call(self, args, kwargs)
+                    setattr(error, REFUSED, f"{label} does not compile for {target.name}: {_compiler_message(error)}")
                 raise
 
     JITFunction.run = run
-    CompiledKernel._init_handles = lambda kernel: _load(kernel, target)
-    triton.runtime.driver._default = triton.runtime.driver._active = _Driver(target)
-    for name in vars(triton.testing).copy():
-        if name.startswith("do_bench"):
-            setattr(triton.testing, name, _never_timed)
 
 
-def _launching(error: BaseException) -> bool:
-    """Whether it came from the grid's function or the launch, and so after the compiler had finished."""
-    entry = error.__traceback__ and error.__traceback__.tb_next
-    return entry is not None and entry.tb_frame.f_locals.get("kernel") is not None
+def _raised_after_compiling(error: BaseException) -> bool:
+    """Return whether an error of `JITFunction.run` came from the grid's function or the launch, not the compiler."""
+    # The traceback starts in our wrapper. Next is Triton's `run`, which sets `kernel` when it has compiled one.
+    run_entry = error.__traceback__ and error.__traceback__.tb_next
+    return run_entry is not None and run_entry.tb_frame.f_locals.get("kernel") is not None
 
 
-def _complaint(error: BaseException) -> str:
-    """The compiler quotes source first, and wraps the error once for each function that was inlined."""
-    *_, root = causes(error, implicit=False)
-    return first_line(str(getattr(root, "error_message", None) or describe(root)))
+def _label_of_call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
+    """Return a label with the constexpr arguments and the options of a call that did not compile."""
+    arguments = dict(zip(function.arg_names, args, strict=False))
+    arguments.update(kwargs)
+    runtime_names = {parameter.name for parameter in function.params if not parameter.is_constexpr}
+    settings = {name: value for name, value in arguments.items() if name not in runtime_names}
+    return resources.format_label(function.__name__, settings)
+
+
+def _compiler_message(error: BaseException) -> str:
+    """Return the line of a compile error that says what is wrong.
+
+    The compiler starts its text with a quote of the source, and wraps the error once for every inlined function.
+    """
+    *_, root_cause = causes(error, implicit=False)
+    return first_line(str(getattr(root_cause, "error_message", None) or describe(root_cause)))
 
 
 def _load(kernel: Any, target: Target) -> None:
+    """Check a compiled kernel against the target's limits, report its resources, and give it a launcher."""
     __tracebackhide__ = True
     if kernel._run:
         return
-    metadata = kernel.metadata
-    needs = {
-        "shared_memory": (metadata.shared, "bytes of shared memory"),
-        "tensor_memory": ((getattr(metadata, "tmem_size", 0) or 0) * _TENSOR_MEMORY_COLUMN, "bytes of tensor memory"),
-        "threads": (metadata.num_warps * target.limits["wave"], "threads"),
-    }
-    for name, (need, unit) in needs.items():
-        if need > (limit := target.limits.get(name, need)):
-            error = OutOfResources(need, limit, name.replace("_", " "))  # which an autotuner knows to pass over
-            setattr(error, REFUSED, f"{resources.label(kernel)} needs {need} {unit}, and {target.name} has {limit}")
-            raise error
-    kernel.n_regs, kernel.n_spills = resources.record(kernel, target)
+    _check_resource_limits(kernel, target)
+    kernel.n_regs, kernel.n_spills = resources.report(kernel, target)
     kernel.n_max_threads = target.limits["threads"]
     kernel._run = functools.partial(_launch, kernel, target)
 
 
+def _check_resource_limits(kernel: Any, target: Target) -> None:
+    __tracebackhide__ = True
+    metadata = kernel.metadata
+    tensor_memory_columns = getattr(metadata, "tmem_size", 0) or 0
+    requirements = {
+        "shared_memory": (metadata.shared, "bytes of shared memory"),
+        "tensor_memory": (tensor_memory_columns * _BYTES_PER_TENSOR_MEMORY_COLUMN, "bytes of tensor memory"),
+        "threads": (metadata.num_warps * target.limits["wave"], "threads"),
+    }
+    for resource, (required, unit) in requirements.items():
+        limit = target.limits.get(resource)
+        if limit is not None and required > limit:
+            # An autotuner skips a configuration that raises this type of error.
+            error = OutOfResources(required, limit, resource.replace("_", " "))
+            setattr(error, REFUSED, f"{resources.label(kernel)} needs {required} {unit}, and {target.name} has {limit}")
+            raise error
+
+
 def _launch(kernel: Any, target: Target, *args: Any) -> None:
+    """Check a launch as the device would, and then interpret it if possible."""
     __tracebackhide__ = True
     emulation.compiled = True
-    emulation.compiled_for.add(re.sub(r"^sm(?=\d)", "sm_", kernel.metadata.arch))
-    grid, function = args[:3], getattr(kernel.src, "fn", None)
-    if target.vendor == "nvidia" and all(grid) and max(grid[1:]) > _MOST_PROGRAMS:
-        limit = f"{target.name} has {_MOST_PROGRAMS} on the second and third axes"
-        error = RuntimeError(f"{resources.label(kernel)} needs a grid of {grid}, and {limit}")
-        setattr(error, REFUSED, str(error))
-        raise error
-    if scratch := getattr(kernel.metadata, "global_scratch_size", 0):  # as on the device, this needs set_allocator
-        _allocation._allocator.get()(scratch, kernel.metadata.global_scratch_align, 0)
-    if Tuning.trying or emulation.shortfall:
+    emulation.compiled_for.add(re.sub(r"^sm(?=\d)", "sm_", kernel.metadata.arch))  # Triton writes sm_90 as sm90
+
+    grid = args[:3]
+    _check_grid(kernel, target, grid)
+    if scratch_size := getattr(kernel.metadata, "global_scratch_size", 0):
+        # As on the device, this fails unless the user has called `triton.set_allocator`.
+        allocate = _allocation._allocator.get()
+        allocate(scratch_size, kernel.metadata.global_scratch_align, 0)
+    if Tuning.only_checking_fit or emulation.shortfall:
         return
+
+    function = getattr(kernel.src, "fn", None)
     if function is None or function.is_gluon():
         emulation.unchecked("Triton's interpreter cannot run Gluon, or a kernel that was compiled from IR")
         return
-    # After the grid come six arguments about streams and hooks.
-    arguments = dict(zip(function.arg_names, args[9:], strict=True))
-    _look_for_host_tensors(kernel.name, arguments)
+
+    arguments = dict(zip(function.arg_names, args[_FIRST_KERNEL_ARGUMENT:], strict=True))
+    _warn_about_host_tensors(kernel.name, arguments)
     try:
         launch.interpret(function, grid, arguments, kernel.src.signature, kernel.metadata)
     except (OutOfBounds, AssertionError):
         raise
-    except Uninterpretable as why:
-        emulation.unchecked(str(why))
-    except Exception as error:  # noqa: BLE001 - the compiler has accepted it, so Python's complaint is not about the kernel
+    except Uninterpretable as reason:
+        emulation.unchecked(str(reason))
+    except Exception as error:  # noqa: BLE001 - the compiler has accepted the kernel, so the interpreter is at fault
         emulation.unchecked(f"Triton's interpreter fails on {kernel.name}: {first_line(describe(error))}")
 
 
-def _look_for_host_tensors(kernel: str, arguments: Mapping[str, Any]) -> None:
-    """Only a warning: where a tensor lives is followed from call to call, and can be lost."""
-    for name, tensor in tensors_in(arguments) if "torch" in sys.modules else ():
-        if not tensor.is_cuda and not tensor.is_pinned() and (kernel, name) not in _warned:
-            _warned.add((kernel, name))
-            emulation.warn(Kind.HOST_TENSOR, kernel, f"{name} is a CPU tensor, which a real device would refuse")
+def _check_grid(kernel: Any, target: Target, grid: Sequence[int]) -> None:
+    __tracebackhide__ = True
+    if target.vendor == "nvidia" and all(grid) and max(grid[1:]) > _MAX_NVIDIA_GRID_YZ:
+        limit = f"{target.name} has {_MAX_NVIDIA_GRID_YZ} on the second and third axes"
+        error = RuntimeError(f"{resources.label(kernel)} needs a grid of {grid}, and {limit}")
+        setattr(error, REFUSED, str(error))
+        raise error
 
 
-_warned: set[tuple[str, str]] = set()
+def _warn_about_host_tensors(kernel_name: str, arguments: Mapping[str, Any]) -> None:
+    """Warn once about every argument that is a CPU tensor.
+
+    This is not an error, because a tensor's placement is tracked from call to call and can get lost.
+    """
+    if "torch" not in sys.modules:
+        return
+    for name, tensor in tensors_in(arguments):
+        if tensor.is_cuda or tensor.is_pinned() or (kernel_name, name) in _reported_host_tensors:
+            continue
+        _reported_host_tensors.add((kernel_name, name))
+        emulation.warn(Kind.HOST_TENSOR, kernel_name, f"{name} is a CPU tensor, which a real device would refuse")

@@ -1,4 +1,4 @@
-"""Giving up on a launch."""
+"""The error for a launch that Triton's interpreter cannot run."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from typing import NoReturn
 
 
 class Uninterpretable(BaseException):
-    """Whoever started the launch decides what that means for the test."""
+    """The interpreter cannot finish a launch. The code that started the launch decides the test's outcome."""
 
 
-def refuse(what: str) -> NoReturn:
-    raise Uninterpretable(f"Triton's interpreter cannot run {what}")
+def raise_uninterpretable(feature: str) -> NoReturn:
+    raise Uninterpretable(f"Triton's interpreter cannot run {feature}")

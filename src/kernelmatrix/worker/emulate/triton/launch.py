@@ -1,4 +1,7 @@
-"""Interpreting one launch: with scalars that are tensors, in checked memory, and within the budget."""
+"""Interpret one launch of a Triton kernel.
+
+Unlike in the original interpreter, scalar arguments are tensors, memory accesses are checked, and there is a budget.
+"""
 
 from __future__ import annotations
 
@@ -19,160 +22,246 @@ from triton.runtime import interpreter, jit
 from ..emulation_state import OutOfBounds, emulation
 from . import rewrite
 from .autotune import Tuning
-from .errors import Uninterpretable, refuse
+from .errors import Uninterpretable, raise_uninterpretable
 from .memory import CheckedMemory
 
-# What one operation costs the interpreter, and each of its elements.
-_OPERATION_SECONDS = 35e-6
-_ELEMENT_SECONDS = 3e-9
-_SCALARS = ("u1", "i1", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "fp16", "bf16", "fp32", "fp64")
-_TARGETS_OWN = ("debug", "supported_fp8_dtypes", "allowed_dot_input_precisions")
+# The interpreter patches `triton.language` for the whole process, and the compiler needs it unpatched.
+LANGUAGE_LOCK = threading.RLock()
 
-_NOTHING = types.SimpleNamespace(get_result=lambda _: None)
+# Estimates of the interpreter's costs.
+_SECONDS_PER_OPERATION = 35e-6
+_SECONDS_PER_ELEMENT = 3e-9
+# The cost of a whole grid is not predicted from fewer programs than this.
+_MIN_PROGRAMS_TO_PREDICT = 4
+
+_SCALAR_TYPES = ("u1", "i1", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "fp16", "bf16", "fp32", "fp64")
+# The interpreter takes these options from the compiled kernel.
+_TARGET_OPTIONS = ("debug", "supported_fp8_dtypes", "allowed_dot_input_precisions")
+
+_NO_OP = types.SimpleNamespace(get_result=lambda _: None)
 
 _builder = interpreter.interpreter_builder
 _memory = CheckedMemory(interpreter._interpreter)
-# The interpreter patches `triton.language` for the whole process, and the compiler needs it unpatched.
-LANGUAGE = threading.RLock()
 
 
 class _Running:
-    kernel = ""
+    """The kernel that is being interpreted. Between launches, the name is empty."""
+
+    kernel_name = ""
 
 
-def repair() -> None:
-    builder, handle = interpreter.InterpreterBuilder, interpreter.TensorHandle
-    stock_to_pointer, stock_handle, stock_call = builder.create_int_to_ptr, handle.__init__, jit.JITFunction.__call__
+def patch_interpreter() -> None:
+    _check_memory_accesses()
+    _charge_for_operations()
+    _rewrite_called_functions()
+    _reject_unsupported_operations()
 
-    def to_pointer(self: Any, *args: Any) -> Any:
-        _memory.release()
-        return stock_to_pointer(self, *args)
 
-    def counted(self: Any, data: Any, *args: Any, **kwargs: Any) -> None:
-        """Each operation makes a handle, so this also stops a program that spins, waiting for another."""
-        stock_handle(self, data, *args, **kwargs)
-        seconds = _OPERATION_SECONDS + _ELEMENT_SECONDS * data.size
-        if not emulation.affords(seconds):
-            raise Uninterpretable(emulation.over_budget(_Running.kernel))
-        emulation.spend(seconds, _Running.kernel)
+def _check_memory_accesses() -> None:
+    original_int_to_ptr = interpreter.InterpreterBuilder.create_int_to_ptr
+
+    def int_to_ptr(self: Any, *args: Any) -> Any:
+        # A kernel that makes pointers from integers may reach tensors that are not among its arguments.
+        _memory.stop_checking()
+        return original_int_to_ptr(self, *args)
+
+    interpreter._interpreter = _memory
+    interpreter.InterpreterBuilder.create_int_to_ptr = int_to_ptr
+
+
+def _charge_for_operations() -> None:
+    """Charge the budget for every new TensorHandle.
+
+    Every operation creates one, so this also stops a program that spins while it waits for another program.
+    """
+    original_init = interpreter.TensorHandle.__init__
+
+    def charged_init(self: Any, data: Any, *args: Any, **kwargs: Any) -> None:
+        original_init(self, data, *args, **kwargs)
+        seconds = _SECONDS_PER_OPERATION + _SECONDS_PER_ELEMENT * data.size
+        if not emulation.can_afford(seconds):
+            raise Uninterpretable(emulation.over_budget_message(_Running.kernel_name))
+        emulation.spend(seconds, _Running.kernel_name)
+
+    interpreter.TensorHandle.__init__ = charged_init
+
+
+def _rewrite_called_functions() -> None:
+    """Make a kernel that calls another `@triton.jit` function get the rewritten form of that function."""
+    original_call = jit.JITFunction.__call__
 
     def call(self: Any, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        return rewrite.function_of(self)(*args, **kwargs) if _Running.kernel else stock_call(self, *args, **kwargs)
+        if _Running.kernel_name:
+            return rewrite.python_function(self)(*args, **kwargs)
+        return original_call(self, *args, **kwargs)
 
-    interpreter._interpreter = _memory
-    builder.create_int_to_ptr, handle.__init__ = to_pointer, counted
-    jit.JITFunction.__call__ = interpreter.InterpretedFunction.__call__ = call
-    # Programs that run in turn have nothing to wait for.
-    builder.create_inline_asm = lambda _, code, *rest: (
-        _NOTHING if "griddepcontrol." in code else refuse("inline assembly")
-    )
-    builder.create_extern_elementwise = lambda *_: refuse("an external library's function")
+    jit.JITFunction.__call__ = call
+    interpreter.InterpretedFunction.__call__ = call
+
+
+def _reject_unsupported_operations() -> None:
+    def inline_asm(_self: object, code: str, *_: object) -> Any:
+        if "griddepcontrol." not in code:
+            raise_uninterpretable("inline assembly")
+        # That instruction waits for other programs. Here they run one after another, so there is nothing to wait for.
+        return _NO_OP
+
+    builder = interpreter.InterpreterBuilder
+    builder.create_inline_asm = inline_asm
+    builder.create_extern_elementwise = lambda *_: raise_uninterpretable("an external library's function")
+
     if not hasattr(builder, "create_dot_scaled"):
-        # A subclass, because the compiler shares the original.
-        refusal = {"dot_scaled": lambda *_: refuse("tl.dot_scaled in this release")}
-        interpreter.TritonSemantic = type("TritonSemantic", (interpreter.TritonSemantic,), refusal)
+        # Use a subclass, because the compiler shares the original class.
+        methods = {"dot_scaled": lambda *_: raise_uninterpretable("tl.dot_scaled in this release")}
+        interpreter.TritonSemantic = type("TritonSemantic", (interpreter.TritonSemantic,), methods)
         interpreter.interpreter_semantic.__class__ = interpreter.TritonSemantic
 
 
-def replace_stock() -> None:
-    """For TRITON_INTERPRET=1, where nothing is compiled."""
+def patch_uncompiled_launches() -> None:
+    """Send launches to `interpret` under TRITON_INTERPRET=1, where nothing is compiled."""
+    interpreter.InterpretedFunction.run = _run_uncompiled
 
-    def run(self: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> None:
-        __tracebackhide__ = True
-        if warmup or Tuning.trying:
-            return
-        signature = inspect.signature(self.fn)
-        given = {name: value for name, value in kwargs.items() if name in signature.parameters}
-        executor = interpreter.GridExecutor(self.fn, self.arg_names, grid)
-        on_host = executor._init_args_hst(args, given)
-        for hook in self.pre_run_hooks:
-            hook(*args, **kwargs)
-        bound = signature.bind(*on_host[0], **on_host[1])
-        bound.apply_defaults()
-        declared = {name: jit._normalize_ty(each.annotation) for name, each in signature.parameters.items()}
-        options = types.SimpleNamespace(
-            debug=kwargs.get("debug") or self.kwargs.get("debug") or jit.knobs.runtime.debug
-        )
-        try:
-            interpret(self, grid(bound.arguments) if callable(grid) else grid, bound.arguments, declared, options)
-        except Uninterpretable as why:
-            emulation.cannot(str(why))
-        executor._restore_args_dev(args, on_host[0], given, on_host[1])
 
-    interpreter.InterpretedFunction.run = run
+def _run_uncompiled(self: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> None:
+    """Replace `InterpretedFunction.run`: copy the arguments to the host, interpret, and copy them back."""
+    __tracebackhide__ = True
+    if warmup or Tuning.only_checking_fit:
+        return
+
+    signature = inspect.signature(self.fn)
+    kernel_kwargs = {name: value for name, value in kwargs.items() if name in signature.parameters}
+    executor = interpreter.GridExecutor(self.fn, self.arg_names, grid)
+    host_args, host_kwargs = executor._init_args_hst(args, kernel_kwargs)
+    for hook in self.pre_run_hooks:
+        hook(*args, **kwargs)
+
+    bound = signature.bind(*host_args, **host_kwargs)
+    bound.apply_defaults()
+    declared_types = {name: jit._normalize_ty(parameter.annotation) for name, parameter in signature.parameters.items()}
+    debug = kwargs.get("debug") or self.kwargs.get("debug") or jit.knobs.runtime.debug
+    try:
+        if callable(grid):
+            grid = grid(bound.arguments)
+        interpret(self, grid, bound.arguments, declared_types, types.SimpleNamespace(debug=debug))
+    except Uninterpretable as reason:
+        emulation.stop_unsupported(str(reason))
+    executor._restore_args_dev(args, host_args, kernel_kwargs, host_kwargs)
 
 
 def interpret(
-    kernel: Any, grid: Sequence[int], arguments: Mapping[str, Any], declared: Mapping[str, Any], options: Any
+    kernel: Any, grid: Sequence[int], arguments: Mapping[str, Any], declared_types: Mapping[str, Any], options: Any
 ) -> None:
-    """`declared` has the arguments' types, where they are known."""
+    """Run the programs of a grid, one after another. `declared_types` has those argument types that are known."""
     __tracebackhide__ = True
     emulation.count_launch("triton")
-    name, function = kernel.fn.__name__, rewrite.function_of(kernel)
-    x, y, z = (*map(int, grid), 1, 1)[:3]
-    # A GPU overflows in silence, often in lanes that are masked off.
-    with _interpreting(name, options), np.errstate(all="ignore"):
-        _memory.confine(name, arguments)
-        values = {key: _argument(value, declared.get(key)) for key, value in arguments.items()}
-        _builder.set_grid_dim(x, y, z)
-        for program in _within_budget(name, x * y * z):
-            _builder.set_grid_idx(program // (y * z), program // z % y, program % z)
+    kernel_name = kernel.fn.__name__
+    function = rewrite.python_function(kernel)
+    padded_grid = [int(size) for size in grid] + [1, 1]  # a missing axis has size 1
+    size_x, size_y, size_z = padded_grid[:3]
+
+    # A GPU overflows silently, often in lanes that are masked off.
+    with _interpreting(kernel_name, options), np.errstate(all="ignore"):
+        _memory.start_checking(kernel_name, arguments)
+        values = {name: _convert_argument(value, declared_types.get(name)) for name, value in arguments.items()}
+        _builder.set_grid_dim(size_x, size_y, size_z)
+        for program in _programs_within_budget(kernel_name, size_x * size_y * size_z):
+            _builder.set_grid_idx(program // (size_y * size_z), program // size_z % size_y, program % size_z)
             try:
                 function(**values)
-            except (OutOfBounds, AssertionError) as fault:
-                rewrite.end_at_the_kernel(fault)
+            except (OutOfBounds, AssertionError) as error:
+                rewrite.trim_traceback(error)
                 raise
 
 
-def _within_budget(kernel: str, programs: int) -> Iterator[int]:
-    """Gives up as soon as the programs so far show that the rest cannot fit."""
-    mark = start = emulation.spent
-    for program in range(programs):
-        if program.bit_count() == 1:
-            # Judged by the later half of them, because the first program often does more.
-            each, mark = (emulation.spent - mark) / math.ceil(program / 2), emulation.spent
-            rest = max(each, _OPERATION_SECONDS) * (programs - program)
-            # In a padded grid, the later programs return at once. Unless it is hopeless, wait to see.
-            patience = emulation.spent - start < emulation.effort.budget / 10 and rest < emulation.effort.budget * 10
-            if program >= 4 and not patience and not emulation.affords(rest):
-                raise Uninterpretable(emulation.over_budget(kernel))
+def _programs_within_budget(kernel_name: str, count: int) -> Iterator[int]:
+    """Yield the programs' numbers, but give up as soon as their cost so far shows that the rest cannot fit."""
+    spent_at_start = spent_at_last_check = emulation.spent_seconds
+    for program in range(count):
+        is_power_of_two = program.bit_count() == 1
+        if is_power_of_two:
+            # Predict from the later half of the programs so far, because the first program often does more work.
+            seconds_per_program = (emulation.spent_seconds - spent_at_last_check) / math.ceil(program / 2)
+            spent_at_last_check = emulation.spent_seconds
+            seconds_to_go = max(seconds_per_program, _SECONDS_PER_OPERATION) * (count - program)
+            seconds_so_far = emulation.spent_seconds - spent_at_start
+            if program >= _MIN_PROGRAMS_TO_PREDICT and _should_give_up(seconds_so_far, seconds_to_go):
+                raise Uninterpretable(emulation.over_budget_message(kernel_name))
         yield program
 
 
-def _argument(value: Any, declared: object) -> Any:
-    if declared == "constexpr":
+def _should_give_up(seconds_so_far: float, seconds_to_go: float) -> bool:
+    """Return whether a launch should stop, given its cost so far and the predicted cost of the rest.
+
+    The prediction is too high for a padded grid, whose later programs return at once. So a launch may try for a tenth
+    of the budget, unless it is hopeless.
+    """
+    budget = emulation.effort.budget
+    if seconds_so_far < budget / 10 and seconds_to_go < budget * 10:
+        return False
+    return not emulation.can_afford(seconds_to_go)
+
+
+def _convert_argument(value: Any, declared_type: object) -> Any:
+    """Convert an argument to what the compiled kernel would see. In particular, a number becomes a tensor."""
+    if declared_type == "constexpr":
         return value
     if type(value) is tuple:
-        kinds = declared if isinstance(declared, tuple) else [None] * len(value)
-        return tl.tuple(list(map(_argument, value, kinds)))
+        if not isinstance(declared_type, tuple):
+            declared_type = (None,) * len(value)
+        return tl.tuple(list(map(_convert_argument, value, declared_type)))
     if not isinstance(value, (int, float)):
         return interpreter._implicit_cvt(value)
-    if declared not in _SCALARS:
-        declared = "u1" if isinstance(value, bool) else "fp32" if isinstance(value, float) else jit.mangle_type(value)
-    dtype = tl.str_to_ty(declared, None)
-    return tl.tensor(interpreter.TensorHandle(np.array([value], interpreter._get_np_dtype(dtype)), dtype), dtype)
+
+    if declared_type not in _SCALAR_TYPES:
+        declared_type = _infer_scalar_type(value)
+    dtype = tl.str_to_ty(declared_type, None)
+    data = np.array([value], interpreter._get_np_dtype(dtype))
+    return tl.tensor(interpreter.TensorHandle(data, dtype), dtype)
+
+
+def _infer_scalar_type(value: int | float) -> Any:
+    if isinstance(value, bool):
+        return "u1"
+    if isinstance(value, float):
+        return "fp32"
+    return jit.mangle_type(value)
 
 
 @contextlib.contextmanager
-def _interpreting(kernel: str, options: Any) -> Iterator[None]:
-    own = {name: getattr(options, name) for name in _TARGETS_OWN if hasattr(options, name)}
-    # Looking for integer overflow is half of the work, and a GPU looks only when debugging.
-    own["sanitize_overflow"] = options.debug and getattr(options, "sanitize_overflow", True)
-    torch = sys.modules.get("torch")
-    with LANGUAGE, torch._C.DisableTorchFunction() if torch else contextlib.nullcontext():
-        _builder.options = dataclasses.replace(_builder.options, **own)
+def _interpreting(kernel_name: str, options: Any) -> Iterator[None]:
+    """Switch `triton.language` over to the interpreter for the length of one launch."""
+    overrides = {name: getattr(options, name) for name in _TARGET_OPTIONS if hasattr(options, name)}
+    # Checking for integer overflow is half of the work, and a GPU does it only in debug mode.
+    overrides["sanitize_overflow"] = options.debug and getattr(options, "sanitize_overflow", True)
+
+    with LANGUAGE_LOCK, _without_torch_function_modes():
+        _builder.options = dataclasses.replace(_builder.options, **overrides)
         scope = interpreter._patch_lang(types.SimpleNamespace(__globals__={"tl": tl, "core": tl.core}))
         try:
-            for language in (tl, tl.core):
-                scope.set_attr(language, "range", rewrite.counting)
-            # numpy 2.4 refuses the conversion that older releases use.
-            scope.set_attr(tl.tensor, "__index__", lambda self: int(self.handle.data.item()))
-            for name, member in list(vars(tl.tensor).items()):
-                if isinstance(member, jit.JITFunction):  # as in `x.sum()`, which only the compiler binds
-                    scope.set_attr(tl.tensor, name, rewrite.function_of(member))
-            _Running.kernel = kernel
+            _patch_language(scope)
+            _Running.kernel_name = kernel_name
             yield
         finally:
-            _Running.kernel = ""
+            _Running.kernel_name = ""
             scope.restore()
+
+
+def _without_torch_function_modes() -> Any:
+    if torch := sys.modules.get("torch"):
+        return torch._C.DisableTorchFunction()
+    return contextlib.nullcontext()
+
+
+def _patch_language(scope: Any) -> None:
+    """Add our patches of `triton.language` to the interpreter's. `scope.restore()` undoes them all."""
+    for language in (tl, tl.core):
+        scope.set_attr(language, "range", rewrite.tensor_range)
+
+    # numpy 2.4 rejects the conversion that older Triton releases use.
+    scope.set_attr(tl.tensor, "__index__", lambda self: int(self.handle.data.item()))
+
+    # Only the compiler binds a JITFunction as a method, as in `x.sum()`.
+    for name, member in list(vars(tl.tensor).items()):
+        if isinstance(member, jit.JITFunction):
+            scope.set_attr(tl.tensor, name, rewrite.python_function(member))

@@ -1,6 +1,6 @@
-"""The interpreter's loads, stores and atomics, checked against the kernel's arguments.
+"""Check the interpreter's loads, stores and atomics against the kernel's arguments.
 
-The stock ones use raw addresses, so a kernel that strays corrupts the test process.
+The original operations use raw addresses, so a kernel that goes out of bounds corrupts the test process.
 """
 
 from __future__ import annotations
@@ -17,94 +17,116 @@ from .floats import BFLOAT16, Array
 
 @dataclass(frozen=True)
 class _Region:
-    """All of a tensor's storage: a kernel may rightly reach beyond a view."""
+    """The addresses of an argument's whole storage. A kernel is allowed to reach beyond a view."""
 
     name: str
     start: int
     end: int
 
+    def distance_to(self, address: int) -> int:
+        return max(self.start - address, address - self.end)
+
 
 class CheckedMemory:
-    """Stands in for the interpreter's native module."""
+    """A replacement for the interpreter's native module, which checks an access before it passes it on."""
 
     def __init__(self, native: Any) -> None:
         self._native = native
-        self._kernel = ""
-        self._regions: list[_Region] | None = None
+        self._kernel_name = ""
+        self._regions: list[_Region] | None = None  # None while nothing is checked
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._native, name)
 
-    def confine(self, kernel: str, arguments: Mapping[str, Any]) -> None:
-        self._kernel = kernel
-        storages = ((name, tensor.untyped_storage()) for name, tensor in tensors_in(arguments))
-        self._regions = [
-            _Region(name, each.data_ptr(), each.data_ptr() + each.nbytes()) for name, each in storages if each.nbytes()
-        ]
+    def start_checking(self, kernel_name: str, arguments: Mapping[str, Any]) -> None:
+        """Allow access only to the storages of these arguments."""
+        self._kernel_name = kernel_name
+        regions = []
+        for name, tensor in tensors_in(arguments):
+            storage = tensor.untyped_storage()
+            if storage.nbytes():
+                regions.append(_Region(name, storage.data_ptr(), storage.data_ptr() + storage.nbytes()))
+        self._regions = regions
 
-    def release(self) -> None:
-        """A kernel that makes pointers out of numbers may reach tensors that it was never given."""
+    def stop_checking(self) -> None:
+        """Allow every access for the rest of this launch."""
         self._regions = None
 
     def load(self, addresses: Array, mask: Array, other: Array, dtype: Any) -> Array:
         self._check("loads", addresses, mask, np.dtype(dtype).itemsize)
-        return self._native.load(addresses, mask, _plain(other), _plain(np.empty(0, dtype)).dtype).view(dtype)
+        native_dtype = _for_native(np.empty(0, dtype)).dtype
+        return self._native.load(addresses, mask, _for_native(other), native_dtype).view(dtype)
 
     def store(self, addresses: Array, values: Array, mask: Array) -> None:
         self._check("stores", addresses, mask, values.itemsize)
-        self._native.store(addresses, _plain(values), mask)
+        self._native.store(addresses, _for_native(values), mask)
 
     def atomic_cas(self, addresses: Array, expected: Array, values: Array, order: Any) -> Array:
         self._check("updates", addresses, True, values.itemsize)
-        return self._native.atomic_cas(addresses, _plain(expected), _plain(values), order).view(values.dtype)
+        return self._native.atomic_cas(addresses, _for_native(expected), _for_native(values), order).view(values.dtype)
 
     def atomic_rmw(self, operation: Any, addresses: Array, values: Array, mask: Array, order: Any) -> Array:
         self._check("updates", addresses, mask, values.itemsize)
         if values.dtype == BFLOAT16 and operation == self._native.RMW_OP.FADD:
-            return self._add_bf16(addresses, values, mask)
-        return self._native.atomic_rmw(operation, addresses, _plain(values), mask, order).view(values.dtype)
+            return self._atomic_add_bf16(addresses, values, mask)
+        return self._native.atomic_rmw(operation, addresses, _for_native(values), mask, order).view(values.dtype)
 
-    def _add_bf16(self, addresses: Array, values: Array, mask: Array) -> Array:
-        """In rounds, because several lanes may add to one address."""
-        before = np.zeros(addresses.shape, BFLOAT16)
-        waiting = np.flatnonzero(np.broadcast_to(mask, addresses.shape))
-        while waiting.size:
-            places, first = np.unique(addresses.ravel()[waiting], return_index=True)
-            lanes, every = waiting[first], np.ones(first.size, bool)
-            found = self.load(places, every, np.zeros(first.size, BFLOAT16), BFLOAT16)
-            self.store(places, found + values.ravel()[lanes], every)
-            before.ravel()[lanes] = found
-            waiting = np.delete(waiting, first)
-        return before
+    def _atomic_add_bf16(self, addresses: Array, values: Array, mask: Array) -> Array:
+        """Add the values to memory, and return the old values.
 
-    def _check(self, verb: str, addresses: Array, mask: Array, size: int) -> None:
+        Several lanes may add to the same address, so this works in rounds that take one lane for every address.
+        """
+        old_values = np.zeros(addresses.shape, BFLOAT16)
+        waiting_lanes = np.flatnonzero(np.broadcast_to(mask, addresses.shape))
+        while waiting_lanes.size:
+            unique_addresses, first_indices = np.unique(addresses.ravel()[waiting_lanes], return_index=True)
+            lanes = waiting_lanes[first_indices]
+            full_mask = np.ones(lanes.size, bool)
+            loaded = self.load(unique_addresses, full_mask, np.zeros(lanes.size, BFLOAT16), BFLOAT16)
+            self.store(unique_addresses, loaded + values.ravel()[lanes], full_mask)
+            old_values.ravel()[lanes] = loaded
+            waiting_lanes = np.delete(waiting_lanes, first_indices)
+        return old_values
+
+    def _check(self, verb: str, addresses: Array, mask: Array, item_size: int) -> None:
+        """Raise OutOfBounds if an address that is not masked off lies outside of every region."""
         if self._regions is None:
             return
-        used = np.asarray(addresses)[np.broadcast_to(np.asarray(mask, bool), np.shape(addresses))]
-        if not used.size:
+        accessed = np.asarray(addresses)[np.broadcast_to(np.asarray(mask, bool), np.shape(addresses))]
+        if not accessed.size:
             return
-        lowest, highest = int(used.min()), int(used.max())
-        if any(each.start <= lowest and highest + size <= each.end for each in self._regions):
-            return
-        for each in self._regions:  # one access may span several arguments
-            used = used[(used < each.start) | (used > each.end - size)]
-        if used.size:
-            raise OutOfBounds(f"{self._kernel} {verb} out of bounds: {self._locate(int(used[0]), size)}")
 
-    def _locate(self, address: int, size: int) -> str:
-        nearest = min(self._regions or (), key=lambda each: max(each.start - address, address - each.end), default=None)
-        if nearest is None:
+        start, end = int(accessed.min()), int(accessed.max()) + item_size
+        if any(region.start <= start and end <= region.end for region in self._regions):
+            return
+
+        # One access may span several arguments.
+        outside = accessed
+        for region in self._regions:
+            outside = outside[(outside < region.start) | (outside > region.end - item_size)]
+        if outside.size:
+            location = self._describe_address(int(outside[0]), item_size)
+            raise OutOfBounds(f"{self._kernel_name} {verb} out of bounds: {location}")
+
+    def _describe_address(self, address: int, item_size: int) -> str:
+        """Describe an address as an element of the nearest argument."""
+        if not self._regions:
             return f"address {address:#x}"
-        element, elements = (address - nearest.start) // size, (nearest.end - nearest.start) // size
-        return f"element {element} of {nearest.name}, whose storage has {elements}"
+        nearest = min(self._regions, key=lambda region: region.distance_to(address))
+        index = (address - nearest.start) // item_size
+        length = (nearest.end - nearest.start) // item_size
+        return f"element {index} of {nearest.name}, whose storage has {length}"
 
 
-def _plain(array: Array) -> Array:
-    """The native module knows only numpy's own types."""
-    return array.view(np.uint16) if array.dtype == BFLOAT16 else array
+def _for_native(array: Array) -> Array:
+    """View bf16 as its bits, because the native module knows only numpy's own types."""
+    if array.dtype == BFLOAT16:
+        return array.view(np.uint16)
+    return array
 
 
 def tensors_in(arguments: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Yield the name and the tensor for every tensor in a kernel's arguments, also inside of tuples."""
     for name, value in arguments.items():
         if isinstance(value, tuple):
             yield from tensors_in({f"{name}[{index}]": item for index, item in enumerate(value)})
