@@ -1,16 +1,12 @@
-"""The miss, if any, that is behind an exception, a skip mark, or a test that gave up quietly."""
+"""Find the failed lookup, if there is one, that is behind an exception, a skip mark or an early return."""
 
 from __future__ import annotations
 
 import ast
 import contextlib
-import inspect
-import itertools
 import os
 import re
-import sys
-import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ...model.events import SKIP_STATUS
@@ -21,13 +17,19 @@ from ...model.results import Outcome
 from ...model.text import clip
 from ..device.health import causes, describe
 from ..emulate import device_only
-from .failed_lookups import Miss, Site, outwards, sites, watch
-from .skip_tracer import Trail, catcher, scope_of
-from .user_code import Scope, holds, read
+from .call_sites import CallSite, Stack, current_stack, error_stack
+from .early_returns import trace_early_return
+from .failed_lookups import Miss, watch
+from .skip_conditions import trace_skip
+from .skip_tracer import SkipTracer, find_catcher
+from .user_code import Scope, calls_in, read_source, spans_line
 
-_UNITTEST_MISS = "_kernelmatrix_miss"
-_SKIPS = {"Skipped", "SkipTest", "XFailed"}
-_WHAT = {
+_MAX_ERROR_LENGTH = 2_000
+_SKIP_EXCEPTIONS = {"Skipped", "SkipTest", "XFailed"}
+_DOTTED_NAME = re.compile(r"[\w.]+")
+# A test that unittest's decorators have skipped has the failed lookup in this attribute.
+_UNITTEST_ATTRIBUTE = "_kernelmatrix_miss"
+_OUTCOME_PHRASES = {
     Outcome.FAILED: "failed",
     Outcome.SKIPPED: "was skipped",
     Outcome.PASSED: "returned early",
@@ -35,188 +37,199 @@ _WHAT = {
 }
 
 
-def findings(miss: Miss | None, test_id: str, outcome: Outcome, plan: Plan) -> list[Finding]:
-    """None if the upstream is not in force, or if what it wants is the device that is being emulated."""
-    if (
-        not miss
-        or outcome not in _WHAT
-        or miss.upstream not in plan.platform.upstreams
-        or for_want_of_a_device(miss, plan)
-    ):
+def findings(lookup: Miss | None, test_id: str, outcome: Outcome, plan: Plan) -> list[Finding]:
+    """Return the drift finding for a test whose outcome a failed lookup has decided.
+
+    There is none if the platform does not use that upstream, or if the lookup failed because the device is emulated.
+    """
+    if not lookup or outcome not in _OUTCOME_PHRASES or lookup.upstream not in plan.platform.upstreams:
         return []
-    paths = (
-        (os.path.relpath(site.file, plan.root), site.line) for site in miss.stack if "site-packages" not in site.file
-    )
-    where = next((f" at {path}:{line}" for path, line in paths if not path.startswith("..")), "")
-    message = f"{_WHAT[outcome]} because of the upstream {miss.upstream}{where}: {clip(miss.error, 2_000)}"
-    return [Finding.of(Kind.UPSTREAM_DRIFT, test_id.partition("[")[0], message)]
+    if for_want_of_a_device(lookup, plan):
+        return []
+    location = _location_in_project(lookup, plan)
+    error = clip(lookup.error, _MAX_ERROR_LENGTH)
+    message = f"{_OUTCOME_PHRASES[outcome]} because of the upstream {lookup.upstream}{location}: {error}"
+    test_without_parameters = test_id.partition("[")[0]
+    return [Finding.of(Kind.UPSTREAM_DRIFT, test_without_parameters, message)]
 
 
-def for_want_of_a_device(miss: Miss, plan: Plan) -> str | None:
-    """Why a test that this has stopped is `unsupported`, if it is."""
-    if not plan.platform.target.emulated:
+def _location_in_project(lookup: Miss, plan: Plan) -> str:
+    """Return " at path:line" for the innermost line of the project on the lookup's stack, or "" if there is none."""
+    for site in lookup.stack:
+        if "site-packages" in site.file:
+            continue
+        path = os.path.relpath(site.file, plan.root)
+        if not path.startswith(".."):
+            return f" at {path}:{site.line}"
+    return ""
+
+
+def for_want_of_a_device(lookup: Miss, plan: Plan) -> str | None:
+    """Return why a test that this lookup has stopped is `unsupported`, if it failed because the device is emulated."""
+    platform = plan.platform
+    if not platform.target.emulated:
         return None
-    if miss.upstream in plan.platform.upstreams:
-        return device_only.lacks(ImportError(miss.error), set(plan.platform.device_only) - {miss.upstream})
-    return device_only.lacks(ModuleNotFoundError(f"No module named {miss.upstream!r}"), plan.platform.device_only)
+    if lookup.upstream in platform.upstreams:
+        other_packages = set(platform.device_only) - {lookup.upstream}
+        return device_only.unsupported_reason(ImportError(lookup.error), other_packages)
+    not_installed = ModuleNotFoundError(f"No module named {lookup.upstream!r}")
+    return device_only.unsupported_reason(not_installed, platform.device_only)
 
 
 def of_exception(error: BaseException) -> Miss | None:
+    """Return the failed lookup that has caused an error or a skip."""
     if not watch.upstreams:
         return None
-    code = error.code if isinstance(error, SystemExit) else None
-    is_skip = code == SKIP_STATUS or any(each.__name__ in _SKIPS for each in type(error).__mro__)
-    if (
-        is_skip
-        and str(error).startswith("could not import")
-        and not any(map(watch.upstream_of, re.findall(r"[\w.]+", str(error))))
-    ):
-        return None  # importorskip, of another package
-    # What a handler raises by accident is its own.
+    is_skip = _is_skip(error)
+    if is_skip and _is_importorskip_of_other_package(error):
+        return None
+
+    # If a handler raises another error by accident, that is the handler's fault. If it skips, it does so on purpose.
     for cause in causes(error, implicit=is_skip):
-        if upstream := watch.raised(cause):
-            stack = _stack(cause)
-            noted = (
-                miss for miss in watch.misses.values() if miss.stack[:1] == stack[:1] and miss.upstream == upstream
-            )
-            hint = next((miss.error.rpartition("; did you mean")[1:] for miss in noted if "; did" in miss.error), ())
-            return Miss(upstream, describe(cause) + "".join(hint), stack)
-
-    def search(misses: Sequence[Miss]) -> Iterator[Miss]:
-        # The line that has just failed to import another package may have served the upstream before.
-        live = error.__context__
-        other = _stack(live)[:1] if isinstance(live, ImportError) and not watch.raised(live) else ()
-        for cause in causes(error, implicit=is_skip):
-            own = [miss for miss in misses if miss.stack[:1] != other]
-            yield from _behind(cause, _stack(cause), own, is_skip=is_skip and cause is error)
-
-    return _first(search)
+        if upstream := watch.upstream_of_error(cause):
+            stack = error_stack(cause)
+            return Miss(upstream, describe(cause) + _recorded_suggestion(upstream, stack), stack)
+    return _first(_trace_causes(error, is_skip=is_skip))
 
 
-def of_mark() -> Miss | None:
-    """For the skip mark that the caller's caller is making, or putting on a test."""
-    stack = list(sites(outwards(sys._getframe())))
-    innermost = next((index for index, site in enumerate(stack) if site.function == "<module>"), len(stack))
-    return _first(lambda misses: _conditions(stack[: innermost + 1], Trail(misses, into_calls=True)))
-
-
-def watch_unittest(unittest: Any) -> None:
-    """Its decorators keep nothing of their condition."""
-    skip = unittest.case.skip
-
-    def skip_because(reason: Any) -> Any:
-        miss = of_mark() if isinstance(reason, str) else None
-
-        def decorate(test: Any) -> Any:
-            setattr(skipped := skip(reason)(test), _UNITTEST_MISS, miss)
-            return skipped
-
-        return decorate if miss else skip(reason)
-
-    unittest.skip = unittest.case.skip = skip_because
-
-
-def of_unittest(*decorated: object) -> Miss | None:
-    return next(filter(None, (getattr(each, _UNITTEST_MISS, None) for each in decorated)), None)
+def lookup_behind_mark() -> Miss | None:
+    """Return the failed lookup behind the skip mark that the user's code is making, or putting on a test, right now."""
+    stack = current_stack(keep_frames=True)
+    # Leave out the code that is only importing the module with the mark.
+    for depth, site in enumerate(stack):
+        if site.function == "<module>":
+            stack = stack[: depth + 1]
+            break
+    return _first(trace_skip(stack, SkipTracer(_recorded_lookups(), follow_calls=True)))
 
 
 def of_early_return(test: object) -> Miss | None:
-    """A test that gives up, and so passes."""
-
-    def search(misses: Sequence[Miss]) -> Iterator[Miss]:
-        function = inspect.unwrap(getattr(test, "__func__", test))  # type: ignore[arg-type]
-        scope = Scope(read(function.__code__.co_filename), function.__globals__)
-        trail = Trail(misses, into_calls=True)
-        body = getattr(scope.source.statement(function.__code__.co_firstlineno), "body", [])
-        for node, following in itertools.zip_longest(body, body[1:]):
-            if (
-                isinstance(node, ast.If)
-                and following is None
-                and len(body) == 1
-                and _gives_up([*node.orelse, ast.Return()])
-            ):
-                yield from trail.expression(node.test, scope, truth=False) if scope.truth(node.test) is False else ()
-            elif following is None or re.match(r"raise |assert (False|0)|[\w.]*fail\(", ast.unparse(following)):
-                continue  # it is a test that the name is gone
-            elif isinstance(node, ast.If) and _gives_up(node.body):
-                yield from trail.expression(node.test, scope, truth=True)
-            elif isinstance(node, ast.Try) and any(_gives_up(each.body) for each in node.handlers):
-                yield from trail.caught_by(node, scope)
-
-    return _first(search) if hasattr(test, "__code__") else None
+    """Return the failed lookup that made a test return early, and therefore pass."""
+    if not hasattr(test, "__code__"):
+        return None
+    return _first(trace_early_return(test, _recorded_lookups()))
 
 
-def _gives_up(body: Sequence[ast.stmt]) -> bool:
-    """It may say so first. If it does anything else, that is a test of the fallback."""
-    calls = [ast.unparse(each.func) for node in body for each in ast.walk(node) if isinstance(each, ast.Call)]
-    talks = all(each.startswith(("print", "warn", "log")) for each in calls)
-    return isinstance(body[-1], ast.Return) and talks and not any(isinstance(each, ast.Assert) for each in body)
+def watch_unittest(unittest: Any) -> None:
+    """Patch unittest's skip decorators to remember their failed lookup. They keep nothing of their condition."""
+    original_skip = unittest.case.skip
+
+    def skip(reason: Any) -> Any:
+        lookup = lookup_behind_mark() if isinstance(reason, str) else None
+        if not lookup:
+            return original_skip(reason)
+
+        def decorate(test: Any) -> Any:
+            skipped_test = original_skip(reason)(test)
+            setattr(skipped_test, _UNITTEST_ATTRIBUTE, lookup)
+            return skipped_test
+
+        return decorate
+
+    unittest.skip = unittest.case.skip = skip
 
 
-def _first(search: Callable[[Sequence[Miss]], Iterator[Miss]]) -> Miss | None:
-    with contextlib.suppress(RecursionError):
-        return next(search(list(watch.misses.values())), None) if watch.upstreams else None
+def of_unittest(*tests_or_classes: object) -> Miss | None:
+    """Return the failed lookup for which one of unittest's decorators has skipped any of these."""
+    for decorated in tests_or_classes:
+        lookup: Miss | None = getattr(decorated, _UNITTEST_ATTRIBUTE, None)
+        if lookup:
+            return lookup
     return None
 
 
-def _stack(error: BaseException) -> tuple[Site, ...]:
-    return tuple(sites(reversed(list(traceback.walk_tb(error.__traceback__)))))
+def _recorded_lookups() -> list[Miss]:
+    return list(watch.failed_lookups.values())
 
 
-def _statements(stack: Sequence[Site]) -> Iterator[tuple[ast.stmt, Scope, Site]]:
-    for site in stack:
-        if statement := read(site.file).statement(site.line):
-            yield statement, scope_of(site), site
+def _first(trace: Iterator[Miss]) -> Miss | None:
+    """Return the first lookup that a trace finds. A trace that goes too deep finds nothing."""
+    if watch.upstreams:
+        with contextlib.suppress(RecursionError):
+            return next(trace, None)
+    return None
 
 
-def _conditions(stack: Sequence[Site], trail: Trail) -> Iterator[Miss]:
-    for statement, scope, site in _statements(stack):
-        yield from trail.guards(statement, scope, early_exits=True)
-        parts = (each for each in ast.iter_child_nodes(statement) if isinstance(each, ast.expr))
-        for call in (each for part in parts for each in ast.walk(part) if isinstance(each, ast.Call)):
-            name = getattr(call.func, "attr", getattr(call.func, "id", "")).lower()
-            if name == "skip" and isinstance(choice := scope.source.parents[call], ast.IfExp):
-                yield from trail.expression(choice.test, scope, truth=call is choice.body)
-            if not holds(call, site.line) or name in ("parametrize", "param", "skip"):
-                continue
-            if name in ("skipif", "xfail", "skipunless"):
-                conditions = [*call.args[:1], *(each.value for each in call.keywords if each.arg == "condition")]
-                for condition in conditions:
-                    with contextlib.suppress(SyntaxError):  # pytest takes a condition as a string too
-                        written = getattr(condition, "value", None)
-                        meant = ast.parse(written, mode="eval").body if isinstance(written, str) else condition
-                        yield from trail.expression(meant, scope, truth=name != "skipunless")
-            elif site is not stack[0]:  # a helper that is handed the flag
-                yield from trail.each(call.args, scope)
+def _is_skip(error: BaseException) -> bool:
+    if isinstance(error, SystemExit) and error.code == SKIP_STATUS:
+        return True
+    return any(base.__name__ in _SKIP_EXCEPTIONS for base in type(error).__mro__)
 
 
-def _behind(error: BaseException, stack: Sequence[Site], misses: Sequence[Miss], *, is_skip: bool) -> Iterator[Miss]:
-    trail = Trail(misses, into_calls=is_skip)
+def _is_importorskip_of_other_package(skip: BaseException) -> bool:
+    message = str(skip)
+    if not message.startswith("could not import"):
+        return False
+    return not any(watch.upstream_of_module(name) for name in _DOTTED_NAME.findall(message))
+
+
+def _recorded_suggestion(upstream: str, stack: Stack) -> str:
+    """Return the "did you mean" that was recorded for a failed lookup on the same line, or "" if there is none."""
+    for lookup in watch.failed_lookups.values():
+        if lookup.stack[:1] == stack[:1] and lookup.upstream == upstream and "; did" in lookup.error:
+            _, question, suggestion = lookup.error.rpartition("; did you mean")
+            return question + suggestion
+    return ""
+
+
+def _trace_causes(error: BaseException, *, is_skip: bool) -> Iterator[Miss]:
+    """Trace an exception that is not itself a failed lookup, and the exceptions that led to it."""
+    lookups = _recorded_lookups()
+    handled = error.__context__
+    if isinstance(handled, ImportError) and not watch.upstream_of_error(handled):
+        # This line has just failed to import another package. Its earlier failure for an upstream is not the reason.
+        import_line = error_stack(handled)[:1]
+        lookups = [lookup for lookup in lookups if lookup.stack[:1] != import_line]
+
+    for cause in causes(error, implicit=is_skip):
+        yield from _trace_exception(cause, lookups, is_skip=is_skip and cause is error)
+
+
+def _trace_exception(error: BaseException, lookups: Sequence[Miss], *, is_skip: bool) -> Iterator[Miss]:
+    """Trace why one exception was raised."""
+    stack = error_stack(error)
+    tracer = SkipTracer(lookups, follow_calls=is_skip)
     if is_skip:
-        yield from (miss for miss in misses if miss.stack[:1] == tuple(stack[:1]))  # as in importorskip
-        yield from _conditions(stack, trail)
-    for statement, scope, site in _statements(stack):
-        if isinstance(error, NameError) or "'NoneType'" in describe(error):  # what a handler left in the name's place
-            names = (each for each in ast.walk(statement) if isinstance(each, (ast.Name, ast.Attribute)))
-            yield from trail.each(
-                (
-                    each
-                    for each in names
-                    if holds(each, site.line) and not scope.truth(each) and scope.value(each) is not False
-                ),
-                scope,
-            )
+        # A lookup may have failed on the very line that skips, as in `importorskip`.
+        yield from (lookup for lookup in lookups if lookup.stack[:1] == stack[:1])
+        yield from trace_skip(stack, tracer)
+
+    for site in stack:
+        statement = read_source(site.file).statement_at(site.line)
+        if statement is None:
+            continue
+        scope = site.scope()
+        if isinstance(error, NameError) or "'NoneType'" in describe(error):
+            # A handler may have left a name unbound, or set it to None.
+            yield from tracer.trace_expressions(_possibly_missing_names(statement, site.line, scope), scope)
         elif site is not stack[0]:
             return
         elif isinstance(statement, ast.Assert):
-            yield from trail.expression(statement.test, scope, truth=False)
+            yield from tracer.trace_expression(statement.test, scope, truth=False)
         elif isinstance(statement, ast.Raise) or not isinstance(error, Exception):  # as in sys.exit and pytest.fail
-            yield from trail.guards(statement, scope, early_exits=True)
-            if isinstance(error, SystemExit) and error.code:  # as in sys.exit(main())
-                yield from (miss for miss in misses if site in miss.stack and _returns(catcher(miss)))
-                called = (scope.value(each.func) for each in ast.walk(statement) if isinstance(each, ast.Call))
-                yield from filter(None, map(of_early_return, called))
+            yield from tracer.trace_guards(statement, scope, early_returns=True)
+            if isinstance(error, SystemExit) and error.code:
+                yield from _trace_exit_status(statement, site, scope, lookups)
 
 
-def _returns(node: ast.AST | None) -> bool:
-    return any(isinstance(handler.body[-1], ast.Return) for handler in getattr(node, "handlers", ()))
+def _possibly_missing_names(statement: ast.stmt, line: int, scope: Scope) -> Iterator[ast.AST]:
+    """Yield the names and attributes on a line that may be None or unbound."""
+    for node in ast.walk(statement):
+        if not isinstance(node, (ast.Name, ast.Attribute)) or not spans_line(node, line):
+            continue
+        if not scope.truth(node) and scope.value(node) is not False:
+            yield node
+
+
+def _trace_exit_status(statement: ast.stmt, site: CallSite, scope: Scope, lookups: Sequence[Miss]) -> Iterator[Miss]:
+    """Trace why the function in a statement like `sys.exit(main())` has returned a status that is not zero."""
+    for lookup in lookups:
+        if site in lookup.stack and _has_handler_that_returns(find_catcher(lookup)):
+            yield lookup
+    for call in calls_in(statement):
+        if early_return_lookup := of_early_return(scope.value(call.func)):
+            yield early_return_lookup
+
+
+def _has_handler_that_returns(catcher: ast.AST | None) -> bool:
+    return any(isinstance(handler.body[-1], ast.Return) for handler in getattr(catcher, "handlers", ()))

@@ -1,9 +1,9 @@
-"""Asking, of each test that did not run through, whether an upstream is to blame."""
+"""The pytest plugin that checks whether an upstream is to blame when a test fails, skips or returns early."""
 
 from __future__ import annotations
 
 from collections.abc import Generator
-from typing import Any
+from typing import Any, NamedTuple
 
 import pytest
 
@@ -14,79 +14,132 @@ from ..processes.process import Process
 from . import attribution
 from .failed_lookups import Miss, watch
 
+# The failed lookup that has decided a test's outcome.
 BLAMED = pytest.StashKey[Miss]()
-_MARKS = ("skip", "skipif", "xfail")
+
+
+class _TracedMark(NamedTuple):
+    mark: pytest.Mark  # kept alive, so that no other mark gets its id
+    lookup: Miss
+
+
+class _TracedFunction(NamedTuple):
+    lookup_count: int  # how many lookups had failed when the function was traced
+    lookup: Miss | None
 
 
 class Drift:
+    """Finds the failed lookup behind each test's outcome.
+
+    Set `alone` in a pytest run that a script has started. No other plugin of ours reports the outcomes there, so this
+    one reports its findings itself.
+    """
+
     def __init__(self, process: Process, *, alone: bool = False) -> None:
-        """`alone` is in a script's own pytest, where nothing else of ours settles the outcomes."""
         self._process = process
         self._alone = alone
-        # By the time that pytest acts on a mark, its condition is a bare True, and where that came from is lost.
-        self._marks: dict[int, tuple[pytest.Mark, Miss]] = {}
-        self._added: dict[str, Miss] = {}  # by the id of the node that a hook put a mark on
-        self._returns: dict[object, tuple[int, Miss | None]] = {}
+        self._marks_by_id: dict[int, _TracedMark] = {}
+        self._lookups_by_node_id: dict[str, Miss] = {}  # for the marks that a hook has added to a test
+        self._traced_functions: dict[object, _TracedFunction] = {}
         self._watch_marks()
 
     def _watch_marks(self) -> None:
-        make, add = pytest.MarkDecorator.with_args, pytest.Item.add_marker
+        """Trace a skip mark at the moment when it is made or added.
+
+        By the time that pytest acts on a mark, its condition is a bare True, and where that came from is lost.
+        """
+        original_with_args = pytest.MarkDecorator.with_args
+        original_add_marker = pytest.Item.add_marker
 
         def with_args(decorator: pytest.MarkDecorator, /, *args: Any, **kwargs: Any) -> pytest.MarkDecorator:
-            made = make(decorator, *args, **kwargs)
-            if _holds(made.mark) and (miss := attribution.of_mark()):
-                self._marks[id(made.mark)] = made.mark, miss
-            return made
+            new_decorator = original_with_args(decorator, *args, **kwargs)
+            mark = new_decorator.mark
+            if _may_skip(mark) and (lookup := attribution.lookup_behind_mark()):
+                self._marks_by_id[id(mark)] = _TracedMark(mark, lookup)
+            return new_decorator
 
         def add_marker(node: pytest.Item, marker: Any, append: bool = True) -> None:
-            add(node, marker, append)
-            if _holds(node.own_markers[-1 if append else 0]) and (miss := attribution.of_mark()):
-                self._added[node.nodeid] = miss
+            original_add_marker(node, marker, append)
+            mark = node.own_markers[-1 if append else 0]
+            if _may_skip(mark) and (lookup := attribution.lookup_behind_mark()):
+                self._lookups_by_node_id[node.nodeid] = lookup
 
-        pytest.MarkDecorator.with_args, pytest.Item.add_marker = with_args, add_marker  # type: ignore[assignment,method-assign]
+        pytest.MarkDecorator.with_args = with_args  # type: ignore[assignment,method-assign]
+        pytest.Item.add_marker = add_marker  # type: ignore[assignment,method-assign]
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        error = call.excinfo and call.excinfo.value
+        original_error = call.excinfo and call.excinfo.value
         report = yield
-        if report.passed and call.when == "call" and watch.misses:
-            miss = self._gave_up(getattr(item, "function", None))
+
+        lookup = None
+        if report.passed and call.when == "call" and watch.failed_lookups:
+            lookup = self._lookup_behind_early_return(getattr(item, "function", None))
         elif report.failed or (report.skipped and INSTEAD_OF_SKIPPED not in item.stash):
-            # unittest's outcomes reach the call only during this hook.
-            errors = filter(None, (error, call.excinfo and call.excinfo.value))
-            declared = hasattr(report, "wasxfail") and not isinstance(error, pytest.xfail.Exception)
-            miss = None if declared else next(filter(None, map(attribution.of_exception, errors)), None)
-            miss = miss or (self._marked(item) if report.skipped else None)
-        else:
-            return report
-        if miss and not report.failed and (why := attribution.for_want_of_a_device(miss, self._process.plan)):
-            item.stash[INSTEAD_OF_SKIPPED] = Outcome.UNSUPPORTED
-            report.outcome, report.longrepr = "skipped", (str(item.path), 0, why)
-            vars(report).pop("wasxfail", None)
-        elif miss and self._alone:
-            self._process.blame(miss, item.nodeid, Outcome(report.outcome))
-        elif miss:
-            item.stash[BLAMED] = miss
+            lookup = _lookup_behind_errors(original_error, call, report)
+            if not lookup and report.skipped:
+                lookup = self._lookup_behind_marks(item)
+
+        if lookup:
+            self._blame(lookup, item, report)
         return report
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if self._alone and not report.passed and (error := private.collection_error(report)):
             self._process.blame(attribution.of_exception(error), report.nodeid, Outcome(report.outcome))
 
-    def _marked(self, item: pytest.Item) -> Miss | None:
-        marked = (self._marks[id(mark)][1] for mark in item.iter_markers() if id(mark) in self._marks)
-        decorated = attribution.of_unittest(getattr(item, "function", None), getattr(item, "cls", None))
-        return next(filter(None, (*marked, self._added.get(item.nodeid), decorated)), None)
+    def _blame(self, lookup: Miss, item: pytest.Item, report: pytest.TestReport) -> None:
+        """Blame the upstream for a test's outcome, or make the test `unsupported` if the real cause is emulation."""
+        if not report.failed and (reason := attribution.for_want_of_a_device(lookup, self._process.plan)):
+            item.stash[INSTEAD_OF_SKIPPED] = Outcome.UNSUPPORTED
+            report.outcome = "skipped"
+            report.longrepr = (str(item.path), 0, reason)
+            vars(report).pop("wasxfail", None)
+        elif self._alone:
+            self._process.blame(lookup, item.nodeid, Outcome(report.outcome))
+        else:
+            item.stash[BLAMED] = lookup
 
-    def _gave_up(self, function: object) -> Miss | None:
-        code = getattr(function, "__code__", None), getattr(function, "__qualname__", "")
-        if self._returns.get(code, (0, None))[0] != len(watch.misses):
-            self._returns[code] = len(watch.misses), attribution.of_early_return(function)
-        return self._returns[code][1]
+    def _lookup_behind_marks(self, item: pytest.Item) -> Miss | None:
+        for mark in item.iter_markers():
+            if id(mark) in self._marks_by_id:
+                return self._marks_by_id[id(mark)].lookup
+        if item.nodeid in self._lookups_by_node_id:
+            return self._lookups_by_node_id[item.nodeid]
+        return attribution.of_unittest(getattr(item, "function", None), getattr(item, "cls", None))
+
+    def _lookup_behind_early_return(self, function: object) -> Miss | None:
+        """Trace a test function once for all of its parameters, and again only if more lookups have failed since."""
+        key = (getattr(function, "__code__", None), getattr(function, "__qualname__", ""))
+        lookup_count = len(watch.failed_lookups)
+        traced = self._traced_functions.get(key)
+        if traced is None or traced.lookup_count != lookup_count:
+            traced = _TracedFunction(lookup_count, attribution.of_early_return(function))
+            self._traced_functions[key] = traced
+        return traced.lookup
 
 
-def _holds(mark: pytest.Mark) -> bool:
-    conditions = [*mark.args[:1], *(value for name, value in mark.kwargs.items() if name == "condition")]
-    return mark.name in _MARKS and (mark.name == "skip" or all(each is not False for each in conditions))
+def _lookup_behind_errors(
+    original_error: BaseException | None, call: pytest.CallInfo[None], report: pytest.TestReport
+) -> Miss | None:
+    """Return the failed lookup behind a test's exception, unless an `xfail` mark has declared that it will fail."""
+    if hasattr(report, "wasxfail") and not isinstance(original_error, pytest.xfail.Exception):
+        return None
+    # The outcome of a unittest test reaches `call` only while the report is made, so look at it again.
+    final_error = call.excinfo and call.excinfo.value
+    for error in (original_error, final_error):
+        if error and (lookup := attribution.of_exception(error)):
+            return lookup
+    return None
+
+
+def _may_skip(mark: pytest.Mark) -> bool:
+    """Return whether this is a skip mark or an xfail mark, and its condition is not plainly False."""
+    if mark.name == "skip":
+        return True
+    if mark.name not in ("skipif", "xfail"):
+        return False
+    conditions = [*mark.args[:1], mark.kwargs.get("condition")]
+    return all(condition is not False for condition in conditions)

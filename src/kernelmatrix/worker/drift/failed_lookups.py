@@ -1,176 +1,209 @@
-"""Remembering each time that an upstream could not be imported or lacked a name, caught or not."""
+"""Record every time that an upstream cannot be imported or lacks a name, even if the error is caught."""
 
 from __future__ import annotations
 
 import dis
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
 from types import FrameType, ModuleType
 from typing import Any
 
 from ...model.text import nearest
 from ..device.health import describe
+from .call_sites import CallSite, Stack, current_stack, module_name
 
-_MACHINERY = {*sys.stdlib_module_names, "_pytest", "pluggy", "xdist", "execnet", __name__.partition(".")[0]}
-_PATCHED = re.compile(r"<module '([\w.]+)'.*> (?:does not have the|has no) attribute")
-_MARK = "_kernelmatrix_upstream"
-
-
-@dataclass(frozen=True)
-class Site:
-    file: str
-    line: int
-    function: str
-    names: dict[str, Any] = field(compare=False, repr=False)  # its module's
-    frame: FrameType | None = field(default=None, compare=False, repr=False)
+# What `mock.patch` and `monkeypatch.setattr` say when a module lacks the name to patch.
+_FAILED_PATCH = re.compile(r"<module '([\w.]+)'.*> (?:does not have the|has no) attribute")
+# An exception that was raised while importing an upstream has that upstream's name in this attribute.
+_UPSTREAM_ATTRIBUTE = "_kernelmatrix_upstream"
 
 
 @dataclass(frozen=True)
 class Miss:
+    """A failed lookup: an import of an upstream, or an access to one of its names, that did not succeed."""
+
     upstream: str
     error: str
-    stack: tuple[Site, ...]  # innermost first
+    stack: Stack
 
 
-def sites(frames: Iterable[tuple[FrameType, int]], *, alive: bool = True) -> Iterator[Site]:
-    """Without Python's, pytest's and ours."""
-    for frame, line in frames:
-        if _package(frame).partition(".")[0] not in _MACHINERY:
-            yield Site(
-                frame.f_code.co_filename, line or 0, frame.f_code.co_name, frame.f_globals, frame if alive else None
-            )
+class _GetattrHook:
+    """A module's `__getattr__`, which reports the names that the module lacks."""
 
+    def __init__(self, module: ModuleType, on_missing: Callable[[ModuleType, str, FrameType | None], None]) -> None:
+        self._module = module
+        self._on_missing = on_missing
+        self._original_getattr = vars(module).get("__getattr__")
+        self._added_names = {"__getattr__", "__dir__"} - vars(module).keys()
 
-def outwards(frame: FrameType | None) -> Iterator[tuple[FrameType, int]]:
-    while frame:
-        yield frame, frame.f_lineno
-        frame = frame.f_back
-
-
-def _package(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__"))
-
-
-class _Asked:
-    """A module's `__getattr__`. It keeps out of `dir()`, over which tests are sometimes parametrised."""
-
-    def __init__(self, module: ModuleType, lacks: Callable[[ModuleType, str, FrameType | None], None]) -> None:
-        self._module, self._lacks, self._own = module, lacks, vars(module).get("__getattr__")
-        self._hidden = {"__getattr__", "__dir__"} - vars(module).keys()
-        vars(module)["__getattr__"] = self
-        vars(module).setdefault("__dir__", self._names)
+    def install(self) -> None:
+        vars(self._module)["__getattr__"] = self
+        vars(self._module).setdefault("__dir__", self._list_names)
 
     def __call__(self, name: str) -> Any:
         __tracebackhide__ = True
         try:
-            if self._own is None:
+            if self._original_getattr is None:
                 raise AttributeError(f"module {self._module.__name__!r} has no attribute {name!r}")
-            return self._own(name)
+            return self._original_getattr(name)
         except AttributeError:
-            self._lacks(self._module, name, sys._getframe().f_back)
+            self._on_missing(self._module, name, sys._getframe().f_back)
             raise
 
-    def _names(self) -> list[str]:
-        return [name for name in vars(self._module) if name not in self._hidden]
+    def _list_names(self) -> list[str]:
+        """Keep the hook out of `dir(module)`, because tests are sometimes parametrised over that."""
+        return [name for name in vars(self._module) if name not in self._added_names]
 
 
-class Watch:
-    """A finder on `sys.meta_path`, which leaves the finding to the others."""
+class LookupWatcher:
+    """Records the failed lookups in upstreams.
+
+    To see imports, it is a finder on `sys.meta_path`. It leaves the real finding to the finders after it.
+    """
 
     def __init__(self) -> None:
         self.upstreams: tuple[str, ...] = ()
-        self.misses: dict[tuple[Site, ...], Miss] = {}
-        self._known: set[object] = set()
+        self.failed_lookups: dict[Stack, Miss] = {}
+        self._seen_accesses: set[object] = set()
 
     def start(self, upstreams: tuple[str, ...]) -> None:
-        if upstreams and not self.upstreams:
-            self.upstreams = upstreams
-            sys.meta_path.insert(0, self)
-            for name in filter(self.upstream_of, list(sys.modules)):
-                self._watch_names(sys.modules[name])
+        """Start to watch these packages, including their modules that are already imported."""
+        if not upstreams or self.upstreams:
+            return
+        self.upstreams = upstreams
+        sys.meta_path.insert(0, self)
+        for name in list(sys.modules):
+            if self.upstream_of_module(name):
+                self._watch_attributes(sys.modules[name])
 
-    def upstream_of(self, module: object) -> str | None:
-        return next((each for each in self.upstreams if f"{module}.".startswith(f"{each}.")), None)
-
-    def raised(self, error: BaseException) -> str | None:
-        """The upstream whose import, or whose want of a name, this exception is."""
-        if isinstance(error, AttributeError):
-            owner, patched = getattr(error, "obj", None), _PATCHED.match(str(error))
-            home = (
-                owner.__name__ if isinstance(owner, ModuleType) else owner.__module__ if isinstance(owner, type) else ""
-            )
-            if upstream := self.upstream_of(patched[1] if patched else home):
+    def upstream_of_module(self, name: object) -> str | None:
+        """Return the upstream that the module with this name belongs to, if any."""
+        for upstream in self.upstreams:
+            if f"{name}.".startswith(f"{upstream}."):
                 return upstream
-        return vars(error).get(_MARK) or (self.upstream_of(error.name) if isinstance(error, ImportError) else None)
+        return None
 
-    def lacking(self, owner: object, name: str, site: Site) -> Iterator[Miss]:
-        """Nothing tells us when a class or a namespace package is asked in vain, so this asks again."""
-        home = owner.__name__ if isinstance(owner, ModuleType) else owner.__module__ if isinstance(owner, type) else ""
-        if (upstream := self.upstream_of(home)) and "__getattr__" not in vars(owner) and not hasattr(owner, name):
-            yield Miss(upstream, f"AttributeError: {owner!r} has no attribute {name!r}{_hint(owner, name)}", (site,))
+    def upstream_of_error(self, error: BaseException) -> str | None:
+        """Return the upstream if this exception says that it cannot be imported or lacks a name."""
+        if isinstance(error, AttributeError):
+            module = _defining_module(getattr(error, "obj", None))
+            if failed_patch := _FAILED_PATCH.match(str(error)):
+                module = failed_patch[1]
+            if upstream := self.upstream_of_module(module):
+                return upstream
+        upstream_being_imported: str | None = vars(error).get(_UPSTREAM_ATTRIBUTE)
+        if upstream_being_imported:
+            return upstream_being_imported
+        if isinstance(error, ImportError):
+            return self.upstream_of_module(error.name)
+        return None
+
+    def repeat_lookup(self, owner: object, name: str, site: CallSite) -> Miss | None:
+        """Look up an attribute again, and return the lookup if it fails in an upstream.
+
+        This is for classes and namespace packages, which have no hook that reports a missing name.
+        """
+        upstream = self.upstream_of_module(_defining_module(owner))
+        if not upstream or "__getattr__" in vars(owner) or hasattr(owner, name):
+            return None
+        error = f"AttributeError: {owner!r} has no attribute {name!r}{_suggestion(owner, name)}"
+        return Miss(upstream, error, (site,))
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if not self.upstream_of(name) or self not in sys.meta_path:
+        """Find an upstream's module with the other finders, and watch how its import goes."""
+        if not self.upstream_of_module(name) or self not in sys.meta_path:
             return None
-        finders = (each for each in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(each, "find_spec"))
-        spec: ModuleSpec | None = next(filter(None, (each.find_spec(name, path, target) for each in finders)), None)
+        spec = self._ask_later_finders(name, path, target)
         if spec is None:
-            self._note(name, lambda: f"ModuleNotFoundError: No module named {name!r}")
-        elif getattr(spec.loader, "name", None) == name:  # so it serves no other module
-            for step in ("create_module", "exec_module"):
-                setattr(spec.loader, step, self._watched(name, spec.loader, step))
+            self._record(name, lambda: f"ModuleNotFoundError: No module named {name!r}")
+        elif getattr(spec.loader, "name", None) == name:  # so this loader serves no other module
+            self._watch_loader_method(name, spec.loader, "create_module")
+            self._watch_loader_method(name, spec.loader, "exec_module")
         return spec
 
-    def _watched(self, name: str, loader: Any, method: str) -> Callable[[Any], Any]:
-        step = getattr(loader, method)
+    def _ask_later_finders(self, name: str, path: Any, target: Any) -> ModuleSpec | None:
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
+                return spec
+        return None
 
-        def watched(subject: Any) -> Any:
+    def _watch_loader_method(self, name: str, loader: Any, method_name: str) -> None:
+        """Wrap the next call of a loader's method, to record its error or else to watch the module that it loads."""
+        original = getattr(loader, method_name)
+
+        def watched(spec_or_module: Any) -> Any:
             __tracebackhide__ = True
-            for each in (method, "create_module"):  # a reload skips that one; a loader is sometimes pickled
-                vars(loader).pop(each, None)
+            # Remove the wrappers, because a loader is sometimes pickled. A reload never calls `create_module`.
+            vars(loader).pop(method_name, None)
+            vars(loader).pop("create_module", None)
             try:
-                result = step(subject)
+                result = original(spec_or_module)
             except Exception as error:
-                vars(error)[_MARK], said = self.upstream_of(name), describe(error)
-                self._note(name, lambda: f"importing {name} raised {said}")
+                description = describe(error)
+                vars(error)[_UPSTREAM_ATTRIBUTE] = self.upstream_of_module(name)
+                self._record(name, lambda: f"importing {name} raised {description}")
                 raise
-            self._watch_names(subject)
+            self._watch_attributes(spec_or_module)
             return result
 
-        return watched
+        setattr(loader, method_name, watched)
 
-    def _watch_names(self, module: Any) -> None:
-        # A subclass may have other ways to answer.
-        if type(module) is ModuleType and not isinstance(vars(module).get("__getattr__"), _Asked):
-            _Asked(module, self._lacks)
+    def _watch_attributes(self, module: Any) -> None:
+        # A subclass of ModuleType may have other ways to provide its attributes.
+        if type(module) is ModuleType and not isinstance(vars(module).get("__getattr__"), _GetattrHook):
+            _GetattrHook(module, self._record_missing_attribute).install()
 
-    def _lacks(self, module: ModuleType, name: str, asker: FrameType | None) -> None:
-        home = module.__name__
-        if asker is None or (name.startswith("__") and name != "__version__") or f"{home}.{name}" in sys.modules:
+    def _record_missing_attribute(self, module: ModuleType, name: str, caller: FrameType | None) -> None:
+        owner = module.__name__
+        is_special_name = name.startswith("__") and name != "__version__"
+        if caller is None or is_special_name or f"{owner}.{name}" in sys.modules:
             return
-        # A kernel's launcher may ask at every call, so a repeat has to cost next to nothing.
-        again = (name, asker.f_code, asker.f_lasti, asker.f_back and (asker.f_back.f_code, asker.f_back.f_lasti))
-        if again in self._known or _package(asker).startswith("importlib"):  # which goes on to seek a submodule
+
+        # A kernel's launcher may do the same lookup in every call, so a repeat must cost almost nothing.
+        outer_call = caller.f_back and (caller.f_back.f_code, caller.f_back.f_lasti)
+        access = (name, caller.f_code, caller.f_lasti, outer_call)
+        if access in self._seen_accesses:
             return
-        self._known.add(again)
-        if asker.f_code.co_code[asker.f_lasti] == dis.opmap["IMPORT_FROM"]:
-            error = f"ImportError: cannot import name {name!r} from {home!r}"
+        # importlib has not failed yet: it looks for a submodule with this name next.
+        if module_name(caller).startswith("importlib"):
+            return
+        self._seen_accesses.add(access)
+
+        if caller.f_code.co_code[caller.f_lasti] == dis.opmap["IMPORT_FROM"]:
+            error = f"ImportError: cannot import name {name!r} from {owner!r}"
         else:
-            error = f"AttributeError: module {home!r} has no attribute {name!r}"
-        self._note(home, lambda: error + _hint(module, name))
+            error = f"AttributeError: module {owner!r} has no attribute {name!r}"
+        self._record(owner, lambda: error + _suggestion(module, name))
 
-    def _note(self, module: str, error: Callable[[], str]) -> None:
-        upstream, stack = self.upstream_of(module), tuple(sites(outwards(sys._getframe()), alive=False))
-        if upstream and stack and self.upstream_of(stack[0].names.get("__name__")) != upstream:
-            self.misses[stack] = Miss(upstream, error(), stack)
+    def _record(self, module: str, describe_error: Callable[[], str]) -> None:
+        """Record a failed lookup in this module, unless the upstream's own code made it."""
+        upstream = self.upstream_of_module(module)
+        stack = current_stack(keep_frames=False)
+        if not upstream or not stack:
+            return
+        calling_module = stack[0].module_names.get("__name__")
+        if self.upstream_of_module(calling_module) != upstream:
+            self.failed_lookups[stack] = Miss(upstream, describe_error(), stack)
 
 
-def _hint(owner: object, name: str) -> str:
-    close = nearest(name, [each for each in dir(owner) if not each.startswith("__")])
-    return f"; did you mean {close!r}?" if close else ""
+def _defining_module(owner: object) -> str:
+    """Return the name of a module, or of a class's module. For any other object, return ""."""
+    if isinstance(owner, ModuleType):
+        return owner.__name__
+    if isinstance(owner, type):
+        return owner.__module__
+    return ""
 
 
-watch = Watch()
+def _suggestion(owner: object, name: str) -> str:
+    """Return the end of a message that suggests a similar attribute, or "" if there is none."""
+    candidates = [candidate for candidate in dir(owner) if not candidate.startswith("__")]
+    if similar := nearest(name, candidates):
+        return f"; did you mean {similar!r}?"
+    return ""
+
+
+watch = LookupWatcher()
