@@ -18,13 +18,13 @@ from pathlib import Path
 from kernelmatrix.compare.compare_runs import compare
 from kernelmatrix.config.matrix import Comparing
 from kernelmatrix.model.results import Benchmark, Result
-from kernelmatrix.results import store
+from kernelmatrix.results import artifacts
 
 BENCHMARKS, SLOWED, ROUNDS, SAMPLES = 200, 10, 5, 10
 
 
 def ours(old, new):
-    return {each.figure.op for each in compare(old, new, Comparing()).changes if each.verdict == "regressed"}
+    return {each.measurement.op for each in compare(old, new, Comparing()).changes if each.verdict == "regressed"}
 
 
 def _samples(runs):
@@ -141,7 +141,7 @@ def real(folder, count):
         subprocess.run(
             [sys.executable, "-m", "kernelmatrix", "run", "cpu"], cwd=folder, capture_output=True, check=True
         )
-    runs = sorted(store.read_all([folder / "runs"], named=True)[0], key=lambda run: run.started)
+    runs = sorted(artifacts.results_in([folder / "runs"], named=True)[0], key=lambda run: run.started)
 
     @functools.cache
     def view(number, slower):

@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-import os
 import sys
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping
 
 from ..config import Matrix
 from ..model.finding_kinds import Kind
-from ..model.findings import Finding, KernelmatrixError
+from ..model.findings import KernelmatrixError
 from ..model.results import now
-from ..model.status import Status
-from ..model.text import from_here, plural, unknown
+from ..model.text import unknown
 from ..output import terminal
 from ..output.command_output import Output
 from ..output.console import Console
-from ..results import artifacts, attempts, ci_plan, store
+from ..results import ci_plan, store
 from ..results.ci_plan import CiPlan
-from ..shards import durations
 from ..system import checkout, json_files
 from .engines import ENGINES
 from .jobs import CiOptions, plan_jobs
@@ -59,20 +55,3 @@ def from_a_fork(environ: Mapping[str, str]) -> bool:
     Every engine is asked, because one CI system may write the jobs for another: a GitHub workflow can submit to Slurm.
     """
     return any(engine.detects_fork(environ) for engine in ENGINES.values())
-
-
-def record_durations(matrix: Matrix, folders: Sequence[Path], output: Output) -> Status:
-    """Run `kernelmatrix durations`: record how long each test took in the newest results, for splitting into shards."""
-    searched_folders = folders or [matrix.results]
-    results, findings = artifacts.results_in(searched_folders, named=bool(folders))
-    timed_results = [result for result in attempts.newest(results) if any(test.outcome.ran for test in result.tests)]
-    if timed_results:
-        recorded = durations.durations(matrix.durations)
-        json_files.write_json(matrix.durations, recorded.with_results(timed_results))
-    else:
-        where = ", ".join(os.path.relpath(folder) for folder in searched_folders)
-        findings.append(Finding.of(Kind.MISSING_RESULT, where, "has no result in which a test ran", severity="error"))
-
-    sessions = [result.session for result in timed_results]
-    summary = f"{plural(len(sessions), 'session')} recorded in {from_here(matrix.durations)}"
-    return output.conclude("durations", summary, findings, {"sessions": sessions})

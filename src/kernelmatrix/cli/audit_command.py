@@ -37,11 +37,11 @@ def audit(*, python: str | None, output: Output, **values: Any) -> Status:
       kernelmatrix audit pull-request-results nightly-results
       kernelmatrix audit --junit artifacts/*.xml
     """
-    from ..audit import audit_options
+    from ..audit import run_audit
 
     # nox passes the user's interpreter, and the folder of its environments. `--python` takes the place of both.
     environments = None
     if not python:
         python, environments = click.get_current_context().obj or (None, None)
-    chosen = audit_options.AuditOptions(python=options.interpreter(python), environments=environments, **values)
-    return audit_options.audit(chosen, output)
+    chosen = run_audit.AuditOptions(python=options.interpreter(python), environments=environments, **values)
+    return run_audit.audit_project(chosen, output)

@@ -14,7 +14,6 @@ from . import options
 from .run_command import make_request
 
 if TYPE_CHECKING:
-    from ..config import Matrix, Platform
     from ..output.command_output import Output
 
 
@@ -62,7 +61,7 @@ def compare(
         return run_compare.compare_folders(project, Path(arguments[0]), Path(arguments[1]), output)
 
     matrix = load(Path.cwd())
-    chosen = choose_platform(matrix, platform)
+    chosen = run_compare.choose_platform(matrix, platform)
     request = make_request(
         chosen,
         ("kernelmatrix", "run", chosen.name),
@@ -74,15 +73,3 @@ def compare(
     )
     rounds = rounds or (1 if chosen.emulates else 5)
     return run_compare.compare_revisions(project, matrix, request, against, rounds, output)
-
-
-def choose_platform(matrix: Matrix, name: str | None) -> Platform:
-    """Return the platform of this name, or else the best one that this machine can run."""
-    from ..hardware import detect
-
-    if name:
-        return matrix.platform(name)
-    platform = detect.best(matrix.platforms.values())
-    if platform is None:
-        raise KernelmatrixError(Kind.NO_DEVICE, "compare", "none of the platforms can run on this machine")
-    return platform

@@ -24,7 +24,7 @@ def durations(*, folders: tuple[Path, ...], output: Output) -> Status:
     Example:
       kernelmatrix durations artifacts && git add test-durations.json
     """
-    from ..ci import run_matrix
+    from ..ci import run_durations
     from ..config import load
 
-    return run_matrix.record_durations(load(Path.cwd()), folders, output)
+    return run_durations.record_durations(load(Path.cwd()), folders, output)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ..ci.engines import ENGINES
 from ..model.results import MOST_SHARDS
 from . import options
 
@@ -16,9 +17,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option(
-    "--format", "engine", type=click.Choice(["github", "gitlab", "slurm"]), default="github", help="Default: github."
-)
+@click.option("--format", "engine", type=click.Choice(list(ENGINES)), default="github", help="Default: github.")
 @options.PLATFORMS
 @options.TIER
 @click.option(

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..config import Matrix
+from ..config import Matrix, Platform
+from ..hardware import detect
 from ..model.finding_kinds import Kind, Severity
-from ..model.findings import Finding
+from ..model.findings import Finding, KernelmatrixError
 from ..model.results import Result
 from ..model.status import Status
 from ..output import terminal
@@ -62,3 +63,13 @@ def _report(comparison: Comparison, run_findings: Sequence[Finding], output: Out
     comparison_report.show_comparison(output.console, comparison)
     document = vars(comparison_file.compared(comparison))
     return output.conclude("compare", comparison_report.tally(comparison), findings, document)
+
+
+def choose_platform(matrix: Matrix, name: str | None) -> Platform:
+    """Return the platform of this name, or else the best one that this machine can run."""
+    if name:
+        return matrix.platform(name)
+    platform = detect.best(matrix.platforms.values())
+    if platform is None:
+        raise KernelmatrixError(Kind.NO_DEVICE, "compare", "none of the platforms can run on this machine")
+    return platform

@@ -16,7 +16,6 @@ from ..model.findings import Finding, KernelmatrixError
 from ..model.status import Status
 from ..model.text import plural, some
 from ..output.command_output import Output
-from ..runner import run_session
 from ..system.programs import Programs
 from . import edits, lock, moves, pin_checks
 from .pin_availability import check_availability
@@ -27,7 +26,7 @@ def natives(matrix: Matrix, names: Iterable[str]) -> list[Platform]:
 
     An emulated platform has no pins of its own, so it is replaced by the platform that it emulates.
     """
-    selected = run_session.names(names) or matrix.platforms
+    selected = names or matrix.platforms
     native_names = dict.fromkeys(matrix.platform(name).native.name for name in selected)
     return [matrix.platforms[name] for name in native_names]
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -47,7 +46,3 @@ def install(matrix: Matrix, request: Request, output: Output) -> tuple[Finding, 
     findings = session.install(matrix, request, Progress(output.console, request.platform.name))
     terminal.show_findings(output.console, findings)
     return tuple(findings)
-
-
-def names(values: Iterable[str]) -> tuple[str, ...]:
-    return tuple(values)
