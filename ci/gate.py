@@ -16,7 +16,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from kernelmatrix.compare.compare_runs import compare
-from kernelmatrix.config.matrix import Comparing
+from kernelmatrix.config.matrix import CompareSettings
 from kernelmatrix.model.results import Benchmark, Result
 from kernelmatrix.results import artifacts
 
@@ -24,7 +24,7 @@ BENCHMARKS, SLOWED, ROUNDS, SAMPLES = 200, 10, 5, 10
 
 
 def ours(old, new):
-    return {each.measurement.op for each in compare(old, new, Comparing()).changes if each.verdict == "regressed"}
+    return {each.measurement.op for each in compare(old, new, CompareSettings()).changes if each.verdict == "regressed"}
 
 
 def _samples(runs):
@@ -81,7 +81,7 @@ MACHINES = {
 
 def figure(op, samples):
     labels = {"op": op, "variant": "", "impl": "", "params": {}}
-    return Benchmark.of(samples, **labels, metric="time", unit="us", method="wall clock", test="")
+    return Benchmark.from_samples(samples, **labels, metric="time", unit="us", method="wall clock", test="")
 
 
 def as_run(number, figures):
@@ -141,7 +141,7 @@ def real(folder, count):
         subprocess.run(
             [sys.executable, "-m", "kernelmatrix", "run", "cpu"], cwd=folder, capture_output=True, check=True
         )
-    runs = sorted(artifacts.results_in([folder / "runs"], named=True)[0], key=lambda run: run.started)
+    runs = sorted(artifacts.find_results([folder / "runs"], named=True)[0], key=lambda run: run.started)
 
     @functools.cache
     def view(number, slower):
@@ -176,7 +176,7 @@ def main(mode="simulated", *args):
     if mode == "real":
         trials = list(real(Path(args[0]), int(args[1]) if args[1:] else 30))
         noise = statistics.median(
-            each.noise for old, new, _ in trials for each in compare(old, new, Comparing()).changes
+            each.noise for old, new, _ in trials for each in compare(old, new, CompareSettings()).changes
         )
         row(f"{len(trials)} comparisons on this machine, with a median noise of {noise:.1%}", trials)
     else:

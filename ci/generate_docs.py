@@ -15,7 +15,7 @@ def generated_files():
     """Return the text that each generated file should have, by path."""
     files = {DOCS / "findings.md": findings_page()}
     for name in schemas.TYPES:
-        files[DOCS / "schemas" / f"{name}.json"] = json_files.encode(schemas.of(name)).decode()
+        files[DOCS / "schemas" / f"{name}.json"] = json_files.encode(schemas.schema_for(name)).decode()
     return files
 
 

@@ -96,10 +96,10 @@ def _run_platform(session: nox.Session, matrix: Matrix, platform: Platform) -> N
     from .output.command_output import Output
     from .runner import run_session
 
-    with Output().exiting():
+    with Output().exit_on_error():
         options = run_command.parse_posargs(session.posargs)
     output = Output(as_json=options.pop("as_json"))
-    with output.exiting():
+    with output.exit_on_error():
         if matrix.dangling:
             load(matrix.root)  # raises the error that loading for the audit held back
         platform = matrix.platform(platform.name, emulated=options.pop("emulate"))
@@ -136,7 +136,7 @@ def _add_summary_session(matrix: Matrix) -> None:
 
 def _warn_of_faulty_devices(session: nox.Session, matrix: Matrix, selected: tuple[str, ...]) -> None:
     """Warn of each fault, such as a broken driver, that may have kept a platform from being selected."""
-    faults = [detect.fault(platform) for name, platform in matrix.platforms.items() if name not in selected]
+    faults = [detect.device_problem(platform) for name, platform in matrix.platforms.items() if name not in selected]
     for fault in dict.fromkeys(faults):
         if fault:
             session.warn(fault)

@@ -25,10 +25,10 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         return
     from .config import find_root
     from .model.findings import KernelmatrixError
-    from .model.targets import Effort
+    from .model.targets import EmulationEffort
     from .worker.emulate import interpret
     from .worker.plugin import fixtures
-    from .worker.plugin.emulation_outcomes import Emulated
+    from .worker.plugin.emulation_outcomes import EmulationOutcomes
     from .worker.plugin.markers import Markers
 
     try:
@@ -39,11 +39,11 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         raise pytest.UsageError(f"kernelmatrix: {error}") from None
     if "triton" in platform.target.interpreted and not platform.target.emulated:
         os.environ.setdefault("TRITON_INTERPRET", "1")
-    interpret.install(platform.target, Effort())
+    interpret.install(platform.target, EmulationEffort())
     early_config.pluginmanager.register(Markers(platform), "kernelmatrix-markers")
     early_config.pluginmanager.register(fixtures)
     if platform.target.interpreted:
-        early_config.pluginmanager.register(Emulated(platform))
+        early_config.pluginmanager.register(EmulationOutcomes(platform))
 
 
 def pytest_report_header(config: pytest.Config) -> str | None:
@@ -67,10 +67,10 @@ def _this_platform(start: Path) -> PlatformPlan:
 
     matrix = load(start)
     name = os.environ.get("KERNELMATRIX_PLATFORM")
-    platform = matrix.platform(name) if name else detect.best(matrix.platforms.values())
+    platform = matrix.platform(name) if name else detect.best_platform(matrix.platforms.values())
     if platform is None:  # GPU tests come out unsupported, which is the truth
         return matrix.plan_for("cpu", BUILT_IN["cpu"], 1)
-    hardware = detect.match(platform)
+    hardware = detect.require_hardware(platform)
     for variable, value in platform.test_env.items():
         os.environ.setdefault(variable, value)
     plan = matrix.plan_for(platform.native.name, hardware.target, len(hardware.devices))

@@ -28,7 +28,7 @@ TYPES = {
 }
 
 
-def of(name: str) -> dict[str, Any]:
+def schema_for(name: str) -> dict[str, Any]:
     """Return the schema of one of the files in `TYPES`."""
     definitions = msgspec.json.schema(TYPES[name])["$defs"]
     if definitions.pop("Kind", None):  # later releases add kinds, so the schema must not list them

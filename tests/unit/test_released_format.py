@@ -10,7 +10,7 @@ from kernelmatrix.audit.accepted import Baseline
 from kernelmatrix.cli import main
 from kernelmatrix.compare import history_store
 from kernelmatrix.model.finding_kinds import Kind
-from kernelmatrix.model.results import Outcome, count
+from kernelmatrix.model.results import Outcome, count_outcomes
 from kernelmatrix.results import store
 from kernelmatrix.results.ci_plan import CiPlan
 from kernelmatrix.shards.durations import Durations
@@ -33,7 +33,7 @@ def test_a_result_survives_being_read_and_written_again(tmp_path, folder):
 )
 def test_the_other_files_survive_that_too(name, file_type):
     path = FORMAT_1 / "stored" / name
-    assert holds(json.loads(json_files.encode(json_files.decode(path, file_type))), json.loads(path.read_text()))
+    assert holds(json.loads(json_files.encode(json_files.read_json(path, file_type))), json.loads(path.read_text()))
 
 
 def test_the_history_is_read_whole_and_is_not_added_twice(tmp_path):
@@ -47,7 +47,7 @@ def test_the_history_is_read_whole_and_is_not_added_twice(tmp_path):
 
 def test_a_killed_run_is_rebuilt_from_its_journal():
     result = store.read(FORMAT_1 / "killed_run")
-    assert count(result.tests) == {"passed": 6, "known_gap": 2, "skipped": 1, "unsupported": 3, "not_run": 1}
+    assert count_outcomes(result.tests) == {"passed": 6, "known_gap": 2, "skipped": 1, "unsupported": 3, "not_run": 1}
     assert [test.id for test in result.tests if test.outcome is Outcome.NOT_RUN] == [
         "tests/test_it.py::test_that_can_hang"
     ]

@@ -15,7 +15,7 @@ from ..model.declared import Declaration
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.ids import Selector, file_of, matches
-from ..model.text import nearest, some
+from ..model.text import first_few, nearest
 from .reach import Collection, applies_to
 
 
@@ -26,7 +26,7 @@ def check_declarations(
     checker = _PatternChecker(matrix, python_files, collection, ran_on_devices)
     for where, declaration in _declarations(matrix):
         if not any(applies_to(declaration, platform) for platform in matrix.platforms.values()):
-            message = f"is for {some(declaration.platforms)}, which no platform is"
+            message = f"is for {first_few(declaration.platforms)}, which no platform is"
             yield Finding.of(Kind.DANGLING, where, message, severity="warning")
         for pattern in declaration.tests:
             if problem := checker.why_dangling(pattern, where):
@@ -38,7 +38,7 @@ def _declarations(matrix: Matrix) -> Iterator[tuple[str, Declaration]]:
     tables: dict[str, Sequence[Declaration]] = {"gaps": matrix.gaps, "tolerances": matrix.tolerances}
     for name, suite in matrix.suites.items():
         tables[f"suites.{name}.exclude"] = suite.exclusions
-    tables["audit.exclude"] = matrix.auditing.exclusions
+    tables["audit.exclude"] = matrix.audit_settings.exclusions
 
     for table, declarations in tables.items():
         for index, declaration in enumerate(declarations):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
-from ..model.syntax import FUNCTIONS, dotted, last_name
+from ..model.syntax import FUNCTIONS, dotted_name, last_name
 
 _TEST_BASE_CLASS = re.compile("Test|Case|^Base$")
 
@@ -43,7 +43,7 @@ def _assigned_names(tree: ast.Module) -> set[str]:
     names: set[str] = set()
     for statement in tree.body:
         if isinstance(statement, ast.Assign):
-            names.update(dotted(target) for target in statement.targets)
+            names.update(dotted_name(target) for target in statement.targets)
     return names
 
 

@@ -9,7 +9,7 @@ from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.ids import Selector, scope_of
 from ..model.results import Outcome, Result, TestResult
-from ..model.text import first_line, some
+from ..model.text import first_few, first_line
 
 KINDS = (Kind.NEVER_RAN, Kind.ONLY_EMULATED)
 
@@ -58,7 +58,7 @@ def check_results(
     if results:
         yield from _report_missing_from_results(collected, results)
     for test_id, sessions in sorted(emulated_sessions_by_test.items()):
-        yield Finding.of(Kind.ONLY_EMULATED, test_id, f"has run only in emulation, on {some(sorted(sessions))}")
+        yield Finding.of(Kind.ONLY_EMULATED, test_id, f"has run only in emulation, on {first_few(sorted(sessions))}")
 
 
 def _executed(test: TestResult, scripts: Collection[str]) -> bool:
@@ -75,7 +75,7 @@ def _report_never_executed(
         if "::" not in test_id:
             # One platform skipped this file at import. If another found tests in it, those are judged instead.
             scope = scope_of(test_id)
-            if tests_inside_files.holds_more_than(scope) or native_tests.holds_more_than(scope):
+            if tests_inside_files.selects_part_of(scope) or native_tests.selects_part_of(scope):
                 continue
         shown_reasons = "; ".join(sorted(reasons)[:_MAX_REASONS_SHOWN])
         yield Finding.of(Kind.NEVER_RAN, test_id, f"executed on no platform ({shown_reasons})")

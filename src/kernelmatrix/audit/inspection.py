@@ -12,7 +12,7 @@ from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.ids import file_of
 from ..model.results import Result, Source
-from ..model.text import some
+from ..model.text import first_few
 from ..output.progress import Progress
 from ..results import artifacts
 from ..system import checkout
@@ -22,7 +22,7 @@ from .reach import Collection
 from .source_audit import Audit, audit_source
 
 
-def of_matrix(matrix: Matrix, folders: Sequence[Path], python: str, envs: Venv | None, progress: Progress) -> Audit:
+def audit_matrix(matrix: Matrix, folders: Sequence[Path], python: str, envs: Venv | None, progress: Progress) -> Audit:
     """Check the test files against what the suites collect, and against the results in `folders`.
 
     `envs` is the folder of nox's environments, if they may be used.
@@ -65,7 +65,7 @@ def _script_paths(matrix: Matrix) -> set[str]:
 
 def _read_results(matrix: Matrix, folders: Sequence[Path]) -> tuple[list[Result], list[Finding]]:
     """Return the results that have tests, and findings for those that are missing or unreadable."""
-    results, findings = artifacts.results_in(folders or [matrix.results], named=bool(folders))
+    results, findings = artifacts.find_results(folders or [matrix.results], named=bool(folders))
     for folder in folders:
         # A download that found nothing leaves such a folder.
         if folder.is_dir() and not any(folder.rglob("result.json")):
@@ -117,7 +117,7 @@ class _ExpectedTests:
         return test_id not in self._known_ids and result.source != self._source
 
 
-def of_junit(root: Path, matrix: Matrix | None, paths: Sequence[Path]) -> Audit:
+def audit_junit(root: Path, matrix: Matrix | None, paths: Sequence[Path]) -> Audit:
     """Check the test files against junit files, or folders of them. This needs no matrix."""
     audit = audit_source(root)
     words = WordIndex(root)
@@ -156,7 +156,7 @@ def _report_ambiguous_names(files_by_name: Mapping[str, list[str]], reached: set
         in_doubt = [file for file in files if file not in reached]
         if in_doubt:
             message = (
-                f"may be any of {some(files)}, so whether {some(in_doubt)} ran is unknown; "
+                f"may be any of {first_few(files)}, so whether {first_few(in_doubt)} ran is unknown; "
                 "give pytest the project's root as --rootdir"
             )
             yield Finding.of(Kind.UNCHECKED, name, message)

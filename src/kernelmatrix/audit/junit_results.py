@@ -60,7 +60,7 @@ def read_junit(paths: Sequence[Path], python_files: Sequence[str], words: WordIn
     for given_path in paths:
         for path in _xml_files(given_path):
             was_named = path == given_path
-            with errors.noting():
+            with errors.recording_errors():
                 if not was_named and junit_reader.is_ours(path):
                     continue
                 report = junit_reader.read(path, asked_for=was_named)

@@ -7,7 +7,7 @@ import functools
 import re
 from collections.abc import Iterable, Iterator
 
-from ..model.syntax import FUNCTIONS, dotted, last_name
+from ..model.syntax import FUNCTIONS, dotted_name, last_name
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
@@ -80,7 +80,7 @@ class ParsedFile:
         }
         for node in self.nodes:
             if isinstance(node, ast.Assign) and self.scope(node) is self.tree:
-                definitions[dotted(node.targets[0])] = node.value
+                definitions[dotted_name(node.targets[0])] = node.value
         return definitions
 
 

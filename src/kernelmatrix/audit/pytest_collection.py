@@ -16,7 +16,7 @@ from ..model.ids import Selector, scope_of
 from ..model.needs import Need
 from ..model.results import Outcome, Result
 from ..model.targets import BUILT_IN
-from ..model.text import first_line, some
+from ..model.text import first_few, first_line
 from ..output.progress import Progress
 from ..runner import session
 from ..runner.request import Request
@@ -49,7 +49,7 @@ def collect(
         unaccounted = _unaccounted_ids(matrix, audit, collection, ran_on_devices)
         suites = _suites_to_collect(matrix, platform, collection, unaccounted)
         if suites:
-            progress.say(f"collecting {some(suite.name for suite in suites)} as on {platform.name}")
+            progress.say(f"collecting {first_few(suite.name for suite in suites)} as on {platform.name}")
             findings += _collect_as_on(matrix, platform, suites, request, progress, collection)
     return collection, findings
 
@@ -163,7 +163,7 @@ def _relax_suite(suite: Suite, platform: Platform) -> Suite:
     """Return a copy of the suite that is collected in one process, whatever this machine lacks."""
     exclusions = []
     for exclusion in suite.exclusions:
-        if all(exclusion.holds_on(platform.native.name, target) for target in platform.targets):
+        if all(exclusion.applies_to(platform.native.name, target) for target in platform.targets):
             exclusions.append(replace(exclusion, platforms=()))
     return replace(
         suite,

@@ -13,7 +13,7 @@ from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.ids import Selector, file_of
 from ..model.needs import Need
-from ..model.text import some
+from ..model.text import first_few
 
 _MAX_PATHS_SHOWN = 20
 
@@ -45,7 +45,7 @@ def _unmet_requirement(matrix: Matrix, suite: Suite, platform: Platform) -> str 
     The number of devices and the installed packages are left out of the question.
     """
     need = Need(suite.need.names)
-    reasons = [need.unmet(target, 1, matrix.vocabulary, lambda _: True) for target in platform.targets]
+    reasons = [need.why_unmet(target, 1, matrix.vocabulary, lambda _: True) for target in platform.targets]
     if all(reasons):
         return reasons[0]
     return None
@@ -53,14 +53,14 @@ def _unmet_requirement(matrix: Matrix, suite: Suite, platform: Platform) -> str 
 
 def applies_to(declaration: Declaration, platform: Platform) -> bool:
     """Return whether a declaration applies to at least one of the platform's targets."""
-    return any(declaration.holds_on(platform.native.name, target) for target in platform.targets)
+    return any(declaration.applies_to(platform.native.name, target) for target in platform.targets)
 
 
 def is_excused(matrix: Matrix, test_id: str) -> bool:
     """Return whether the configuration gives a reason to run a test, or a file, on no platform."""
     if any(_is_excluded_everywhere(matrix, suite, test_id) for suite in matrix.suites.values()):
         return True
-    return any(exclusion.covers(test_id) for exclusion in matrix.auditing.exclusions)
+    return any(exclusion.covers(test_id) for exclusion in matrix.audit_settings.exclusions)
 
 
 def _is_excluded_everywhere(matrix: Matrix, suite: Suite, test_id: str) -> bool:
@@ -117,7 +117,7 @@ def _why_unreached(matrix: Matrix, suites: Sequence[Suite], *, opened: bool, des
         reason = "pytest finds no test in it; if it is a program, list it under `scripts`"
     else:
         reason = "pytest is kept from it, by the suite's `args`, its own settings or a conftest"
-    return f"is in the suite {some(suite.name for suite in suites)}, but {reason}"
+    return f"is in the suite {first_few(suite.name for suite in suites)}, but {reason}"
 
 
 def report_files(test_files: Sequence[str], unreached: Mapping[str, str]) -> Iterator[Finding]:
@@ -131,8 +131,8 @@ def report_files(test_files: Sequence[str], unreached: Mapping[str, str]) -> Ite
     for name, paths in paths_by_name.items():
         if len(paths) == 1:
             continue
-        message = f"is the name of {some(paths, _MAX_PATHS_SHOWN)}"
+        message = f"is the name of {first_few(paths, _MAX_PATHS_SHOWN)}"
         hidden = [path for path in paths if path in unreached]
         if 0 < len(hidden) < len(paths):
-            message += f"; a search by name would not show that {some(hidden)} never runs"
+            message += f"; a search by name would not show that {first_few(hidden)} never runs"
         yield Finding.of(Kind.BASENAME_COLLISION, name, message)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..config import find_root, load
-from ..config.matrix import AUDIT_BASELINE, Auditing
+from ..config.matrix import AUDIT_BASELINE, AuditSettings
 from ..envs.venv import Venv
 from ..model.finding_kinds import AUDIT_WARNINGS, Kind
 from ..model.findings import Finding, KernelmatrixError
@@ -44,21 +44,21 @@ class AuditOptions:
 def audit_project(options: AuditOptions, output: Output) -> Status:
     """Audit the project in the current folder, and report the findings."""
     if options.junit and not find_root(Path.cwd()):
-        settings = _override(Auditing(Path(AUDIT_BASELINE)), options)
-        inspected = inspection.of_junit(Path.cwd(), None, (*options.junit, *options.paths))
-        return conclude(inspected, settings, None, output, accept=options.accept)
+        settings = _override(AuditSettings(Path(AUDIT_BASELINE)), options)
+        inspected = inspection.audit_junit(Path.cwd(), None, (*options.junit, *options.paths))
+        return report_audit(inspected, settings, None, output, accept=options.accept)
 
     matrix = load(Path.cwd(), for_audit=True)
-    settings = _override(matrix.auditing, options)
+    settings = _override(matrix.audit_settings, options)
     if options.junit:
-        inspected = inspection.of_junit(matrix.root, matrix, (*options.junit, *options.paths))
+        inspected = inspection.audit_junit(matrix.root, matrix, (*options.junit, *options.paths))
     else:
         progress = Progress(output.console, "audit", quiet=True)
-        inspected = inspection.of_matrix(matrix, options.paths, options.python, options.environments, progress)
-    return conclude(inspected, settings, matrix.results / "audit", output, accept=options.accept)
+        inspected = inspection.audit_matrix(matrix, options.paths, options.python, options.environments, progress)
+    return report_audit(inspected, settings, matrix.results / "audit", output, accept=options.accept)
 
 
-def _override(settings: Auditing, options: AuditOptions) -> Auditing:
+def _override(settings: AuditSettings, options: AuditOptions) -> AuditSettings:
     """Return the configured settings, with `--baseline` and `--fail` applied."""
     if options.baseline:
         if not options.accept and not options.baseline.exists():
@@ -69,7 +69,7 @@ def _override(settings: Auditing, options: AuditOptions) -> Auditing:
     return settings
 
 
-def conclude(audit: Audit, settings: Auditing, folder: Path | None, output: Output, *, accept: bool) -> Status:
+def report_audit(audit: Audit, settings: AuditSettings, folder: Path | None, output: Output, *, accept: bool) -> Status:
     """Report an audit, write audit.json in `folder`, and return the exit status.
 
     With `accept`, the audit's findings are first written to the baseline.
@@ -108,7 +108,7 @@ def conclude(audit: Audit, settings: Auditing, folder: Path | None, output: Outp
 def _read_baseline(path: Path) -> Baseline:
     if not path.exists():
         return Baseline(accepted=())
-    return json_files.decode(path, Baseline, Kind.BAD_CONFIG)
+    return json_files.read_json(path, Baseline, Kind.BAD_CONFIG)
 
 
 def _apply_fail_on(finding: Finding, fail_on: Collection[Kind]) -> Finding:

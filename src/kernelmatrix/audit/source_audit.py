@@ -30,7 +30,7 @@ class Audit:
 def audit_source(root: Path, scripts: Collection[str] = ()) -> Audit:
     """Start an audit with the project's test files and its lint findings. `scripts` are linted as tests too."""
     audit = Audit(root, checkout.python_files(root))
-    named_as_tests = set(discovery.named_as_tests(audit.python_files, root))
+    named_as_tests = set(discovery.files_named_as_tests(audit.python_files, root))
     for file in audit.python_files:
         is_test = file in named_as_tests or file in scripts or os.path.basename(file) == "conftest.py"
         if not is_test and not _may_compare_capabilities(root / file):
@@ -43,7 +43,7 @@ def audit_source(root: Path, scripts: Collection[str] = ()) -> Audit:
             audit.findings += lint.check_file(file, tree, is_test=is_test)
         except (syntax.Unreadable, RecursionError) as error:
             has_tests = file in named_as_tests  # only the name is left to go by
-            audit.findings.append(Finding.of(Kind.UNRESOLVED, file, f"was not read for habits: it {error}"))
+            audit.findings.append(Finding.of(Kind.UNRESOLVED, file, f"was not read by the lint rules: it {error}"))
         if has_tests:
             audit.test_files.append(file)
     return audit

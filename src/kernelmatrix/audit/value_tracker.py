@@ -6,7 +6,7 @@ import ast
 from collections import deque
 from collections.abc import Callable
 
-from ..model.syntax import FUNCTIONS, dotted
+from ..model.syntax import FUNCTIONS, dotted_name
 from .parsed_file import ParsedFile
 
 # The statements that give a value a name. `return` gives it the name of the function.
@@ -37,7 +37,7 @@ class ValueTracker:
         parts = deque([expression])
         while parts:
             part = parts.popleft()
-            if self._is_origin(part) or any((scope, dotted(part)) in self._names for scope in scopes):
+            if self._is_origin(part) or any((scope, dotted_name(part)) in self._names for scope in scopes):
                 return True
             if part is expression or not isinstance(part, ast.Compare):
                 parts.extend(ast.iter_child_nodes(part))
@@ -73,7 +73,7 @@ def _target_names(assignment: ast.Assign | ast.AnnAssign | ast.AugAssign | ast.N
     names = []
     for target in targets:
         if isinstance(target, (ast.Tuple, ast.List)):
-            names += [dotted(element) for element in target.elts]
+            names += [dotted_name(element) for element in target.elts]
         else:
-            names.append(dotted(target))
+            names.append(dotted_name(target))
     return names

@@ -13,7 +13,7 @@ from ..model.finding_kinds import Kind, Severity
 from ..model.findings import Finding
 from ..model.results import Benchmark, Result, status_of
 from ..model.targets import Target
-from ..model.text import some
+from ..model.text import first_few
 from ..model.units import RESOURCES
 
 # The `bench` or `benchmark` fixture, as a function's parameter or as a string.
@@ -29,7 +29,7 @@ class ActiveFloor:
     tier_omits_suites: bool
 
 
-def in_force(matrix: Matrix, session: str, target: Target, tier: str) -> list[ActiveFloor]:
+def active_floors(matrix: Matrix, session: str, target: Target, tier: str) -> list[ActiveFloor]:
     """Return the floors that apply to a session on this target. `tier` is empty for a run of every suite."""
     floors = matrix.floors_on(matrix.platforms[session].native.name, target)
     omitted = []
@@ -71,7 +71,7 @@ def _may_measure(suite: Suite, floor: Floor) -> bool:
     return False
 
 
-def judge(floors: Sequence[ActiveFloor], result: Result, *, whole: bool) -> Iterator[Finding]:
+def check_floors(floors: Sequence[ActiveFloor], result: Result, *, whole: bool) -> Iterator[Finding]:
     """Yield a finding for each measurement that breaks a floor, and for each one that a floor needs but lacks.
 
     `whole` means that nothing has narrowed the run, except perhaps a tier.
@@ -88,7 +88,7 @@ def judge(floors: Sequence[ActiveFloor], result: Result, *, whole: bool) -> Iter
         remark = ""
         if active.likely_sources:
             severity = "note"
-            remark = f"; it may come from {some(active.likely_sources)}, outside this tier"
+            remark = f"; it may come from {first_few(active.likely_sources)}, outside this tier"
         elif active.tier_omits_suites and not result.benchmarks:
             severity = "note"
             remark = "; this tier has no benchmarks"

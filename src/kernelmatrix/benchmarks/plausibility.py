@@ -11,7 +11,7 @@ from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.peaks import peak
 from ..model.results import Benchmark
-from ..model.text import some
+from ..model.text import first_few
 
 # A real measurement in one of these units is always above zero.
 _PHYSICAL_UNITS = ("us", "TB/s", "TFLOP/s")
@@ -19,7 +19,7 @@ _PHYSICAL_UNITS = ("us", "TB/s", "TFLOP/s")
 _MAX_TIMES_PEAK = {"bandwidth": 3, "throughput": 8}
 
 
-def possible(measurements: Iterable[Benchmark], device: str) -> tuple[list[Benchmark], list[Finding]]:
+def drop_impossible(measurements: Iterable[Benchmark], device: str) -> tuple[list[Benchmark], list[Finding]]:
     """Return the measurements that can be true, and a finding for each of the others.
 
     The measurements that are returned have their device and their share of its peak filled in.
@@ -55,7 +55,7 @@ def duplicate_findings(measurements: Iterable[Benchmark]) -> Iterator[Finding]:
         tests_by_key[measurement.label, measurement.metric].append(measurement.test)
     duplicates = {label: tests for (label, _), tests in tests_by_key.items() if len(tests) > 1}
     for label, tests in duplicates.items():
-        message = f"measured {len(tests)} times, by {some(dict.fromkeys(tests))}; give each its own labels"
+        message = f"measured {len(tests)} times, by {first_few(dict.fromkeys(tests))}; give each its own labels"
         yield Finding.of(Kind.DUPLICATE_BENCHMARK, label, message)
 
 

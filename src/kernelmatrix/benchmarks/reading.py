@@ -81,7 +81,7 @@ def _to_benchmark(metric: Metric, raw: RawMeasurement, script: str) -> Benchmark
     if raw.quantile:
         metric_name += f"_{raw.quantile}"
     labels = {"op": PurePosixPath(script).stem, "variant": "", "impl": "", **metric.labels.names, **raw.names}
-    return Benchmark.of(
+    return Benchmark.from_samples(
         [sample * unit.scale for sample in raw.samples],
         **labels,
         params={**metric.labels.params, **raw.params},

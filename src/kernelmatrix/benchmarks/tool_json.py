@@ -12,7 +12,7 @@ import msgspec
 
 from ..config.matrix import Metric
 from ..model import units
-from ..model.results import Scalar, identity
+from ..model.results import Scalar, benchmark_labels
 from .raw import RawMeasurement, UnreadableError, split_labels
 
 T = TypeVar("T")
@@ -50,7 +50,7 @@ class _GoogleEntry(msgspec.Struct):
 def read_pytest_benchmark(_metric: Metric, text: str) -> Iterator[RawMeasurement]:
     """Yield the time of each benchmark in pytest-benchmark's JSON."""
     for entry, _ in _read_entries(text, _PytestEntry):
-        names = identity(entry.fullname.partition("::")[2] or entry.name, entry.params or {})
+        names = benchmark_labels(entry.fullname.partition("::")[2] or entry.name, entry.params or {})
         params = names.pop("params")
         samples = entry.stats.data or [entry.stats.median]
         yield RawMeasurement(names, params, samples, "s", entry.name, method="pytest-benchmark")

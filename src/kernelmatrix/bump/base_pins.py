@@ -12,7 +12,7 @@ from ..config import Matrix
 from ..envs import pin_files
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding
-from ..model.text import from_here
+from ..model.text import relative_to_cwd
 from ..pins.edits import Texts
 from ..system import checkout
 from ..system.text_files import read_text
@@ -23,7 +23,7 @@ def read_constraints(matrix: Matrix, base: str) -> tuple[Texts, list[Finding]]:
 
     Only these files are compared, so a pin that has moved anywhere else makes the comparison incomplete.
     """
-    read_at_base = functools.cache(checkout.reader(matrix.root, base, "--base"))
+    read_at_base = functools.cache(checkout.reader_at(matrix.root, base, "--base"))
     findings = list(_pins_moved_elsewhere(matrix, read_at_base))
 
     def read(path: Path) -> str:
@@ -31,22 +31,22 @@ def read_constraints(matrix: Matrix, base: str) -> tuple[Texts, list[Finding]]:
         if text is not None:
             return text
         findings.append(
-            Finding.of(Kind.INCOMPARABLE, from_here(path), f"is not in {base}, so its old pins are unknown")
+            Finding.of(Kind.INCOMPARABLE, relative_to_cwd(path), f"is not in {base}, so its old pins are unknown")
         )
         return read_text(path)
 
-    texts = pin_files.texts_of(matrix.platforms.values(), read)
+    texts = pin_files.constraints_texts(matrix.platforms.values(), read)
     return texts, findings
 
 
 def _pins_moved_elsewhere(matrix: Matrix, read_at_base: Callable[[Path], str | None]) -> Iterator[Finding]:
     """Yield a finding for each pin outside the constraints files whose version was not in its file at the base."""
-    pins = chain.from_iterable(pin_files.named_in(platform) for platform in matrix.platforms.values())
+    pins = chain.from_iterable(pin_files.install_requirements(platform) for platform in matrix.platforms.values())
     for pin in dict.fromkeys(pins):
-        version = pin.git.ref if pin.git else pin.exact
+        version = pin.git.ref if pin.git else pin.exact_version
         path = pin.line.path if pin.line else matrix.root / "pyproject.toml"
         if version and not _mentions_version(read_at_base(path) or "", version):
-            message = f"has moved {pin.name} to {pin.short}, and only constraints files are compared"
+            message = f"has moved {pin.name} to {pin.short_version}, and only constraints files are compared"
             yield Finding.of(Kind.INCOMPARABLE, pin.where, message)
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ..config import Matrix
-from ..drift import Survey
+from ..drift import UpstreamUses
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
 from ..pins import pin_checks
@@ -22,8 +22,8 @@ def new_pin_problems(old: Matrix, new: Matrix, moves: Sequence[Move], programs: 
     platforms = list(dict.fromkeys(move.platform for move in moves))
     if not platforms:
         return []
-    before = pin_checks.consistency(old, [old.platforms[name] for name in platforms], programs)
-    after = pin_checks.consistency(new, [new.platforms[name] for name in platforms], programs)
+    before = pin_checks.check_consistency(old, [old.platforms[name] for name in platforms], programs)
+    after = pin_checks.check_consistency(new, [new.platforms[name] for name in platforms], programs)
     # An old problem may have moved to another line.
     known = {_without_line_numbers(finding) for finding in before}
     return [finding for finding in after if _without_line_numbers(finding) not in known]
@@ -40,12 +40,12 @@ def upstream_drift(matrix: Matrix, moves: Sequence[Move], programs: Programs) ->
         distinct = {(str(move.old), str(move.new)): move for move in moves if move.name == distribution and move.new}
         if not distinct:
             continue
-        survey = Survey(matrix, module, checkout.python_files(matrix.root), programs)
+        survey = UpstreamUses(matrix, module, checkout.python_files(matrix.root), programs)
         yield from survey.unreadable
         for move in distinct.values():
             assert move.new
             try:
-                yield from survey.broken_by(matrix.platforms[move.platform], move.new, move.old)
+                yield from survey.check_move(matrix.platforms[move.platform], move.new, move.old)
             except KernelmatrixError as error:
                 if error.finding.kind is not Kind.UPSTREAM_DRIFT:
                     raise

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ..compare.comparison_file import Compared, compared
+from ..compare.comparison_file import Compared, to_file_format
 from ..envs.pin_files import Pin
 from ..model.findings import Finding
-from ..model.results import FORMAT, Counts, Evidence, Result, count
+from ..model.results import FORMAT, Counts, Evidence, Result, count_outcomes
 from ..model.status import Status
 from ..results.changes import Change
 from .bump_verdict import Bump
@@ -64,7 +64,7 @@ def build(bump: Bump, written: list[str]) -> BumpFile:
         pins=[MovedPin(move.name, move.platform, _pin_text(move.old), _pin_text(move.new)) for move in bump.moves],
         sessions=[BumpedSession(new.session, new.evidence, _side(old), _side(new)) for old, new in bump.runs],
         changes=bump.changes,
-        comparison=compared(bump.comparison),
+        comparison=to_file_format(bump.comparison),
         written=written,
         findings=bump.findings,
     )
@@ -75,4 +75,4 @@ def _pin_text(pin: Pin | None) -> str | None:
 
 
 def _side(run: Result) -> Side:
-    return Side(count(run.tests), run.filters, run.versions)
+    return Side(count_outcomes(run.tests), run.filters, run.versions)

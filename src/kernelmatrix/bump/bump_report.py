@@ -11,13 +11,13 @@ from ..compare import comparison_report
 from ..envs.pin_files import Pin
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding
-from ..model.results import count
-from ..model.text import plural, some
+from ..model.results import count_outcomes
+from ..model.text import first_few, plural
 from ..output import markdown
 from ..output.console import Console, format_counts
 from ..output.markdown import code, code_list, section, table, text
 from ..output.run_descriptions import describe_environment
-from ..results.attempts import partial
+from ..results.attempts import narrowing_options
 from ..results.changes import ChangeKind
 from .bump_verdict import Bump
 
@@ -71,7 +71,7 @@ def _describe_what_ran(bump: Bump) -> str:
         return "no test ran"
     tests = chain.from_iterable(pair.new.tests for pair in bump.runs)
     number = sum(test.outcome.ran for test in tests)
-    return f"{plural(number, 'test')} ran on {some(pair.new.session for pair in bump.runs)}"
+    return f"{plural(number, 'test')} ran on {first_few(pair.new.session for pair in bump.runs)}"
 
 
 def _pin_changes(bump: Bump) -> list[_PinChange]:
@@ -91,8 +91,8 @@ def _describe_pin(pin: Pin | None, ref: str = "") -> str:
     if pin is None:
         return "nothing"
     if pin.git and ref and not pin.git.ref.startswith(ref):
-        return f"{ref} ({pin.short})"
-    return pin.short
+        return f"{ref} ({pin.short_version})"
+    return pin.short_version
 
 
 def show(console: Console, bump: Bump) -> None:
@@ -102,11 +102,11 @@ def show(console: Console, bump: Bump) -> None:
         console.say((pin.name, "bold"), f" {pin.old} to {pin.new} on {', '.join(pin.platforms)}")
     for pair in bump.runs:
         for side, result in pair.by_side().items():
-            console.say((f"{result.session}, {side}", "bold"), ": ", format_counts(count(result.tests)))
+            console.say((f"{result.session}, {side}", "bold"), ": ", format_counts(count_outcomes(result.tests)))
             console.say(f"  {describe_environment(result)}")
     for kind in _CHANGES_WITHOUT_FINDINGS:
-        if tests := [f"{change.place}: {change.id}" for change in bump.changes if change.kind == kind]:
-            console.say((_CHANGE_TITLES[kind], "bold"), f": {some(tests)}")
+        if tests := [f"{change.session_label}: {change.id}" for change in bump.changes if change.kind == kind]:
+            console.say((_CHANGE_TITLES[kind], "bold"), f": {first_few(tests)}")
     if bump.comparison.changes:
         console.say(("figures", "bold"), f": {comparison_report.tally(bump.comparison)}")
     console.say()
@@ -149,7 +149,7 @@ def _title(bump: Bump, pins: Sequence[_PinChange]) -> str:
 def _introduction(bump: Bump) -> str:
     line = headline(bump)
     introduction = text(f"{line[0].upper()}{line[1:]}.")
-    if filters := code_list(chain.from_iterable(partial(pair.new) for pair in bump.runs)):
+    if filters := code_list(chain.from_iterable(narrowing_options(pair.new) for pair in bump.runs)):
         introduction += f" The runs were narrowed by {filters}."
     return introduction
 
@@ -163,7 +163,7 @@ def _runs_table(bump: Bump) -> str:
     rows = []
     for pair in bump.runs:
         for side, result in pair.by_side().items():
-            outcomes = format_counts(count(result.tests)).plain
+            outcomes = format_counts(count_outcomes(result.tests)).plain
             rows.append((code(pair.new.session), side, outcomes, text(describe_environment(result))))
     return table(("Session", "Pins", "Outcomes", "Ran"), rows, _FULL_REPORT)
 
@@ -173,14 +173,14 @@ def _changes_section(bump: Bump, kind: ChangeKind) -> str:
     changes = [change for change in bump.changes if change.kind == kind]
     groups = defaultdict(list)
     for change in changes:
-        groups[change.place, change.old, change.new, change.reason].append(change)
+        groups[change.session_label, change.old, change.new, change.reason].append(change)
 
     rows = []
     for group in sorted(groups.values(), key=len, reverse=True):
         first = group[0]
         old = first.old.value if first.old else "absent"
         new = first.new.value if first.new else "gone"
-        rows.append((code(first.place), code_list(change.id for change in group), old, new, code(first.reason)))
+        rows.append((code(first.session_label), code_list(change.id for change in group), old, new, code(first.reason)))
     title = f"{_CHANGE_TITLES[kind].capitalize()} ({len(changes):,})"
     body = table(("Session", "Tests", "Was", "Now", "Reason"), rows, _FULL_REPORT)
     return section(title, body, folded=kind in _FOLDED_CHANGES)

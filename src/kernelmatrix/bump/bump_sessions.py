@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..config import Matrix, Platform
-from ..envs.inventory import spellings
+from ..envs.inventory import equivalent_names
 from ..hardware import detect
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
 from ..model.targets import emulated_name
-from ..model.text import some
+from ..model.text import first_few
 from ..pins.moves import Move
 
 
@@ -35,7 +35,7 @@ def choose(
 
         reason = "this machine has no such device"
         if inherited:
-            reason = f"it inherits {some(inherited)} from its container"
+            reason = f"it inherits {first_few(inherited)} from its container"
         emulated = matrix.platforms.get(emulated_name(platform.name))
         if emulated and detect.can_run(emulated):
             chosen[emulated.name] = emulated
@@ -68,5 +68,5 @@ def _inherited_packages(platform: Platform, moves: Sequence[Move]) -> list[str]:
     moved = {move.name for move in moves if move.platform == platform.name}
     inherited: set[str] = set()
     for name in platform.inherit:
-        inherited.update(spellings(name))
+        inherited.update(equivalent_names(name))
     return sorted(moved & inherited)

@@ -14,7 +14,7 @@ from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
 from ..model.results import Result
 from ..model.status import Status
-from ..model.text import some
+from ..model.text import first_few
 from ..output.command_output import Output
 from ..output.progress import Progress
 from ..pins import edits, moves, run_pins
@@ -66,15 +66,15 @@ def _try_new_pins(
     project: Project, matrix: Matrix, options: BumpOptions, programs: Programs, output: Output
 ) -> tuple[Bump, list[str]]:
     """Test the new pins against the old. Return the verdict, and the constraints files that `--write` changed."""
-    current_texts = pin_files.texts_of(matrix.platforms.values())
+    current_texts = pin_files.constraints_texts(matrix.platforms.values())
     old_texts: Texts = current_texts
     findings: list[Finding] = []
     if options.base is not None:
         old_texts, findings = base_pins.read_constraints(matrix, options.base)
     new_texts, lock_findings = _move_pins(matrix, options, current_texts, programs)
-    old = edits.seen_by(matrix, old_texts)
-    new = edits.seen_by(matrix, new_texts)
-    moved = list(moves.between(old, new))
+    old = edits.matrix_with_texts(matrix, old_texts)
+    new = edits.matrix_with_texts(matrix, new_texts)
+    moved = list(moves.moves_between(old, new))
 
     platforms, platform_findings = bump_sessions.choose(matrix, options.platforms, moved)
     requests, request_findings = _make_requests(matrix, platforms, options)
@@ -97,7 +97,7 @@ def _try_new_pins(
 
 def _move_pins(matrix: Matrix, options: BumpOptions, texts: Texts, programs: Programs) -> tuple[Texts, list[Finding]]:
     """Return the texts of the constraints files with the new pins, and the findings from updating the locks."""
-    new_texts, findings = moves.make(matrix, _platforms_to_edit(matrix, options), options.refs, texts, programs)
+    new_texts, findings = moves.move_pins(matrix, _platforms_to_edit(matrix, options), options.refs, texts, programs)
     for finding in findings:
         if finding.status:
             raise KernelmatrixError(finding.kind, finding.subject, finding.message)
@@ -110,9 +110,9 @@ def _platforms_to_edit(matrix: Matrix, options: BumpOptions) -> list[Platform]:
     An emulated platform normally stands for its native one. If that does not pin a package, the pin is moved in the cpu
     platform that the emulation runs on.
     """
-    platforms = run_pins.natives(matrix, [platform.name for platform in options.platforms])
+    platforms = run_pins.native_platforms(matrix, [platform.name for platform in options.platforms])
     for platform in options.platforms:
-        if platform.emulates and not all(moves.holding(platform.native, name) for name in options.refs):
+        if platform.emulates and not all(moves.pins_for_package(platform.native, name) for name in options.refs):
             platforms.append(platform)
     return platforms
 
@@ -144,7 +144,7 @@ def _pair_first_rounds(old: Sequence[Result], new: Sequence[Result]) -> list[Run
 
 def _describe_files(report_path: Path, written: Sequence[str], options: BumpOptions) -> str:
     if written:
-        pins = f"wrote {some(written)}"
+        pins = f"wrote {first_few(written)}"
     elif options.base:
         pins = "no pin was changed"
     else:

@@ -75,6 +75,6 @@ def _raise_if_fatal(findings: Sequence[Finding], side: str) -> None:
             raise KernelmatrixError(finding.kind, "bump", f"{finding.message}; no pin was changed")
         if finding.status in (Status.WRONG_USAGE, Status.WRONG_ENVIRONMENT):
             kind = finding.kind
-            if kind is Kind.INSTALL_FAILED and resolver.out_of_reach(finding.message):
+            if kind is Kind.INSTALL_FAILED and resolver.reports_unreachable_source(finding.message):
                 kind = Kind.UNCHECKED  # a server that cannot be reached says nothing about the pins
             raise KernelmatrixError(kind, finding.subject, f"on the {side} pins: {finding.message}")

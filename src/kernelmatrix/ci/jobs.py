@@ -29,7 +29,7 @@ class CiOptions:
     platforms: Sequence[Platform]  # empty means every platform that has somewhere to run
     tier: str
     shards: int | None  # replaces each platform's own `shards`
-    untrusted: bool  # the change comes from a fork
+    from_untrusted_fork: bool  # the change comes from a fork
 
 
 def plan_jobs(matrix: Matrix, options: CiOptions) -> tuple[list[Job], list[Finding]]:
@@ -55,7 +55,7 @@ def _why_not_planned(matrix: Matrix, platform: Platform, options: CiOptions) -> 
 
     if platform.targets[0].runs_on.kind == "cpu":
         return None
-    if options.untrusted:
+    if options.from_untrusted_fork:
         return "needs a runner of your own, and this change comes from a fork"
     return ENGINES[options.engine].why_no_device(platform, requested=bool(options.platforms))
 
@@ -83,7 +83,7 @@ def _platform_jobs(platform: Platform, options: CiOptions) -> Iterator[Job]:
 def _runner_labels(platform: Platform, options: CiOptions) -> tuple[str, ...]:
     """Return the labels that choose a job's runner. A fork's code never gets those of the project's own runners."""
     labels = platform.ci.runner
-    if options.untrusted and not all(_is_hosted_runner(label) for label in labels):
+    if options.from_untrusted_fork and not all(_is_hosted_runner(label) for label in labels):
         labels = ()
     return labels or ENGINES[options.engine].default_runner
 

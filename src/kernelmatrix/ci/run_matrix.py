@@ -9,7 +9,7 @@ from ..config import Matrix
 from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.results import now
-from ..model.text import unknown
+from ..model.text import unknown_name
 from ..output import terminal
 from ..output.command_output import Output
 from ..output.console import Console
@@ -24,7 +24,7 @@ def print_jobs(matrix: Matrix, options: CiOptions, nox: str, output: Output) -> 
     """Print the jobs, and save the plan that `summary` then expects. `nox` is the command that starts nox in a job."""
     engine = ENGINES[options.engine]
     _check_tier(matrix, options.tier)
-    if options.untrusted and (reason := engine.why_forks_cannot_run()):
+    if options.from_untrusted_fork and (reason := engine.why_forks_cannot_run()):
         raise KernelmatrixError(Kind.BAD_USAGE, "matrix", f"{reason}; --trust-forks allows that")
 
     jobs, findings = plan_jobs(matrix, options)
@@ -36,7 +36,7 @@ def print_jobs(matrix: Matrix, options: CiOptions, nox: str, output: Output) -> 
     text = engine.render(plan, matrix, nox)
     store.make_folder(matrix.results)
     json_files.write_json(matrix.results / ci_plan.NAME, plan)
-    output.json({**vars(plan), "findings": findings})
+    output.print_json({**vars(plan), "findings": findings})
     if not output.as_json:
         sys.stdout.write(text)
 
@@ -46,10 +46,10 @@ def _check_tier(matrix: Matrix, tier: str) -> None:
     for suite in matrix.suites.values():
         known_tiers.update(suite.tiers)
     if tier and tier not in known_tiers:
-        raise KernelmatrixError(Kind.BAD_USAGE, "--tier", unknown("tier", tier, known_tiers))
+        raise KernelmatrixError(Kind.BAD_USAGE, "--tier", unknown_name("tier", tier, known_tiers))
 
 
-def from_a_fork(environ: Mapping[str, str]) -> bool:
+def is_from_a_fork(environ: Mapping[str, str]) -> bool:
     """Return whether this CI run is for a change from a fork. If that is in doubt, the answer is yes.
 
     Every engine is asked, because one CI system may write the jobs for another: a GitHub workflow can submit to Slurm.

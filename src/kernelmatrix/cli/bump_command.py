@@ -59,9 +59,9 @@ def bump(
     from ..config import load
     from ..pins import run_pins
 
-    with output.programs("bump") as programs:
+    with output.interruptible_programs("bump") as programs:
         matrix = load(Path.cwd())
-        refs = run_pins.refs(matrix, assignments)
+        refs = run_pins.parse_refs(matrix, assignments)
         if not all(refs.values()) or (not refs and base is None):
             raise KernelmatrixError(
                 Kind.BAD_USAGE, "bump", "takes NAME=REF, as in triton=3.9.0, or --base; pytest's go after --"
@@ -73,4 +73,4 @@ def bump(
             pytest_args=tuple(options.from_root(pytest_args, matrix.root)),
             **values,
         )
-        return run_bump.run(Project.here(fail=fail), matrix, bump_options, programs, output)
+        return run_bump.run(Project.from_current_folder(fail=fail), matrix, bump_options, programs, output)

@@ -52,7 +52,7 @@ def compare(
     from ..compare.project import Project
     from ..config import load
 
-    project = Project.here(history, fail=fail)
+    project = Project.from_current_folder(history, fail=fail)
     if against is None:
         if len(arguments) != 2 or any((platform, suites, rounds, python, unpinned)):
             raise KernelmatrixError(

@@ -27,4 +27,4 @@ def doctor(*, python: str | None, output: Output) -> None:
     from ..init import run_doctor
 
     matrix = load(Path.cwd()) if find_root(Path.cwd()) else None
-    run_doctor.examine(matrix, options.interpreter(python), output)
+    run_doctor.print_report(matrix, options.interpreter(python), output)

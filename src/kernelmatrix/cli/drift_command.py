@@ -34,7 +34,7 @@ def drift(*, assignments: tuple[str, ...], platforms: tuple[str, ...], offline: 
     from ..drift import run_drift
     from ..pins import run_pins
 
-    with output.programs("drift", offline=offline) as programs:
+    with output.interruptible_programs("drift", offline=offline) as programs:
         matrix = load(Path.cwd())
-        refs = run_pins.refs(matrix, assignments)
-        return run_drift.drift(matrix, run_pins.natives(matrix, platforms), refs, programs, output)
+        refs = run_pins.parse_refs(matrix, assignments)
+        return run_drift.check_drift(matrix, run_pins.native_platforms(matrix, platforms), refs, programs, output)

@@ -29,5 +29,5 @@ def export(*, folders: tuple[Path, ...], better: str) -> None:
     from ..compare.project import Project
     from ..output.command_output import Output
 
-    with Output().exiting():
-        raise SystemExit(run_export.export(Project.here(), folders, better))
+    with Output().exit_on_error():
+        raise SystemExit(run_export.export(Project.from_current_folder(), folders, better))

@@ -30,8 +30,8 @@ def history(context: click.Context, *, history: Path | None, as_json: bool) -> N
 
     if context.invoked_subcommand is None:
         output = Output(as_json=as_json)
-        with output.exiting():
-            raise SystemExit(run_history.show_history(Project.here(history), output))
+        with output.exit_on_error():
+            raise SystemExit(run_history.show_history(Project.from_current_folder(history), output))
 
 
 @history.command()
@@ -53,5 +53,7 @@ def add(context: click.Context, *, folders: tuple[Path, ...], history: Path | No
     assert context.parent is not None
     before_add = context.parent.params  # the options may also stand before the word `add`
     output = Output(as_json=as_json or before_add["as_json"])
-    with output.exiting():
-        raise SystemExit(run_history.add_to_history(Project.here(history or before_add["history"]), folders, output))
+    with output.exit_on_error():
+        raise SystemExit(
+            run_history.add_to_history(Project.from_current_folder(history or before_add["history"]), folders, output)
+        )

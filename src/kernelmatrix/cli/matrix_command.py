@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ..ci.engines import ENGINES
-from ..model.results import MOST_SHARDS
+from ..model.results import MAX_SHARDS
 from . import options
 
 if TYPE_CHECKING:
@@ -20,9 +20,7 @@ if TYPE_CHECKING:
 @click.option("--format", "engine", type=click.Choice(list(ENGINES)), default="github", help="Default: github.")
 @options.PLATFORMS
 @options.TIER
-@click.option(
-    "--shards", type=click.IntRange(1, MOST_SHARDS), metavar="N", help="In place of each platform's `shards`."
-)
+@click.option("--shards", type=click.IntRange(1, MAX_SHARDS), metavar="N", help="In place of each platform's `shards`.")
 @click.option("--trust-forks", is_flag=True, help="Let a pull request from a fork reach your own runners.")
 @click.option(
     "--nox", default="nox", envvar="KERNELMATRIX_NOX", metavar="COMMAND", help="How a job starts nox. Default: nox."
@@ -52,8 +50,8 @@ def matrix(
 
     loaded = load(Path.cwd())
     chosen = {platform.name: platform for platform in map(loaded.platform, platforms)}
-    untrusted = not trust_forks and run_matrix.from_a_fork(os.environ)
+    untrusted = not trust_forks and run_matrix.is_from_a_fork(os.environ)
     ci_options = CiOptions(
-        engine=engine, platforms=list(chosen.values()), tier=tier, shards=shards, untrusted=untrusted
+        engine=engine, platforms=list(chosen.values()), tier=tier, shards=shards, from_untrusted_fork=untrusted
     )
     run_matrix.print_jobs(loaded, ci_options, nox, output)

@@ -56,7 +56,7 @@ def with_output(command: Callable[..., Status | None]) -> Callable[..., None]:
         from ..output.command_output import Output
 
         output = Output(as_json=as_json)
-        with output.exiting():
+        with output.exit_on_error():
             raise SystemExit(command(output=output, **arguments))
 
     return JSON(run_and_exit)

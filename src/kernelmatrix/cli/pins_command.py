@@ -31,9 +31,9 @@ def pins(*, update: bool, upgrade: bool, platforms: tuple[str, ...], offline: bo
     from ..config import load
     from ..pins import run_pins
 
-    with output.programs("pins", offline=offline) as programs:
+    with output.interruptible_programs("pins", offline=offline) as programs:
         matrix = load(Path.cwd())
-        chosen = run_pins.natives(matrix, platforms)
+        chosen = run_pins.native_platforms(matrix, platforms)
         if update or upgrade:
             return run_pins.update(matrix, chosen, programs, output, upgrade=upgrade)
         return run_pins.check(matrix, chosen, programs, output)

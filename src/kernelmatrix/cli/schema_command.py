@@ -25,4 +25,4 @@ def schema(name: str) -> None:
     from .. import schemas
     from ..output.command_output import Output
 
-    Output(as_json=True).json(schemas.of(name))
+    Output(as_json=True).print_json(schemas.schema_for(name))

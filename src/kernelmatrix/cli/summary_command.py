@@ -55,4 +55,6 @@ def summary(
         raise KernelmatrixError(Kind.BAD_USAGE, "--expect", "names no session")
     # When nox has run platforms itself, it passes an expectation of those.
     expectation = click.get_current_context().obj or Expectation(sessions, whole=True, tier=tier)
-    return run_summary.summarise(Project.here(history, fail=fail), folders, junit, expectation, baseline, output)
+    return run_summary.summarise(
+        Project.from_current_folder(history, fail=fail), folders, junit, expectation, baseline, output
+    )

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, get_args
 
-from ..config.matrix import Comparing
+from ..config.matrix import CompareSettings
 from ..model.findings import Finding
 from ..model.results import Benchmark, Result
 from . import changepoints, comparison_findings, noise
@@ -33,7 +33,7 @@ class Change:
     """The verdict on one measurement, with its old and its new value."""
 
     session: str
-    figure: Benchmark  # the newest record of the measurement
+    measurement: Benchmark  # the newest record of the measurement
     verdict: Verdict
     old: float | None = None  # the average over that side's runs
     new: float | None = None
@@ -97,7 +97,7 @@ class _Pair:
 
 
 def compare(
-    old: Sequence[Result], new: Sequence[Result], settings: Comparing, history: Sequence[Result] = ()
+    old: Sequence[Result], new: Sequence[Result], settings: CompareSettings, history: Sequence[Result] = ()
 ) -> Comparison:
     """Compare the measurements of two sets of runs.
 

@@ -41,7 +41,7 @@ class Compared:
     benchmarks: list[ComparedFigure]
 
 
-def compared(comparison: Comparison) -> Compared:
+def to_file_format(comparison: Comparison) -> Compared:
     """Convert a comparison to the form that is written as JSON."""
-    benchmarks = [from_fields(ComparedFigure, change, change.figure) for change in comparison.changes]
+    benchmarks = [from_fields(ComparedFigure, change, change.measurement) for change in comparison.changes]
     return Compared(comparison.verdict_counts(), benchmarks)

@@ -7,31 +7,31 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ..config.matrix import Comparing
+from ..config.matrix import CompareSettings
 from ..model.finding_kinds import Kind, Severity
 from ..model.findings import Finding
 from ..model.results import Result, status_of
-from ..model.text import plural, some
+from ..model.text import first_few, plural
 
 if TYPE_CHECKING:
     from .compare_runs import Change
 
 
 def findings(
-    changes: Sequence[Change], old: Sequence[Result], new: Sequence[Result], settings: Comparing
+    changes: Sequence[Change], old: Sequence[Result], new: Sequence[Result], settings: CompareSettings
 ) -> tuple[Finding, ...]:
     """Return the findings for these changes between the old runs and the new runs."""
     return (*_regressions(changes, settings), *_new_spills(changes, settings), *_not_compared(changes, old, new))
 
 
-def _regressions(changes: Sequence[Change], settings: Comparing) -> Iterator[Finding]:
+def _regressions(changes: Sequence[Change], settings: CompareSettings) -> Iterator[Finding]:
     """Yield a finding for each regression. A time and its rates get one finding between them, preferably the time's."""
     reported = set()
-    for change in sorted(changes, key=lambda change: change.figure.metric != "time"):
+    for change in sorted(changes, key=lambda change: change.measurement.metric != "time"):
         if change.verdict != "regressed":
             continue
-        gate = change.figure.metric if change.figure.exact else "timing"  # its name in `fail-on`
-        key = (change.session, change.figure.label, gate)
+        gate = change.measurement.metric if change.measurement.exact else "timing"  # its name in `fail-on`
+        key = (change.session, change.measurement.label, gate)
         if key not in reported:
             reported.add(key)
             is_error = gate in settings.fail_on and change.repeatable
@@ -39,9 +39,9 @@ def _regressions(changes: Sequence[Change], settings: Comparing) -> Iterator[Fin
 
 
 def _regression_message(change: Change) -> str:
-    old = replace(change.figure, value=change.old or 0).shown
-    new = replace(change.figure, value=change.new or 0).shown
-    message = f"{change.figure.metric} went from {old} to {new}"
+    old = replace(change.measurement, value=change.old or 0).shown
+    new = replace(change.measurement, value=change.new or 0).shown
+    message = f"{change.measurement.metric} went from {old} to {new}"
     if change.change:
         message += f" ({change.change:+.0%})"
     if not change.repeatable:
@@ -49,28 +49,28 @@ def _regression_message(change: Change) -> str:
     return message
 
 
-def _new_spills(changes: Sequence[Change], settings: Comparing) -> Iterator[Finding]:
+def _new_spills(changes: Sequence[Change], settings: CompareSettings) -> Iterator[Finding]:
     """Yield a finding for each new specialisation that spills more than any old one of its kernel.
 
     A kernel usually starts to spill through a new block size. That gives its measurements new labels, so they have no
     old value to regress from.
     """
-    spills = [change for change in changes if change.figure.exact and change.figure.metric == "spills"]
+    spills = [change for change in changes if change.measurement.exact and change.measurement.metric == "spills"]
     old_worst: dict[tuple[str, str], float] = {}
     for change in spills:
         if change.old is not None:
-            kernel = (change.session, change.figure.op)
+            kernel = (change.session, change.measurement.op)
             old_worst[kernel] = max(change.old, old_worst.get(kernel, 0))
     for change in spills:
-        worst = old_worst.get((change.session, change.figure.op))
-        if change.verdict == "new" and worst is not None and change.figure.value > worst:
-            message = f"is new, and spills {change.figure.shown}; that kernel spilled at most {worst:.0f} before"
+        worst = old_worst.get((change.session, change.measurement.op))
+        if change.verdict == "new" and worst is not None and change.measurement.value > worst:
+            message = f"is new, and spills {change.measurement.shown}; that kernel spilled at most {worst:.0f} before"
             yield _regression(change, message, is_error="spills" in settings.fail_on)
 
 
 def _regression(change: Change, message: str, *, is_error: bool) -> Finding:
     severity: Severity = "error" if is_error else "warning"
-    return Finding.of(Kind.REGRESSION, f"{change.session}: {change.figure.label}", message, severity=severity)
+    return Finding.of(Kind.REGRESSION, f"{change.session}: {change.measurement.label}", message, severity=severity)
 
 
 def _not_compared(changes: Sequence[Change], old: Sequence[Result], new: Sequence[Result]) -> Iterator[Finding]:
@@ -91,9 +91,9 @@ def _not_compared(changes: Sequence[Change], old: Sequence[Result], new: Sequenc
             why = f"not on the {absent_side} side"
         else:
             continue
-        labels_by_reason[kind, change.session, why][change.figure.label] = None
+        labels_by_reason[kind, change.session, why][change.measurement.label] = None
     for (kind, session, why), labels in labels_by_reason.items():
-        yield Finding.of(kind, session, f"{plural(len(labels), 'benchmark')} {why}: {some(labels, 3)}")
+        yield Finding.of(kind, session, f"{plural(len(labels), 'benchmark')} {why}: {first_few(labels, 3)}")
     if changes and not compared_sessions:
         yield Finding.of(Kind.INCOMPARABLE, "compare", "no benchmark is on both sides")
 

@@ -25,8 +25,8 @@ def show_comparison(console: Console, comparison: Comparison, *, only_decided: b
 
 def as_markdown(comparison: Comparison, rest: str) -> Iterator[str]:
     """Yield a section for benchmarks and one for kernel resources. `rest` says where to find rows that do not fit."""
-    benchmarks = tuple(change for change in comparison.changes if not change.figure.exact)
-    resources = tuple(change for change in comparison.changes if change.figure.exact)
+    benchmarks = tuple(change for change in comparison.changes if not change.measurement.exact)
+    resources = tuple(change for change in comparison.changes if change.measurement.exact)
     if benchmarks:
         yield _markdown_section("Benchmarks", benchmarks, rest)
     if resources:
@@ -61,7 +61,7 @@ def _notable_changes(changes: Iterable[Change], *, only_decided: bool) -> list[C
 
 
 def _cells(change: Change) -> list[Text]:
-    measurement = change.figure
+    measurement = change.measurement
     percentage = ""
     if change.change is not None:
         percentage = f"{change.change:+.1%}"

@@ -38,7 +38,7 @@ def add(folder: Path, result: Result) -> tuple[Path, bool]:
     name = _file_stem(result, [measurement.value for measurement in measurements])
     path = folder / _safe_name(result.session) / f"{_safe_name(name)}{_SUFFIX}"
     with contextlib.suppress(KernelmatrixError):  # a file that is missing or damaged is written below
-        json_files.decode(path, Result)
+        json_files.read_json(path, Result)
         return path, False
     run = {field: getattr(result, field) for field in _STORED_FIELDS}
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -68,7 +68,7 @@ def read(folder: Path, root: Path) -> tuple[list[Result], list[Finding]]:
     unreadable = []
     for path in sorted(folder.glob(f"*/*{_SUFFIX}")):
         try:
-            runs.append(json_files.decode(path, Result))
+            runs.append(json_files.read_json(path, Result))
         except KernelmatrixError as error:
             unreadable.append(replace(error.finding, severity="warning"))
     return _in_commit_order(runs, root), unreadable

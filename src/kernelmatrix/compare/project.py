@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..config import Matrix, find_root, load
 from ..config.benchmarks import GATES
-from ..config.matrix import HISTORY, Comparing
+from ..config.matrix import HISTORY, CompareSettings
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.results import Result
@@ -27,20 +27,20 @@ class Project:
     root: Path
     results: Path
     history: Path
-    comparing: Comparing
+    comparing: CompareSettings
     sessions: tuple[str, ...] = ()
     matrix: Matrix | None = None
     history_is_named: bool = False  # on the command line
 
     @classmethod
-    def here(cls, history: Path | None = None, *, fail: bool = False) -> Project:
+    def from_current_folder(cls, history: Path | None = None, *, fail: bool = False) -> Project:
         """Return the project of the current folder. `history` and `fail` are the options that override its settings."""
         if find_root(Path.cwd()):
             matrix = load(Path.cwd())
             sessions = tuple(matrix.platforms)
-            project = cls(matrix.root, matrix.results, matrix.history, matrix.comparing, sessions, matrix)
+            project = cls(matrix.root, matrix.results, matrix.history, matrix.compare_settings, sessions, matrix)
         else:
-            project = cls(Path.cwd(), Path("results"), Path(HISTORY), Comparing())
+            project = cls(Path.cwd(), Path("results"), Path(HISTORY), CompareSettings())
         if history:
             project = replace(project, history=history, history_is_named=True)
         if fail:

@@ -82,7 +82,7 @@ def _temporary_clone(root: Path, revision: str) -> Iterator[tuple[Path, Path]]:
 
     A clone leaves nothing behind in the user's repository, however this ends.
     """
-    working_tree, commit = checkout.find(root, revision, "--against")
+    working_tree, commit = checkout.find_revision(root, revision, "--against")
     with tempfile.TemporaryDirectory(prefix="kernelmatrix-") as scratch:
         clone = Path(scratch, "old").resolve()
         _clone(working_tree, commit, clone)

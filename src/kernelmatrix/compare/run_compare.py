@@ -61,7 +61,7 @@ def _report(comparison: Comparison, run_findings: Sequence[Finding], output: Out
     if not comparison.changes:
         findings.append(Finding.of(Kind.MISSING_RESULT, "compare", "neither side has a benchmark"))
     comparison_report.show_comparison(output.console, comparison)
-    document = vars(comparison_file.compared(comparison))
+    document = vars(comparison_file.to_file_format(comparison))
     return output.conclude("compare", comparison_report.tally(comparison), findings, document)
 
 
@@ -69,7 +69,7 @@ def choose_platform(matrix: Matrix, name: str | None) -> Platform:
     """Return the platform of this name, or else the best one that this machine can run."""
     if name:
         return matrix.platform(name)
-    platform = detect.best(matrix.platforms.values())
+    platform = detect.best_platform(matrix.platforms.values())
     if platform is None:
         raise KernelmatrixError(Kind.NO_DEVICE, "compare", "none of the platforms can run on this machine")
     return platform

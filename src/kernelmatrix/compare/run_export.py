@@ -22,9 +22,9 @@ def export(project: Project, folders: Sequence[Path], better: str) -> Status:
 
     github-action-benchmark accepts only one of the two directions in a file.
     """
-    results, findings = artifacts.results_in(folders or [project.results], named=bool(folders))
+    results, findings = artifacts.find_results(folders or [project.results], named=bool(folders))
     records = []
-    for result in attempts.newest(results):
+    for result in attempts.newest_runs(results):
         records += [_record(result, measurement) for measurement in result.unambiguous if measurement.better == better]
     if records:
         sys.stdout.buffer.write(json_files.encode(records))

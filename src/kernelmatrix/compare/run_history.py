@@ -19,7 +19,7 @@ from .project import Project
 def add_to_history(project: Project, folders: Sequence[Path], output: Output) -> Status:
     """Store the measurements of each finished run in these folders, or in the project's results if none is given."""
     searched = folders or [project.results]
-    results, findings = artifacts.results_in(searched, named=bool(folders))
+    results, findings = artifacts.find_results(searched, named=bool(folders))
     runs = [result for result in results if result.finished and result.unambiguous]
     if not runs:
         where = ", ".join(os.path.relpath(folder) for folder in searched)

@@ -8,7 +8,7 @@ from ..config import Matrix
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
 from ..model.results import FORMAT
-from ..model.text import nearest, unknown
+from ..model.text import nearest, unknown_name
 from ..output import terminal
 from ..output.command_output import Output
 from ..output.console import Console
@@ -19,7 +19,7 @@ def list_impls(matrix: Matrix, platform_name: str, names: Sequence[str], output:
     platform = matrix.platform(platform_name)
     for name in names:
         if name not in matrix.ops:
-            raise KernelmatrixError(Kind.BAD_USAGE, "--op", unknown("operator", name, matrix.ops))
+            raise KernelmatrixError(Kind.BAD_USAGE, "--op", unknown_name("operator", name, matrix.ops))
 
     listing = {}
     findings: list[Finding] = []
@@ -29,11 +29,11 @@ def list_impls(matrix: Matrix, platform_name: str, names: Sequence[str], output:
         if impls := op.rivals(platform.targets):
             listing[name] = {"impls": impls, "baseline": op.baseline}
         else:
-            why = op.why_not(op.baseline, platform.targets) or f"has nothing to compare with {op.baseline}"
+            why = op.why_not_timed(op.baseline, platform.targets) or f"has nothing to compare with {op.baseline}"
             findings.append(Finding.of(Kind.OP_LEFT_OUT, name, f"on {platform.name}, {why}"))
 
     terminal.show_findings(Console(stderr=True), findings)
-    output.json({"format": FORMAT, "ops": listing, "findings": findings})
+    output.print_json({"format": FORMAT, "ops": listing, "findings": findings})
     if not output.as_json:
         for name, entry in listing.items():
             output.console.say(f"{name}: impls={','.join(entry['impls'])} baseline={entry['baseline']}")

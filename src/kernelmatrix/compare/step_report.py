@@ -8,7 +8,7 @@ from dataclasses import replace
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.results import Result
-from ..model.text import plural, some
+from ..model.text import first_few, plural
 from .changepoints import Step
 
 _MAX_SHOWN_SIBLINGS = 3
@@ -33,7 +33,7 @@ def _message(step: Step) -> str:
         headline += "; only one run shows it so far"
     lines = [headline, *_sibling_lines(step)]
     if bumps := _version_changes(step.last_before, step.first_after):
-        lines.append(f"these changed with it: {some(bumps)}")
+        lines.append(f"these changed with it: {first_few(bumps)}")
     return "\n".join(lines)
 
 

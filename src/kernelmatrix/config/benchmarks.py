@@ -11,8 +11,8 @@ from ..model import units
 from ..model.declared import Declaration
 from ..model.ops import Op
 from ..model.results import LABELS
-from ..model.text import unknown
-from .matrix import Comparing, Floor, Labels, Metric, OpByPlace
+from ..model.text import unknown_name
+from .matrix import CompareSettings, ConfiguredOp, Floor, Labels, Metric
 from .paths import expand, normalise
 from .table import Table
 
@@ -82,29 +82,29 @@ def _read_labels(table: Table) -> Labels:
     return Labels(MappingProxyType(names), table.scalars("params"))
 
 
-def read_ops(config: Table, places: Collection[str]) -> Mapping[str, OpByPlace]:
+def read_ops(config: Table, places: Collection[str]) -> Mapping[str, ConfiguredOp]:
     """Read the `ops` table. `places` are the names that can stand for a platform."""
     tables = config.named("ops", "baseline impls baselines")
     return MappingProxyType({name: _read_op(name, table, places) for name, table in tables})
 
 
-def _read_op(name: str, table: Table, places: Collection[str]) -> OpByPlace:
+def _read_op(name: str, table: Table, places: Collection[str]) -> ConfiguredOp:
     table.require("baseline", "impls")
     impls = {impl: backend.strip().lower() for impl, backend in table.strings("impls").items()}
     baselines = table.strings("baselines")
 
     def check(key: str, impl: str) -> None:
         if impl not in impls:
-            table.fail(key, unknown("implementation", impl, impls))
+            table.fail(key, unknown_name("implementation", impl, impls))
 
     check("baseline", table.text("baseline"))
     for impl in baselines.values():
         check("baselines", impl)
     by_place = []
     for written, impl in baselines.items():
-        place = table.spelt("baselines", "platform", written, places)
+        place = table.resolve_spelling("baselines", "platform", written, places)
         by_place.append((Declaration(tests=(), platforms=(place,), reason=""), impl))
-    return OpByPlace(Op(name, table.text("baseline"), MappingProxyType(impls)), tuple(by_place))
+    return ConfiguredOp(Op(name, table.text("baseline"), MappingProxyType(impls)), tuple(by_place))
 
 
 def read_floors(config: Table, places: Collection[str]) -> Iterator[Floor]:
@@ -146,14 +146,14 @@ def _read_bound(table: Table, key: str) -> tuple[str, float]:
     return metric or unit.metric, bound * unit.scale
 
 
-def read_comparing(config: Table) -> Comparing:
+def read_compare_settings(config: Table) -> CompareSettings:
     """Read the `compare` table."""
     table = config.table("compare", "threshold fail-on")
-    threshold = Comparing.threshold
+    threshold = CompareSettings.threshold
     if "threshold" in table:
         threshold, unit = table.quantity("threshold")
         if unit == "%":
             threshold /= 100
         if unit not in ("", "%") or not 0 < threshold < 1:
             table.fail("threshold", 'should be between 0 and 1, as in 0.05 or "5%"')
-    return Comparing(threshold, table.choices("fail-on", "kind of figure", GATES, Comparing.fail_on))
+    return CompareSettings(threshold, table.choices("fail-on", "kind of figure", GATES, CompareSettings.fail_on))

@@ -14,10 +14,10 @@ from ..model.findings import Finding, KernelmatrixError
 from ..model.needs import Vocabulary
 from ..model.text import nearest
 from ..system.toml_files import read_toml
-from .benchmarks import read_comparing, read_floors, read_ops
+from .benchmarks import read_compare_settings, read_floors, read_ops
 from .matrix import HISTORY, Matrix
 from .platforms import read_platforms
-from .suites import read_auditing, read_gaps, read_suites, read_tolerances
+from .suites import read_audit_settings, read_gaps, read_suites, read_tolerances
 from .table import Table
 from .target_tables import read_targets
 
@@ -46,7 +46,7 @@ def load(start: Path, *, for_audit: bool = False) -> Matrix:
     config = Table("tool.kernelmatrix", _tools(root)["kernelmatrix"], _KEYS)
     targets = read_targets(config)
     platforms = read_platforms(config, root, targets)
-    vocabulary = Vocabulary.of(targets.values(), platforms)
+    vocabulary = Vocabulary.from_targets(targets.values(), platforms)
     results = Path(os.path.normpath(root / config.text("results", "results")))
     if root.is_relative_to(results):
         config.fail("results", "should be a folder of its own, not the project's or one above it")
@@ -66,10 +66,10 @@ def load(start: Path, *, for_audit: bool = False) -> Matrix:
         vocabulary=vocabulary,
         ops=read_ops(config, vocabulary.places),
         floors=tuple(read_floors(config, vocabulary.places)),
-        comparing=read_comparing(config),
+        compare_settings=read_compare_settings(config),
         history=root / config.text("history", HISTORY),
         durations=root / config.text("durations", "test-durations.json"),
-        auditing=read_auditing(config, root),
+        audit_settings=read_audit_settings(config, root),
         dangling=tuple(dangling),
     )
 

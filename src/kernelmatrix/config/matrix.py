@@ -13,14 +13,14 @@ from ..model.findings import Finding, KernelmatrixError
 from ..model.needs import Need, Vocabulary
 from ..model.ops import Op
 from ..model.results import Outcome, Scalar
-from ..model.targets import Effort, Target, emulated_name
-from ..model.text import unknown
+from ..model.targets import EmulationEffort, Target, emulated_name
+from ..model.text import unknown_name
 from ..model.units import RESOURCES
 
 if TYPE_CHECKING:
     from ..model.plan import PlatformPlan
 
-Count = int | Literal["auto"]
+WorkerCount = int | Literal["auto"]
 HISTORY = "benchmark-history"
 AUDIT_BASELINE = "audit-baseline.json"
 
@@ -40,7 +40,7 @@ class Step:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Placement:
+class CiSettings:
     """Where and how a CI system runs a platform."""
 
     runner: tuple[str, ...]
@@ -63,10 +63,10 @@ class Platform:
     install_project: bool
     frameworks: tuple[str, ...] | Literal["auto"]
     env: Mapping[str, str]
-    workers: Count
-    workers_per_device: Count
+    workers: WorkerCount
+    workers_per_device: WorkerCount
     tags: tuple[str, ...]
-    ci: Placement
+    ci: CiSettings
     uncoupled: tuple[str, ...]  # need not be the version that goes with torch's or JAX's
     pin_texts: Mapping[Path, str]  # text to use in place of these constraints files, during a bump
     emulates: Platform | None = None  # then the steps and pins above are those of a cpu platform
@@ -132,7 +132,7 @@ class Floor(Declaration):
 
 
 @dataclass(frozen=True)
-class OpByPlace:
+class ConfiguredOp:
     """An operator whose baseline may depend on the platform."""
 
     usual: Op
@@ -141,13 +141,13 @@ class OpByPlace:
     def on(self, platform: str, target: Target) -> Op:
         """Return the operator with the baseline that applies on a platform."""
         for declaration, baseline in self.baselines:
-            if declaration.holds_on(platform, target):
+            if declaration.applies_to(platform, target):
                 return replace(self.usual, baseline=baseline)
         return self.usual
 
 
 @dataclass(frozen=True)
-class Comparing:
+class CompareSettings:
     """The `compare` table: when a benchmark has changed, and which changes fail."""
 
     threshold: float = 0.05
@@ -155,7 +155,7 @@ class Comparing:
 
 
 @dataclass(frozen=True)
-class Auditing:
+class AuditSettings:
     """The `audit` table."""
 
     baseline: Path
@@ -176,7 +176,7 @@ class Suite:
     exclusions: tuple[Exclusion, ...]
     variants: tuple[Variant, ...]  # each includes the suite's own variables and arguments
     launcher: tuple[str, ...]
-    workers: Count
+    workers: WorkerCount
     timeout: float
     retries: int
     isolate: Literal["none", "file"]
@@ -185,7 +185,7 @@ class Suite:
     forbidden: tuple[Outcome, ...]
     undo_leaks: bool
     core_dumps: bool
-    effort: Effort
+    effort: EmulationEffort
     metrics: tuple[Metric, ...]
 
 
@@ -202,19 +202,19 @@ class Matrix:
     gaps: tuple[Gap, ...]
     tolerances: tuple[Tolerance, ...]
     vocabulary: Vocabulary
-    ops: Mapping[str, OpByPlace]
+    ops: Mapping[str, ConfiguredOp]
     floors: tuple[Floor, ...]
-    comparing: Comparing
+    compare_settings: CompareSettings
     history: Path
     durations: Path
-    auditing: Auditing
+    audit_settings: AuditSettings
     dangling: tuple[Finding, ...]  # suites' paths that match nothing, which is an error except in the audit
 
     def platform(self, name: str, *, emulated: bool = False) -> Platform:
         """Return the platform that the user named, in any case. With `emulated`, return its emulated platform."""
         by_lower_case = {known.lower(): platform for known, platform in self.platforms.items()}
         if name.lower() not in by_lower_case:
-            raise KernelmatrixError(Kind.BAD_USAGE, name, unknown("platform", name, self.platforms))
+            raise KernelmatrixError(Kind.BAD_USAGE, name, unknown_name("platform", name, self.platforms))
         platform = by_lower_case[name.lower()]
         if emulated and not platform.emulates:
             return self._emulation_of(platform)
@@ -233,7 +233,7 @@ class Matrix:
     def floors_on(self, platform: str, target: Target) -> list[Floor]:
         """Return the floors that apply. Emulation measures kernel resources and nothing else."""
         measurable = [floor for floor in self.floors if (floor.metric in RESOURCES) == target.emulated]
-        return [floor for floor in measurable if floor.holds_on(platform, target)]
+        return [floor for floor in measurable if floor.applies_to(platform, target)]
 
     def plan_for(self, platform: str, target: Target, devices: int) -> PlatformPlan:
         """Return what the markers and fixtures need to know about a platform."""
@@ -244,7 +244,7 @@ class Matrix:
             target=target,
             devices=devices,
             vocabulary=self.vocabulary,
-            gaps=tuple(gap for gap in self.gaps if gap.holds_on(platform, target)),
-            tolerances=tuple(tolerance for tolerance in self.tolerances if tolerance.holds_on(platform, target)),
+            gaps=tuple(gap for gap in self.gaps if gap.applies_to(platform, target)),
+            tolerances=tuple(tolerance for tolerance in self.tolerances if tolerance.applies_to(platform, target)),
             ops=tuple(op.on(platform, target) for op in self.ops.values()),
         )

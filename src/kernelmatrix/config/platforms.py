@@ -13,11 +13,11 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
-from ..model.results import MOST_SHARDS
+from ..model.results import MAX_SHARDS
 from ..model.targets import EMULATED, Target, emulated_name
 from ..model.tpus import TPUS
 from ..system.toml_files import refuse_long_numbers
-from .matrix import Placement, Platform, Step
+from .matrix import CiSettings, Platform, Step
 from .paths import suggestion
 from .table import Table
 
@@ -65,11 +65,11 @@ def _read_platform(name: str, table: Table, root: Path, targets: Mapping[str, Ta
         workers=table.count("workers", least=0),
         workers_per_device=table.count("workers-per-device", least=1),
         tags=tuple(dict.fromkeys((accepted[0].kind, accepted[0].vendor, *table.texts("tags")))),
-        ci=Placement(
+        ci=CiSettings(
             runner=table.texts("runner"),
             container=table.text("container"),
             container_options=table.text("container-options"),
-            shards=table.integer("shards", 1, least=1, most=MOST_SHARDS),
+            shards=table.integer("shards", 1, least=1, most=MAX_SHARDS),
             slurm=table.words("slurm"),
         ),
         uncoupled=table.choices("uncoupled", "package", ("triton", "jaxlib", "libtpu")),

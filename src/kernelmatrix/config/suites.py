@@ -12,9 +12,9 @@ from ..model.finding_kinds import AUDIT_WARNINGS
 from ..model.findings import Finding
 from ..model.needs import DeviceRequest, Need, Vocabulary
 from ..model.results import Outcome
-from ..model.targets import Effort, emulated_name
+from ..model.targets import EmulationEffort, emulated_name
 from .benchmarks import read_metrics
-from .matrix import AUDIT_BASELINE, Auditing, Suite, Variant
+from .matrix import AUDIT_BASELINE, AuditSettings, Suite, Variant
 from .paths import expand, normalise
 from .table import Table
 
@@ -45,7 +45,7 @@ def _read_suite(name: str, table: Table, root: Path, vocabulary: Vocabulary, dan
         paths=paths,
         platforms=platforms,
         tiers=table.texts("tiers"),
-        need=Need(table.choices("requires", "requirement", vocabulary.needs), DeviceRequest().joined(devices)),
+        need=Need(table.choices("requires", "requirement", vocabulary.needs), DeviceRequest().combined_with(devices)),
         exclusions=tuple(_read_exclusions(table, vocabulary.places)),
         variants=tuple(_read_variants(table)),
         launcher=table.words("launcher"),
@@ -59,8 +59,8 @@ def _read_suite(name: str, table: Table, root: Path, vocabulary: Vocabulary, dan
         undo_leaks=table.flag("undo-leaks", default=True),
         core_dumps=table.flag("core-dumps"),
         metrics=tuple(read_metrics(table, root, paths)),
-        effort=Effort(
-            budget=table.seconds("emulation-budget", Effort.budget),
+        effort=EmulationEffort(
+            budget=table.seconds("emulation-budget", EmulationEffort.budget),
             all_configurations=table.choice("emulation-autotune", ("first", "all"), "first") == "all",
         ),
     )
@@ -124,10 +124,10 @@ def _read_exclusions(suite: Table, places: Collection[str]) -> Iterator[Exclusio
         )
 
 
-def read_auditing(config: Table, root: Path) -> Auditing:
+def read_audit_settings(config: Table, root: Path) -> AuditSettings:
     table = config.table("audit", "baseline exclude fail-on")
     excluded = table.listed("exclude", "paths reason")
-    return Auditing(
+    return AuditSettings(
         baseline=root / table.text("baseline", AUDIT_BASELINE),
         exclusions=tuple(
             Exclusion(tests=_read_test_ids(entry, "paths"), platforms=(), reason=entry.text("reason"))

@@ -13,8 +13,8 @@ from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.results import Scalar
 from ..model.targets import spelling_key
-from ..model.text import clip, unknown
-from .matrix import Count
+from ..model.text import clip, unknown_name
+from .matrix import WorkerCount
 
 T = TypeVar("T")
 
@@ -37,7 +37,7 @@ class Table:
         for written, value in data.items():
             key = written.replace("_", "-")
             if key not in valid:
-                self.fail(written, unknown("key", written, valid))
+                self.fail(written, unknown_name("key", written, valid))
             if key in self._data:
                 self.fail(written, f"is given twice, as {key!r} and {key.replace('-', '_')!r}")
             self._data[key] = value
@@ -74,7 +74,7 @@ class Table:
             self.fail(key, f"should be from {least} to {most}, not {value}")
         return value
 
-    def count(self, key: str, *, least: int) -> Count:
+    def count(self, key: str, *, least: int) -> WorkerCount:
         """Read a whole number, or "auto", which is the default."""
         if self._data.get(key, "auto") == "auto":
             return "auto"
@@ -114,24 +114,24 @@ class Table:
         """Read one of `choices`."""
         if key not in self:
             return default
-        return self.spelt(key, "value", self.text(key), choices)
+        return self.resolve_spelling(key, "value", self.text(key), choices)
 
     def choices(self, key: str, what: str, choices: Collection[str], default: Iterable[str] = ()) -> tuple[str, ...]:
         """Read a list of some of `choices`. `what` is the word for one of them in a message."""
-        chosen = (self.spelt(key, what, word, choices) for word in self.texts(key, default))
+        chosen = (self.resolve_spelling(key, what, word, choices) for word in self.texts(key, default))
         return tuple(dict.fromkeys(chosen))
 
     def kinds(self, key: str, allowed: Iterable[Kind]) -> tuple[Kind, ...]:
         """Read a list of finding kinds."""
         return tuple(map(Kind, self.choices(key, "kind", [str(kind) for kind in allowed])))
 
-    def spelt(self, key: str, what: str, word: str, choices: Collection[str]) -> str:
+    def resolve_spelling(self, key: str, what: str, word: str, choices: Collection[str]) -> str:
         """Return the choice that a word stands for, such as `sm_90` for `SM90`."""
         if word in choices:
             return word
         alike = [choice for choice in choices if spelling_key(choice) == spelling_key(word)]
         if not alike:
-            self.fail(key, unknown(what, word, choices))
+            self.fail(key, unknown_name(what, word, choices))
         return alike[0]
 
     def patterns(self, key: str) -> tuple[str, ...]:

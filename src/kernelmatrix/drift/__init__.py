@@ -1,5 +1,5 @@
 """Checking a project's uses of an upstream against that upstream's source. Nothing is imported or built."""
 
-from .survey import Survey
+from .survey import UpstreamUses
 
-__all__ = ["Survey"]
+__all__ = ["UpstreamUses"]

@@ -70,7 +70,7 @@ class Api:
 
     def resolve_expression(self, module: Module, node: ast.AST) -> list[Definition]:
         """Return what an expression in one of the upstream's modules stands for. Only dotted names are understood."""
-        dotted_name = syntax.dotted(node)
+        dotted_name = syntax.dotted_name(node)
         if not dotted_name:
             return [None]
         owners: list[Definition] = [module]
@@ -164,7 +164,7 @@ class Api:
         if binding in self._imported_modules:
             return self._imported_modules[binding]
         if isinstance(binding.node, ast.ImportFrom):
-            name = syntax.absolute(binding.node, module.package)
+            name = syntax.imported_module(binding.node, module.package)
         else:
             name = binding.imported
         if not f"{name}.".startswith(f"{self.top}."):

@@ -49,7 +49,7 @@ def _is_transparent(decorator: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
     inner_decorators = {
         node.name for node in decorator.body if isinstance(node, ast.FunctionDef) and len(node.args.args) == 1
     }
-    returned = {syntax.dotted(node.value) for node in ast.walk(decorator) if isinstance(node, ast.Return)}
+    returned = {syntax.dotted_name(node.value) for node in ast.walk(decorator) if isinstance(node, ast.Return)}
     return bool(returned & first_parameters) and returned <= first_parameters | inner_decorators
 
 
@@ -75,7 +75,7 @@ def _changed_variable(node: ast.AST) -> str:
         case ast.Name(ctx=ast.Store() | ast.Del()):
             return node.id
         case ast.Attribute(ctx=ast.Store() | ast.Del()) | ast.Subscript(ctx=ast.Store() | ast.Del()):
-            return syntax.dotted(node.value)
+            return syntax.dotted_name(node.value)
         case ast.Attribute(attr="pop" | "update" | "setdefault"):
-            return syntax.dotted(node.value)
+            return syntax.dotted_name(node.value)
     return ""

@@ -103,10 +103,10 @@ class Finder(ast.NodeVisitor):
         for target in targets:
             if not isinstance(target, ast.Name):
                 self.visit(target)
-                if name := syntax.dotted(target):  # after `self.op = up.op`, the other methods may use `self.op`
+                if name := syntax.dotted_name(target):  # after `self.op = up.op`, the other methods may use `self.op`
                     self.tracker.bind_globally(name, meanings or self.tracker.names.get(name, NOT_UPSTREAM))
             elif node.value:
-                self.tracker.bind(target.id, meanings, real=bool(syntax.dotted(node.value)))
+                self.tracker.bind(target.id, meanings, real=bool(syntax.dotted_name(node.value)))
                 if self.tracker.is_probe(node.value):
                     self.tracker.probe_results.add(target.id)
         if isinstance(node, ast.AnnAssign):
@@ -174,8 +174,8 @@ class Finder(ast.NodeVisitor):
                 return names[node.id]
             case ast.Name():
                 return self._from_star_imports(node.id)
-            case ast.Attribute() if syntax.dotted(node) in names:
-                return names[syntax.dotted(node)]
+            case ast.Attribute() if syntax.dotted_name(node) in names:
+                return names[syntax.dotted_name(node)]
             case ast.Attribute():
                 return attribute_of(self._meanings(node.value), node.attr)
             case ast.Call():
@@ -209,7 +209,7 @@ class Finder(ast.NodeVisitor):
             return module if name in idioms.MODULE_GETTERS else NOT_UPSTREAM
 
         if name in idioms.IMPORT_FUNCTIONS and isinstance(first, ast.JoinedStr) and first.values:
-            if self.tracker.is_upstream(syntax.text(first.values[0]) or ""):
+            if self.tracker.is_upstream(syntax.string_value(first.values[0]) or ""):
                 self.tracker.record(node, (Reference(self.tracker.upstream),), takes_computed_name=True)
         elif idioms.patches_existing_name(node):
             self._record_patch_target(node)
@@ -227,7 +227,7 @@ class Finder(ast.NodeVisitor):
     def _record_patch_target(self, node: ast.Call) -> None:
         """Record the target of `patch("up.op")` or of `patch.object(up, "op")`."""
         path = idioms.first_argument_text(node)
-        attribute = syntax.text(idioms.argument(node, 1))
+        attribute = syntax.string_value(idioms.argument(node, 1))
         if self.tracker.is_upstream(path):
             chain = path.removeprefix(self.tracker.upstream).split(".")[1:]
             self.tracker.record(node, (Reference(self.tracker.upstream, tuple(chain)),))
@@ -237,7 +237,7 @@ class Finder(ast.NodeVisitor):
     def _read_getattr(self, node: ast.Call) -> Meanings:
         """Read a call of `getattr` or `hasattr`, and return what its result may stand for."""
         owner = self._evaluate(node.args[0])
-        name = syntax.text(node.args[1])
+        name = syntax.string_value(node.args[1])
         default = idioms.argument(node, 2)
         if name is None:
             self.tracker.record(node, owner, takes_computed_name=True)

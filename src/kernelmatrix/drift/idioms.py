@@ -28,15 +28,15 @@ def argument(call: ast.Call, index: int) -> ast.expr | None:
 def first_argument_text(call: ast.Call) -> str:
     """Return a call's first argument, by position or by keyword, if it is a string literal."""
     if call.args:
-        return syntax.text(call.args[0]) or ""
+        return syntax.string_value(call.args[0]) or ""
     if call.keywords:
-        return syntax.text(call.keywords[0].value) or ""
+        return syntax.string_value(call.keywords[0].value) or ""
     return ""
 
 
 def patches_existing_name(call: ast.Call) -> bool:
     """Return whether this is a `mock.patch` or a `monkeypatch.setattr` that fails if its target is missing."""
-    if not _PATCH_FUNCTION.fullmatch(syntax.dotted(call.func)):
+    if not _PATCH_FUNCTION.fullmatch(syntax.dotted_name(call.func)):
         return False
     return not any(keyword.arg in ("create", "raising") for keyword in call.keywords)
 
@@ -47,7 +47,7 @@ def module_from_fixture(function: ast.FunctionDef | ast.AsyncFunctionDef) -> str
         return None
     value = getattr(function.body[-1], "value", None)
     if isinstance(value, ast.Call) and value.args and syntax.last_name(value) in MODULE_GETTERS:
-        return syntax.text(value.args[0])
+        return syntax.string_value(value.args[0])
     return None
 
 

@@ -73,7 +73,7 @@ class Namespace:
                     self._read(node.orelse, certain=certain)
                 case ast.Delete() if certain:
                     for target in node.targets:
-                        self.bindings.pop(syntax.dotted(target), None)
+                        self.bindings.pop(syntax.dotted_name(target), None)
                 case ast.Assign(targets=[ast.Name(id=name)], value=value) if name != "__all__":
                     self.add(name, value, certain=certain)
                 case _:
@@ -107,12 +107,12 @@ class Namespace:
     def _read_exports(self, node: ast.AST) -> None:
         """Read a statement that sets or extends `__all__`."""
         value = getattr(node, "value", None)
-        if isinstance(value, ast.Call) and syntax.dotted(value.func) in ("__all__.extend", "__all__.append"):
+        if isinstance(value, ast.Call) and syntax.dotted_name(value.func) in ("__all__.extend", "__all__.append"):
             value = value.args[0] if value.args else None
         if self._exports is None:
             self._exports = set()
         for element in getattr(value, "elts", [value]):
-            name = syntax.text(element)
+            name = syntax.string_value(element)
             if name is None:
                 self._exports_are_computed = True
             elif name:
@@ -161,6 +161,6 @@ def _calls_exec_on_import(tree: ast.Module) -> bool:
     for statement in tree.body:
         if isinstance(statement, syntax.FUNCTIONS):
             continue
-        if any(isinstance(node, ast.Call) and syntax.dotted(node.func) == "exec" for node in ast.walk(statement)):
+        if any(isinstance(node, ast.Call) and syntax.dotted_name(node.func) == "exec" for node in ast.walk(statement)):
             return True
     return False

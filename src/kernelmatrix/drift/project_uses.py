@@ -84,7 +84,7 @@ class _ProjectReader:
         """Return the upstream's names in the module that `file` imports. An ambiguous import gives none."""
         if isinstance(source, ast.ImportFrom):
             package = os.path.dirname(file).replace("/", ".")
-            name = syntax.absolute(source, package)
+            name = syntax.imported_module(source, package)
         else:
             name = source
         name = f"{name}.{submodule}".strip(".")

@@ -16,7 +16,7 @@ from ..output.command_output import Output
 from ..pins import moves
 from ..system import checkout
 from ..system.programs import Programs
-from . import Survey
+from . import UpstreamUses
 
 
 class _Upstream(NamedTuple):
@@ -39,7 +39,7 @@ class _Checked(NamedTuple):
         return f"{plural(self.uses, 'use')} of {self.upstream} in {plural(self.files, 'file')}, at {self.at}"
 
 
-def drift(
+def check_drift(
     matrix: Matrix, platforms: Sequence[Platform], refs: Mapping[str, str], programs: Programs, output: Output
 ) -> Status:
     """Check the distributions in `refs`, each at its ref. If there are none, check every upstream at its pins."""
@@ -57,7 +57,7 @@ def drift(
         if not pins and not folder and upstream.distribution not in matrix.upstreams.values():
             raise moves.not_pinned_error(matrix, platforms, upstream.distribution)
 
-        survey = Survey(matrix, upstream.module, files, programs)
+        survey = UpstreamUses(matrix, upstream.module, files, programs)
         findings += survey.unreadable
         for platform, pin in pins or [(platforms[0], None)]:
             try:
@@ -101,7 +101,7 @@ def _distinct_pins(platforms: Sequence[Platform], distribution: str) -> list[tup
     """Return each version at which a distribution is pinned, with one platform that pins it there."""
     by_version: dict[str, tuple[Platform, Pin | None]] = {}
     for platform in platforms:
-        if pins := moves.holding(platform, distribution):
+        if pins := moves.pins_for_package(platform, distribution):
             by_version[str(pins[0])] = (platform, pins[0])
     return list(by_version.values())
 
@@ -119,7 +119,7 @@ def _pin_to_check(matrix: Matrix, platform: Platform, upstream: _Upstream, pin: 
     return new_pin
 
 
-def _summarize(upstream: _Upstream, version: Pin | Path, survey: Survey) -> _Checked:
-    label = str(version) if isinstance(version, Path) else version.short
+def _summarize(upstream: _Upstream, version: Pin | Path, survey: UpstreamUses) -> _Checked:
+    label = str(version) if isinstance(version, Path) else version.short_version
     use_count = sum(len(uses) for uses in survey.uses.values())
     return _Checked(upstream.module, label, use_count, len(survey.uses))

@@ -6,7 +6,7 @@ import ast
 from dataclasses import dataclass
 
 from ..model import syntax
-from ..model.text import nearest, plural, some
+from ..model.text import first_few, nearest, plural
 from .api import Api
 from .decorators import keeps_signature
 from .upstream_objects import Class, Definition, Function, Missing, Unresolved
@@ -46,7 +46,7 @@ class Signature:
 
         unpacks_arguments = count < len(call.args) or len(by_name) < len(call.keywords)
         if missing and not unpacks_arguments:
-            return f"requires {some(map(repr, missing))}, which is not given"
+            return f"requires {first_few(map(repr, missing))}, which is not given"
         return None
 
     def reordering(self, old: Signature, call: ast.Call) -> str | None:
@@ -150,7 +150,7 @@ def _dataclass_signature(node: ast.ClassDef) -> Signature | None:
     if decorators != ["dataclass"] or defines_init:
         return None
 
-    fields = {syntax.dotted(field.target): field for field in node.body if isinstance(field, ast.AnnAssign)}
+    fields = {syntax.dotted_name(field.target): field for field in node.body if isinstance(field, ast.AnnAssign)}
     for field in fields.values():
         source = ast.unparse(field)
         if any(word in source for word in _SPECIAL_FIELD_WORDS):

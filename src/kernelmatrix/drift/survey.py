@@ -15,7 +15,7 @@ from .api import Api
 from .use_checker import Checker
 
 
-class Survey:
+class UpstreamUses:
     """A project's uses of the upstream `module`. They are found once, and can be checked against many versions."""
 
     def __init__(self, matrix: Matrix, module: str, files: Sequence[str], programs: Programs) -> None:
@@ -29,7 +29,7 @@ class Survey:
         old_api = self._api(platform, old) if old else None
         return Checker(self._api(platform, new), old_api).findings(self.uses, self._label(new))
 
-    def broken_by(self, platform: Platform, new: Pin, old: Pin | None) -> list[Finding]:
+    def check_move(self, platform: Platform, new: Pin, old: Pin | None) -> list[Finding]:
         """Check the uses against the new pin. An error that the old pin has too becomes a warning."""
         old_errors = set()
         if old:
@@ -53,7 +53,7 @@ class Survey:
     def _label(self, version: Pin | Path) -> str:
         if isinstance(version, Path):
             return str(version)
-        return f"{self._module} {version.short}"
+        return f"{self._module} {version.short_version}"
 
 
 def _identity(finding: Finding) -> tuple[str, str]:

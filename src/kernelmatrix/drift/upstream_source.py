@@ -21,12 +21,12 @@ def api_at_pin(pin: Pin, module: str, matrix: Matrix, platform: Platform, progra
     if pin.git:
         repository = Repository(pin.git.url, programs)
         commit = repository.resolve(pin.git.ref)
-        project = repository.source(commit) / pin.git.subdirectory
+        project = repository.shared_checkout(commit) / pin.git.subdirectory
         root = import_root(project, module)
-        repository.fill(commit, root / module.replace(".", "/") if root else project)
-        return api_in_folder(project, module, f"{pin.name} {pin.short}")
+        repository.add_submodules(commit, root / module.replace(".", "/") if root else project)
+        return api_in_folder(project, module, f"{pin.name} {pin.short_version}")
 
-    if not pin.exact and not pin.requirement.url:
+    if not pin.exact_version and not pin.requirement.url:
         message = f"{pin.name}{pin} is no one version, so there is no source to read"
         raise KernelmatrixError(Kind.UNCHECKED, pin.where, message)
     return Api(_unpack_wheel(pin, Resolver(matrix, platform, programs), programs), module)
@@ -43,12 +43,12 @@ def api_in_folder(project: Path, module: str, label: str) -> Api:
 def _unpack_wheel(pin: Pin, resolver: Resolver, programs: Programs) -> Path:
     """Return the folder in the cache that has the files of a pin's wheel."""
     requirement = _wheel_requirement(pin)
-    folder = cache("unpacked", requirement, resolver.sources)
+    folder = cache("unpacked", requirement, resolver.sources_key)
     complete = folder / "whole"
     partial = folder / "part"
     with programs.locked(folder, pin.name):
         if not complete.exists():
-            programs.say(f"fetching {pin.name} {pin.short}")
+            programs.say(f"fetching {pin.name} {pin.short_version}")
             shutil.rmtree(partial, ignore_errors=True)
             try:
                 resolver.unpack(requirement, partial)
@@ -61,6 +61,6 @@ def _unpack_wheel(pin: Pin, resolver: Resolver, programs: Programs) -> Path:
 
 def _wheel_requirement(pin: Pin) -> str:
     # A vendor's build, such as 2.9.0+cpu, has the same Python source as the plain version.
-    if version := (pin.exact or "").partition("+")[0]:
+    if version := (pin.exact_version or "").partition("+")[0]:
         return f"{pin.name}=={version}"
     return f"{pin.name} @ {pin.requirement.url}"

@@ -93,7 +93,7 @@ class UseTracker:
         """Return whether an expression asks what the upstream has, or which version it is."""
         for node in ast.walk(test):
             name = syntax.last_name(node)
-            if name in _PROBING_FUNCTIONS or syntax.dotted(node) in self.probe_results:
+            if name in _PROBING_FUNCTIONS or syntax.dotted_name(node) in self.probe_results:
                 return True
             if name == "getattr" and isinstance(node, ast.Call) and len(node.args) == 3:  # it has a default
                 return True

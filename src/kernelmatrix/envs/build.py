@@ -11,7 +11,7 @@ from typing import IO
 from ..config import Matrix, Platform
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
-from ..model.text import from_here
+from ..model.text import relative_to_cwd
 from ..system.programs import Programs
 from . import interpreter, stamps
 from .installer import Installer
@@ -21,7 +21,9 @@ from .venv import Venv
 
 
 @contextlib.contextmanager
-def in_use(venv: Venv, matrix: Matrix, platform: Platform, log: Path, programs: Programs) -> Iterator[list[Finding]]:
+def use_environment(
+    venv: Venv, matrix: Matrix, platform: Platform, log: Path, programs: Programs
+) -> Iterator[list[Finding]]:
     """Make the environment ready, and yield warnings if a reused one may be out of date.
 
     Shards on one disk share an environment. Each run holds a shared lock while it uses the environment, and a rebuild
@@ -30,7 +32,7 @@ def in_use(venv: Venv, matrix: Matrix, platform: Platform, log: Path, programs: 
     venv.path.parent.mkdir(parents=True, exist_ok=True)
     # This lock uses fcntl because filelock has no shared locks.
     with venv.path.with_name(f"{venv.path.name}.users").open("a+") as users_lock:
-        with programs.locked(venv.path, from_here(venv.path)):
+        with programs.locked(venv.path, relative_to_cwd(venv.path)):
             warnings = _reuse_or_build(venv, matrix, platform, log, programs, users_lock)
             fcntl.flock(users_lock, fcntl.LOCK_SH)
         yield warnings
@@ -42,7 +44,7 @@ def _reuse_or_build(
     """Build the environment unless it can be reused. Return the warnings about its reuse."""
     stamp = {} if venv.reuse == "never" else stamps.read(venv)
     if stamp and venv.reuse == "as_it_is":
-        programs.say(f"reusing {from_here(venv.path)} as it is")
+        programs.say(f"reusing {relative_to_cwd(venv.path)} as it is")
         return _forced_reuse_warnings(venv, matrix, platform, stamp)
 
     recipe = _current_recipe(matrix, platform)
@@ -50,7 +52,7 @@ def _reuse_or_build(
     if stamp:
         changed = stamps.changed_parts(stamp, venv, recipe)
         if not changed:
-            programs.say(f"reusing {from_here(venv.path)}: nothing has changed")
+            programs.say(f"reusing {relative_to_cwd(venv.path)}: nothing has changed")
             return _command_warnings(platform)
 
     _wait_for_other_runs(users_lock, venv, programs)
@@ -59,14 +61,14 @@ def _reuse_or_build(
 
 
 def _current_recipe(matrix: Matrix, platform: Platform) -> Recipe:
-    return prepare(matrix, platform, interpreter.choose(platform, matrix.root))
+    return prepare(matrix, platform, interpreter.choose_python(platform, matrix.root))
 
 
 def _wait_for_other_runs(users_lock: IO[str], venv: Venv, programs: Programs) -> None:
     """Take the lock exclusively, as soon as no other run is using the environment."""
     if _try_exclusive_lock(users_lock):
         return
-    programs.say(f"waiting for another run to finish with {from_here(venv.path)}")
+    programs.say(f"waiting for another run to finish with {relative_to_cwd(venv.path)}")
     programs.wait()
     while not _try_exclusive_lock(users_lock):
         programs.wait()
@@ -93,7 +95,7 @@ def _build(venv: Venv, recipe: Recipe, log: Path, programs: Programs, *, old_sta
         installer.rebuild_editables()
         upstream_variables = old_stamp["variables"]
     else:
-        message = f"building {from_here(venv.path)} on Python {recipe.base.version}"
+        message = f"building {relative_to_cwd(venv.path)} on Python {recipe.base.version}"
         if changed:
             message += f": {stamps.PART_DESCRIPTIONS[changed[0]]} changed"
         programs.say(message)
@@ -121,4 +123,4 @@ def _forced_reuse_warnings(venv: Venv, matrix: Matrix, platform: Platform, stamp
     if not changed:
         return _command_warnings(platform)
     message = f"is used as it is, though {stamps.PART_DESCRIPTIONS[changed[0]]} changed after it was built"
-    return [Finding.of(Kind.UNCHECKED_REUSE, from_here(venv.path), message)]
+    return [Finding.of(Kind.UNCHECKED_REUSE, relative_to_cwd(venv.path), message)]

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from ..model.text import from_here, without_secrets
+from ..model.text import relative_to_cwd, without_secrets
 from . import local_paths
 from .own_code import NON_LIBRARY_NAMES
 
@@ -45,7 +45,7 @@ class Distribution:
 
     def __str__(self) -> str:
         if os.path.isabs(self.origin):
-            return f"{self.version} from {from_here(Path(self.origin))}"
+            return f"{self.version} from {relative_to_cwd(Path(self.origin))}"
         return f"{self.version} from {self.origin or 'an index'}"
 
 

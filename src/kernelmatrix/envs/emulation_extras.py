@@ -14,7 +14,7 @@ from ..config import Matrix, Platform
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from . import pin_files
-from .inventory import Inventory, spellings
+from .inventory import Inventory, equivalent_names
 from .pin_files import Pin
 
 # The compiler decides what fits and what spills, so emulation should use the same version as the device.
@@ -91,12 +91,12 @@ def differences_from_native(platform: Platform, inventory: Inventory) -> Iterato
         yield Finding.of(Kind.NOT_COMPILED, compiler, message)
 
 
-def device_only(matrix: Matrix, platform: Platform, inventory: Inventory) -> tuple[str, ...]:
+def device_only_modules(matrix: Matrix, platform: Platform, inventory: Inventory) -> tuple[str, ...]:
     """Return the likely import names of the upstreams, and the native platform's packages, that are not installed."""
     if not platform.emulates:
         return ()
     native_packages = set(platform.native.inherit)
-    native_packages.update(pin.name for pin in pin_files.named_in(platform.native))
+    native_packages.update(pin.name for pin in pin_files.install_requirements(platform.native))
     package_by_module = {name.replace("-", "_"): name for name in native_packages}
     package_by_module.update(matrix.upstreams)
     return tuple(sorted(module for module, name in package_by_module.items() if not inventory.providers(name)))
@@ -107,15 +107,15 @@ def _describe_substitution(platform: Platform, name: str, inventory: Inventory) 
     pin = _native_pin(platform, name, inventory)
     installed = inventory.providers(name)
     if pin and installed and not _is_installed(pin, inventory):
-        return f"{installed[0].version} stands in for the {pin.exact} that {pin.where} pins"
+        return f"{installed[0].version} stands in for the {pin.exact_version} that {pin.where} pins"
     return None
 
 
 def _native_pin(platform: Platform, name: str, inventory: Inventory) -> Pin | None:
     """Return the native platform's exact pin for a package, with the name and version that the default index uses."""
-    for pin in pin_files.declared_by(platform.native):
-        if pin.name in spellings(name) and pin.exact and pin_files.applies(pin, inventory.markers):
-            public_version = pin.exact.partition("+")[0]
+    for pin in pin_files.declared_pins(platform.native):
+        if pin.name in equivalent_names(name) and pin.exact_version and pin_files.applies(pin, inventory.markers):
+            public_version = pin.exact_version.partition("+")[0]
             return Pin(name, Requirement(f"{name}=={public_version}"), pin.where)
     return None
 

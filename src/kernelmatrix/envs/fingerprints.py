@@ -33,7 +33,7 @@ _CHUNK_BYTES = 1 << 20
 def recipe_fingerprint(recipe: Recipe) -> str:
     """Return a digest of the base Python, the pins, the install steps and the local files that the steps name."""
     matrix, platform, base = recipe.matrix, recipe.platform, recipe.base
-    constraints = pin_files.lines_of(platform) + pin_files.read_lines(_user_constraint_files(recipe))
+    constraints = pin_files.constraint_lines(platform) + pin_files.read_lines(_user_constraint_files(recipe))
     return _digest(
         str(matrix.root),
         base.version,

@@ -51,7 +51,7 @@ def _is_source_archive(path: Path) -> bool:
 def _builds_source_folders(step: Step, packages: Sequence[LocalPackage], recipe: Recipe) -> bool:
     """Return whether the step may install from a source folder of which uv has an old build in its cache."""
     root = recipe.matrix.root
-    packages_in_constraints = local_paths.parse_all(line.text for line in pin_files.lines_of(recipe.platform))
+    packages_in_constraints = local_paths.parse_all(line.text for line in pin_files.constraint_lines(recipe.platform))
     for package in [*packages, *packages_in_constraints]:
         paths = package.matches(root)
         if package.editable and not step.requirement_files and not any(map(_may_depend_on_folders, paths)):

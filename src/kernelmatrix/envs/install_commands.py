@@ -11,7 +11,7 @@ import uv
 
 from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
-from ..model.text import clip, from_here, printable, without_secrets
+from ..model.text import clip, printable, relative_to_cwd, without_secrets
 from ..system import git
 from ..system.programs import Programs
 from ..worker.processes import command_lines, logs
@@ -46,7 +46,7 @@ class CommandRunner:
             log.write(printable(f"$ {without_secrets(shlex.join(command))}\n").encode())
             output_start = log.tell()
             process = subprocess.Popen(
-                command_lines.kept_quietly(command),
+                command_lines.under_quiet_reaper(command),
                 cwd=self._recipe.matrix.root,
                 env=self._venv.activated({**self.environ, **env}),
                 stdin=subprocess.DEVNULL,
@@ -64,6 +64,6 @@ class CommandRunner:
             output = without_secrets(finished_log.tail(output_start, _MAX_OUTPUT_BYTES)).strip()
         if process.returncode:
             name = "uv" if command[0] == uv.find_uv_bin() else shlex.join(command)
-            message = f"{name} exited {process.returncode}; the whole log is {from_here(self._log)}"
+            message = f"{name} exited {process.returncode}; the whole log is {relative_to_cwd(self._log)}"
             raise CommandFailed(self._recipe.platform.name, message, output)
         return output

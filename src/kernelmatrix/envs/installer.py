@@ -21,7 +21,7 @@ from . import fresh_builds, local_paths, pin_files
 from .distributions import installed_in
 from .emulation_extras import Extra
 from .install_commands import CommandFailed, CommandRunner
-from .inventory import spellings
+from .inventory import equivalent_names
 from .own_builds import PROJECT_STEP, OwnBuildTracker
 from .recipe import INTERPRETER_TOOLS, TEST_TOOLS, Recipe, build_tag
 from .resolver import NO_SOLUTION
@@ -174,7 +174,7 @@ class Installer:
         recipe = self._recipe
         entries = []
         for package in packages:
-            entries += local_paths.expand(package, recipe.matrix.root, recipe.base.version, recipe.platform.name)
+            entries += local_paths.expand_glob(package, recipe.matrix.root, recipe.base.version, recipe.platform.name)
         return entries
 
     def _install_command(
@@ -214,7 +214,9 @@ class Installer:
         # uv fetches and builds what a constraint names even if it is overridden, so those lines are left out.
         satisfied_lines = {pin.line for pin in self.upstreams.satisfied_pins}
         if platform.pin_texts or satisfied_lines:
-            derived += [line.portable for line in pin_files.lines_of(platform) if line not in satisfied_lines]
+            derived += [
+                line.portable_text for line in pin_files.constraint_lines(platform) if line not in satisfied_lines
+            ]
         else:
             files += [path.as_uri() for path in platform.constraints]
         return files + self._venv.write_requirements("derived-constraints", derived)
@@ -224,7 +226,7 @@ class Installer:
         checkouts = [pin.name for pin in self.upstreams.checkouts.values()]
         excluded: list[str] = []
         for name in [*self._recipe.platform.inherit, *checkouts]:
-            excluded += spellings(name)
+            excluded += equivalent_names(name)
         return self._venv.write_requirements("excluded", excluded)
 
     def _override_files(self) -> list[str]:

@@ -20,7 +20,7 @@ from packaging.specifiers import SpecifierSet
 from ..config import Platform
 from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
-from ..model.text import some
+from ..model.text import first_few
 from . import inventory
 from .inventory import Inventory
 
@@ -68,7 +68,7 @@ def describe(spec: str) -> str:
     return f"{spec} ({minor_version(spec) or 'which is not here'})"
 
 
-def choose(platform: Platform, root: Path) -> Inventory:
+def choose_python(platform: Platform, root: Path) -> Inventory:
     """Return the inventory of the first Python that fits `python` and has every package in `inherit`."""
     # Only the interpreter's own packages count: a package on PYTHONPATH is not the container's.
     environ = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
@@ -78,7 +78,7 @@ def choose(platform: Platform, root: Path) -> Inventory:
         for python in _candidates(spec, inheriting=bool(platform.inherit)):
             if python not in tried:
                 try:
-                    tried[python] = inventory.take(python, root, environ)
+                    tried[python] = inventory.read_inventory(python, root, environ)
                 except KernelmatrixError as error:  # pyenv has a shim for every version, even an inactive one
                     tried[python] = None
                     if not is_range(spec):
@@ -109,7 +109,7 @@ def _no_python_error(platform: Platform, rejected: Iterable[Inventory], errors: 
     if platform.inherit:
         message += f" that has {' and '.join(platform.inherit)} to inherit"
     if problems:
-        message += f": {some(problems)}"
+        message += f": {first_few(problems)}"
     return KernelmatrixError(Kind.NO_PYTHON, platform.name, message)
 
 

@@ -19,8 +19,8 @@ from ..model.findings import KernelmatrixError
 from ..model.targets import BACKEND_MODULES
 
 # These distributions all install a folder called `triton`.
-TRITONS = ("triton", "triton-rocm", "pytorch-triton", "pytorch-triton-rocm", "amd-triton")
-_TRITONS_WITH_XPU = (*TRITONS, "triton-xpu", "pytorch-triton-xpu")
+TRITON_DISTRIBUTIONS = ("triton", "triton-rocm", "pytorch-triton", "pytorch-triton-rocm", "amd-triton")
+_TRITONS_WITH_XPU = (*TRITON_DISTRIBUTIONS, "triton-xpu", "pytorch-triton-xpu")
 _TIMEOUT_SECONDS = 120
 
 
@@ -66,7 +66,7 @@ class Inventory:
     torch_build: str  # such as `CUDA` or `CPU`; empty without torch
 
     @cached_property
-    def in_force(self) -> dict[str, Package]:
+    def packages_by_name(self) -> dict[str, Package]:
         """The packages by name. If a name is installed twice, this has the one that an import finds first."""
         return {package.name: package for package in reversed(self.packages)}
 
@@ -78,17 +78,19 @@ class Inventory:
 
     def providers(self, name: str) -> list[Package]:
         """Return the installed packages that have this name or an equivalent one."""
-        return [self.in_force[spelling] for spelling in spellings(name) if spelling in self.in_force]
+        return [
+            self.packages_by_name[spelling] for spelling in equivalent_names(name) if spelling in self.packages_by_name
+        ]
 
 
-def spellings(name: str) -> tuple[str, ...]:
+def equivalent_names(name: str) -> tuple[str, ...]:
     """Return the names of all distributions that are equivalent to this one. Only Triton has several."""
     if name in _TRITONS_WITH_XPU:
         return _TRITONS_WITH_XPU
     return (name,)
 
 
-def take(
+def read_inventory(
     python: str, root: Path, environ: Mapping[str, str], modules: Iterable[str] = (), *, with_modules: bool = False
 ) -> Inventory:
     """Run a Python in the folder `root`, and return its inventory.

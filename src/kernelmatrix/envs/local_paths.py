@@ -18,7 +18,7 @@ from ..config import Matrix
 from ..config.platforms import requirement
 from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
-from ..model.text import some
+from ..model.text import first_few
 
 _PACKAGE_ENTRY = re.compile(
     r"(?P<prefix>-e +|[\w.-]+(?:\[[^\]]*\])? *@ *)?"  # `-e `, or `name[extras] @ `
@@ -95,7 +95,7 @@ def matched_by(packages: Iterable[LocalPackage], root: Path) -> list[Path]:
     return paths
 
 
-def expand(package: str, root: Path, python: str, where: str) -> list[str]:
+def expand_glob(package: str, root: Path, python: str, where: str) -> list[str]:
     """Replace an entry that has a glob with one entry for each distribution that it matches.
 
     Any other entry stays as it is. `python` is the version that a wheel should fit, and `where` is an error's subject.
@@ -115,11 +115,11 @@ def expand(package: str, root: Path, python: str, where: str) -> list[str]:
     for name, files in files_by_name.items():
         versions = sorted({name_and_version(file).version for file in files})
         if len(versions) > 1:
-            message = f"{local.path} matches several versions of {name} ({some(versions)}); remove the old ones"
+            message = f"{local.path} matches several versions of {name} ({first_few(versions)}); remove the old ones"
             raise KernelmatrixError(Kind.INSTALL_FAILED, where, message)
         best_files = _best_files(files, python)
         if len(best_files) > 1:
-            message = f"{local.path} matches several files of {name}: {some(file.name for file in best_files)}"
+            message = f"{local.path} matches several files of {name}: {first_few(file.name for file in best_files)}"
             raise KernelmatrixError(Kind.INSTALL_FAILED, where, f"{message}; make it narrower")
         entries.append(_entry_for_file(local, best_files[0], root))
     return entries

@@ -12,7 +12,7 @@ from pathlib import Path
 from ..config import Matrix, Platform
 from ..model.finding_kinds import Kind, Severity
 from ..model.findings import Finding
-from ..model.text import from_here, some
+from ..model.text import first_few, relative_to_cwd
 from . import local_paths, pin_files
 from .inventory import Inventory, Package
 
@@ -30,7 +30,9 @@ class ProjectModule:
     build: Package | None  # the distribution that installed it from a local path or wheel
 
 
-def modules(matrix: Matrix, platform: Platform, installed: Inventory, *, we_built_it: bool) -> dict[str, ProjectModule]:
+def project_modules(
+    matrix: Matrix, platform: Platform, installed: Inventory, *, we_built_it: bool
+) -> dict[str, ProjectModule]:
     """Return the project's modules by name.
 
     `we_built_it` says that kernelmatrix built the environment, so what came from a local folder is up to date.
@@ -87,8 +89,8 @@ def _pinned_releases(platform: Platform) -> set[str]:
 
     A platform that installs a pinned release of the project means to test that release, and not the checkout.
     """
-    pinned = {pin.name for pin in pin_files.declared_by(platform) if pin.exact or pin.git}
-    return {pin.name.replace("-", "_") for pin in pin_files.named_in(platform) if pin.name in pinned}
+    pinned = {pin.name for pin in pin_files.declared_pins(platform) if pin.exact_version or pin.git}
+    return {pin.name.replace("-", "_") for pin in pin_files.install_requirements(platform) if pin.name in pinned}
 
 
 def _may_be_library(name: str) -> bool:
@@ -97,20 +99,22 @@ def _may_be_library(name: str) -> bool:
     return name.isidentifier()
 
 
-def check(module: ProjectModule, imported: Path, root: Path, severity: Severity) -> Iterator[Finding]:
+def check_imported_module(module: ProjectModule, imported: Path, root: Path, severity: Severity) -> Iterator[Finding]:
     """Yield a finding if `imported`, the path that the tests imported a module from, is not this commit's build."""
     is_in_checkout = "site-packages" not in imported.parts and imported.is_relative_to(root.resolve())
     if is_in_checkout:
         if module.build and not module.build.editable:
             origin = local_paths.path_from_url(module.build.url)
-            message = f"the tests imported {from_here(imported)}, which hides what was installed from {origin}"
+            message = f"the tests imported {relative_to_cwd(imported)}, which hides what was installed from {origin}"
             yield Finding.of(Kind.HIDDEN_BUILD, module.name, message)
         return
 
     if module.source is None or module.source.resolve() == imported:
         return
     if files := _different_files(module.source, imported):
-        message = f"the tests imported {imported}, which is not this checkout's code: it differs in {some(files, 3)}"
+        message = (
+            f"the tests imported {imported}, which is not this checkout's code: it differs in {first_few(files, 3)}"
+        )
         yield Finding.of(Kind.WRONG_BUILD, module.name, message, severity=severity)
 
 
@@ -125,7 +129,7 @@ def _different_files(source: Path, imported: Path) -> list[str]:
             continue
         with contextlib.suppress(OSError):  # a build may leave a file out
             if _code_lines(file) != _code_lines(copy):
-                different.append(from_here(file))
+                different.append(relative_to_cwd(file))
     return different
 
 

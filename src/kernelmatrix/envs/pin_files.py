@@ -16,7 +16,7 @@ from ..config import Platform
 from ..config.platforms import requirement
 from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
-from ..model.text import clip, first_line, from_here, without_secrets
+from ..model.text import clip, first_line, relative_to_cwd, without_secrets
 from ..system.text_files import read_text
 from ..system.toml_files import refuse_long_numbers
 
@@ -41,13 +41,13 @@ class Line:
     """One logical line of a file: its continuation lines are joined, and its comment is removed."""
 
     path: Path
-    numbers: range  # of its physical lines, counted from 0
-    written: str  # with its variables not expanded
+    line_numbers: range  # of its physical lines, counted from 0
+    raw_text: str  # with its variables not expanded
 
     @property
     def text(self) -> str:
         """The line with each `${VARIABLE}` that has a value expanded."""
-        return _VARIABLE.sub(lambda match: os.environ.get(match[1]) or match[0], self.written)
+        return _VARIABLE.sub(lambda match: os.environ.get(match[1]) or match[0], self.raw_text)
 
     @property
     def is_option(self) -> bool:
@@ -55,16 +55,16 @@ class Line:
 
     @property
     def where(self) -> str:
-        return f"{from_here(self.path)}:{self.numbers.start + 1}"
+        return f"{relative_to_cwd(self.path)}:{self.line_numbers.start + 1}"
 
     @property
-    def portable(self) -> str:
+    def portable_text(self) -> str:
         """The line as it can be copied to a file in another folder. Variables stay, because they hold passwords."""
-        if match := _FIND_LINKS_OPTION.fullmatch(self.written):
+        if match := _FIND_LINKS_OPTION.fullmatch(self.raw_text):
             folder = self.path.parent / match[1].strip("\"'")
             if os.path.exists(folder):
                 return f"--find-links {folder.resolve().as_uri()}"
-        return self.written
+        return self.raw_text
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class GitSource:
     subdirectory: str
 
     @property
-    def exact(self) -> bool:
+    def is_full_commit(self) -> bool:
         """Whether the ref is a full commit, which cannot move."""
         return is_commit(self.ref)
 
@@ -96,7 +96,7 @@ class Pin:
     line: Line | None = None  # None if it is written in pyproject.toml
 
     @property
-    def exact(self) -> str | None:
+    def exact_version(self) -> str | None:
         """The version, if it allows only one."""
         for specifier in self.requirement.specifier:
             if specifier.operator in ("==", "===") and "*" not in specifier.version:
@@ -114,17 +114,17 @@ class Pin:
         return GitSource(match["url"], match["ref"] or "", subdirectory)
 
     @property
-    def binds(self) -> bool:
+    def has_version_or_url(self) -> bool:
         """Whether it has a version range or a URL, and not only a name."""
         return bool(self.requirement.url or self.requirement.specifier)
 
     @property
-    def short(self) -> str:
+    def short_version(self) -> str:
         """The version or the ref, in a short form for a message."""
         git = self.git
         if git is None:
-            return self.exact or str(self)
-        if git.exact:
+            return self.exact_version or str(self)
+        if git.is_full_commit:
             return git.ref[:_SHORT_COMMIT_LENGTH]
         return git.ref or "the default branch"
 
@@ -210,7 +210,7 @@ def parse(lines: Iterable[Line], *, paths_allowed: bool = False) -> list[Pin]:
         if egg_url := _EGG_URL.fullmatch(text):
             text = _egg_url_as_requirement(egg_url)
         if not paths_allowed or requirement(text):
-            pins.append(pin_of(text, line.where, line))
+            pins.append(parse_pin(text, line.where, line))
     return pins
 
 
@@ -223,7 +223,7 @@ def _egg_url_as_requirement(egg_url: re.Match[str]) -> str:
     return text + (egg_url["markers"] or "")
 
 
-def pin_of(text: str, where: str, line: Line | None = None) -> Pin:
+def parse_pin(text: str, where: str, line: Line | None = None) -> Pin:
     """Parse one requirement. Raise an error about `where` if it is not valid."""
     refuse_long_numbers(text, where)
     try:
@@ -239,14 +239,14 @@ def pin_of(text: str, where: str, line: Line | None = None) -> Pin:
 # The files and pins of a platform
 
 
-def text_of(platform: Platform, path: Path) -> str:
+def constraints_text(platform: Platform, path: Path) -> str:
     """Return the text of a constraints file: the platform's replacement for it, or else what is on the disk."""
     if path.resolve() in platform.pin_texts:
         return platform.pin_texts[path.resolve()]
     return read_text(path)
 
 
-def texts_of(platforms: Iterable[Platform], read: Callable[[Path], str] = read_text) -> dict[Path, str]:
+def constraints_texts(platforms: Iterable[Platform], read: Callable[[Path], str] = read_text) -> dict[Path, str]:
     """Return the text of every file that the platforms' constraints come from, by resolved path."""
     texts: dict[Path, str] = {}
 
@@ -260,22 +260,22 @@ def texts_of(platforms: Iterable[Platform], read: Callable[[Path], str] = read_t
     return texts
 
 
-def lines_of(platform: Platform) -> list[Line]:
+def constraint_lines(platform: Platform) -> list[Line]:
     """Return the logical lines of a platform's constraints files."""
-    return read_lines(platform.constraints, lambda path: text_of(platform, path))
+    return read_lines(platform.constraints, lambda path: constraints_text(platform, path))
 
 
-def constraints_of(platform: Platform) -> list[Pin]:
+def constraint_pins(platform: Platform) -> list[Pin]:
     """Return the pins in a platform's constraints files."""
-    return parse(lines_of(platform))
+    return parse(constraint_lines(platform))
 
 
-def declared_by(platform: Platform) -> list[Pin]:
+def declared_pins(platform: Platform) -> list[Pin]:
     """Return all of a platform's pins: first its constraints, and then the requirements in its install steps."""
-    return [*constraints_of(platform), *named_in(platform)]
+    return [*constraint_pins(platform), *install_requirements(platform)]
 
 
-def named_in(platform: Platform) -> Iterator[Pin]:
+def install_requirements(platform: Platform) -> Iterator[Pin]:
     """Yield the requirements in all of a platform's install steps."""
     for index in range(len(platform.install)):
         yield from step_requirements(platform, index)
@@ -286,5 +286,5 @@ def step_requirements(platform: Platform, index: int) -> Iterator[Pin]:
     step = platform.install[index]
     for entry in step.packages:
         if requirement(entry):
-            yield pin_of(entry, f"platforms.{platform.name}.install[{index}]")
+            yield parse_pin(entry, f"platforms.{platform.name}.install[{index}]")
     yield from parse(read_lines(step.requirement_files), paths_allowed=True)

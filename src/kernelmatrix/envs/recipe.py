@@ -78,7 +78,9 @@ class Recipe:
         for step in self.steps:
             links += step.env.get("UV_FIND_LINKS", "").split(",")
             files += step.requirement_files
-        links += [line.portable.removeprefix("--find-links ") for line in pin_files.read_lines(files) if line.is_option]
+        links += [
+            line.portable_text.removeprefix("--find-links ") for line in pin_files.read_lines(files) if line.is_option
+        ]
         return [link for link in dict.fromkeys(links) if link]
 
 
@@ -110,8 +112,8 @@ def _inherited_constraints(platform: Platform, base: Inventory) -> Iterator[str]
         yield from _dependency_constraints(package, base.markers)
 
     # torch is built against one major version of numpy, and does not declare which.
-    declares_numpy = any(pin.name == "numpy" for pin in pin_files.declared_by(platform))
-    numpy = base.in_force.get("numpy")
+    declares_numpy = any(pin.name == "numpy" for pin in pin_files.declared_pins(platform))
+    numpy = base.packages_by_name.get("numpy")
     if inherited and numpy and not declares_numpy:
         major_version = numpy.version.partition(".")[0]
         yield f"numpy=={major_version}.*"
@@ -156,9 +158,9 @@ def torch_build(platform: Platform, markers: Mapping[str, str]) -> TorchBuild:
 
 def _pinned_torch_version(platform: Platform, markers: Mapping[str, str]) -> str | None:
     """Return the version that torch is pinned to. A `===` pin does not count: it asks for the version as written."""
-    for pin in pin_files.declared_by(platform):
-        if pin.name == "torch" and pin_files.applies(pin, markers) and pin.exact and "===" not in str(pin):
-            return pin.exact
+    for pin in pin_files.declared_pins(platform):
+        if pin.name == "torch" and pin_files.applies(pin, markers) and pin.exact_version and "===" not in str(pin):
+            return pin.exact_version
     return None
 
 

@@ -15,7 +15,7 @@ from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.text import clip, first_line, nearest, without_secrets
 from ..system import git
-from ..system.programs import Done, Programs, cache
+from ..system.programs import ProgramResult, Programs, cache
 from .pin_files import is_commit
 
 _LS_REMOTE_TIMEOUT_SECONDS = 45
@@ -55,7 +55,7 @@ class Repository:
                 return self._fetch(ref)
         raise self._unknown_ref_error(ref)
 
-    def source(self, commit: str) -> Path:
+    def shared_checkout(self, commit: str) -> Path:
         """Return a shared checkout that is only for reading.
 
         It has no submodules, because they are mostly C++ and large. The ones that are needed are added later.
@@ -69,14 +69,14 @@ class Repository:
                 done_marker.touch()
         return folder
 
-    def fill(self, commit: str, under: Path) -> None:
+    def add_submodules(self, commit: str, under: Path) -> None:
         """Add to the shared checkout of a commit the submodules that are at or below the folder `under`."""
         folder = self._cache_folder / commit
         with self._programs.locked(folder, self._public_url):
             for submodule in self._submodules(commit, folder):
                 link = folder / submodule.path
                 if link.is_relative_to(under) and not link.is_symlink():
-                    checkout = Repository(submodule.url, self._programs).source(submodule.commit)
+                    checkout = Repository(submodule.url, self._programs).shared_checkout(submodule.commit)
                     shutil.rmtree(link, ignore_errors=True)
                     link.symlink_to(checkout)
 
@@ -146,7 +146,7 @@ class Repository:
 
     def _full_commit(self, ref: str) -> str | None:
         result = self._try_git("rev-parse", "--verify", "--quiet", ref + "^{commit}")
-        return result.out.strip() if result.ok else None
+        return result.stdout.strip() if result.ok else None
 
     # Submodules
 
@@ -166,7 +166,7 @@ class Repository:
 
     def _read_config(self, file: Path) -> dict[str, str]:
         settings = {}
-        for entry in self._try_git("config", "-z", "--file", str(file), "--list").out.split("\0"):
+        for entry in self._try_git("config", "-z", "--file", str(file), "--list").stdout.split("\0"):
             key, _, value = entry.partition("\n")
             settings[key] = value
         return settings
@@ -203,14 +203,14 @@ class Repository:
         """Run git on the bare repository, and return its output. Raise an error if it fails."""
         result = self._try_git(*args, seconds=seconds)
         if result.ok:
-            return result.out
-        if error_line := _GIT_ERROR_LINE.search(result.complaint):
+            return result.stdout
+        if error_line := _GIT_ERROR_LINE.search(result.stderr):
             reason = clip(error_line[1], 400)
         else:
-            reason = first_line(result.complaint)
+            reason = first_line(result.stderr)
         raise KernelmatrixError(Kind.UNCHECKED, self._public_url, f"is out of reach: {reason}")
 
-    def _try_git(self, *args: str, seconds: float = math.inf) -> Done:
+    def _try_git(self, *args: str, seconds: float = math.inf) -> ProgramResult:
         settings = {
             "remote.origin.url": self._url,
             "core.autocrlf": "false",

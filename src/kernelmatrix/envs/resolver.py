@@ -17,7 +17,7 @@ from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.text import clip
 from ..system import git
-from ..system.programs import Done, Programs
+from ..system.programs import ProgramResult, Programs
 from . import interpreter, pin_files, pip_settings, recipe
 
 NO_SOLUTION = "No solution found"  # part of an error from uv
@@ -49,12 +49,12 @@ class Release:
     hashes: tuple[str, ...]
 
 
-def out_of_reach(output: str) -> bool:
+def reports_unreachable_source(output: str) -> bool:
     """Return whether uv's output says that it could not reach a package source."""
     return _UNREACHABLE_SOURCE.search(output) is not None
 
 
-def pythons(platform: Platform) -> list[str]:
+def python_versions(platform: Platform) -> list[str]:
     """Return the Python versions that the platform's environment may have, as in `3.12`.
 
     They are in the order of the `python` setting, and within one range the oldest comes first.
@@ -70,7 +70,7 @@ def pythons(platform: Platform) -> list[str]:
     return versions or [_PYTHON_VERSIONS[-1]]
 
 
-def markers(python: str, system: str = "Linux") -> dict[str, str]:
+def marker_values(python: str, system: str = "Linux") -> dict[str, str]:
     """Return the values of the environment markers for a Python version on an operating system."""
     return {
         "python_version": python,
@@ -97,11 +97,11 @@ class Resolver:
         self._uv_args = list(sources.args)
         if programs.offline:
             self._uv_args.append("--offline")
-        self._option_lines = [line.portable for line in pin_files.lines_of(platform) if line.is_option]
+        self._option_lines = [line.portable_text for line in pin_files.constraint_lines(platform) if line.is_option]
 
         # This is for cache keys: other sources may have different files under the same name and version.
         source_variables = [(name, value) for name, value in self._environ.items() if _SOURCE_VARIABLE.fullmatch(name)]
-        self.sources = (sorted(source_variables), self._option_lines)
+        self.sources_key = (sorted(source_variables), self._option_lines)
 
     def solve(
         self,
@@ -139,14 +139,14 @@ class Resolver:
     def _uv_pip(self, *args: str) -> str:
         """Run `uv pip` for the platform's Python versions until it succeeds for one, and return that output."""
         reasons = []
-        for python in pythons(self._platform):
+        for python in python_versions(self._platform):
             result = self._run_with_fallback_indexes(args, python)
             if result.ok:
-                return result.out
-            reasons.append(_failure_reason(result.complaint))
-            if out_of_reach(result.complaint):
+                return result.stdout
+            reasons.append(_failure_reason(result.stderr))
+            if reports_unreachable_source(result.stderr):
                 break
-            if not _PYTHON_MISMATCH.search(result.complaint):
+            if not _PYTHON_MISMATCH.search(result.stderr):
                 # Another Python would fail too, so this is the reason to report.
                 reasons = [reasons[-1]]
                 break
@@ -154,25 +154,25 @@ class Resolver:
         if self._programs.offline:  # uv's cache may have only some of the versions
             message = "its package sources were not asked, because of --offline"
             raise KernelmatrixError(Kind.UNCHECKED, self._platform.name, message)
-        if out_of_reach(result.complaint):
+        if reports_unreachable_source(result.stderr):
             message = f"its package sources are out of reach: {reasons[-1]}"
             raise KernelmatrixError(Kind.UNCHECKED, self._platform.name, message)
         raise Unsolvable(reasons[0])
 
-    def _run_with_fallback_indexes(self, args: Sequence[str], python: str) -> Done:
+    def _run_with_fallback_indexes(self, args: Sequence[str], python: str) -> ProgramResult:
         """Run uv with the user's sources. As in a build, add the vendors' indexes only if there is no solution."""
         result = self._run(args, python)
-        if NO_SOLUTION not in result.complaint or "--no-index" in self._uv_args:
+        if NO_SOLUTION not in result.stderr or "--no-index" in self._uv_args:
             return result
         indexes = [step.index for step in self._platform.install if step.index]
-        torch_index = recipe.torch_build(self._platform, markers(python)).index_url
-        if torch_index and "torch" in result.complaint:
+        torch_index = recipe.torch_build(self._platform, marker_values(python)).index_url
+        if torch_index and "torch" in result.stderr:
             indexes.append(torch_index)
         if not indexes:
             return result
         return self._run(args, python, extra_indexes=" ".join(dict.fromkeys(indexes)))
 
-    def _run(self, args: Sequence[str], python: str, extra_indexes: str = "") -> Done:
+    def _run(self, args: Sequence[str], python: str, extra_indexes: str = "") -> ProgramResult:
         command = [_UV, "pip", *args, *self._uv_args, "--color=never", "--python", sys.executable]
         command += ["--python-version", python, "--python-platform", _LINUX_PLATFORM]
         environ = {"UV_HTTP_RETRIES": "1", **self._environ}

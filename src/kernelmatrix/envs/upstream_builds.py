@@ -64,7 +64,7 @@ class UpstreamBuilds:
         Each environment has its own checkouts, because a library that compiles on first use writes into its checkout.
         """
         for module, pin in self.checkouts.items():
-            self._programs.say(f"checking out {pin.name} at {pin.short}")
+            self._programs.say(f"checking out {pin.name} at {pin.short_version}")
             source = self._check_out(pin, self._venv.path / "upstreams" / module)
             root = upstreams.import_root(source, module)
             if root is None:
@@ -111,7 +111,7 @@ class UpstreamBuilds:
         return next(folder.glob("*.whl"))
 
     def _build_wheel(self, pin: Pin, step: Step, build_requirements: Sequence[str], destination: Path) -> None:
-        self._programs.say(f"building {pin.name} at {pin.short}")
+        self._programs.say(f"building {pin.name} at {pin.short_version}")
         with tempfile.TemporaryDirectory(dir=destination) as scratch:
             output_folder = Path(scratch, "built")
             command = [uv.find_uv_bin(), "build", "--wheel", "--python", self._venv.python, *self._recipe.sources.args]
@@ -131,7 +131,7 @@ class UpstreamBuilds:
         """Return the packages that a build without isolation may use, as `name==version`."""
         versions = {}
         if self._recipe.platform.inherit:
-            versions = {name: package.version for name, package in self._recipe.base.in_force.items()}
+            versions = {name: package.version for name, package in self._recipe.base.packages_by_name.items()}
         for name, dist in installed_in(self._venv.site).items():
             versions[name] = dist.version
         return [f"{name}=={version}" for name, version in versions.items() if build_files.may_use(name)]
@@ -144,7 +144,11 @@ class UpstreamBuilds:
         input_file.write_text("\n".join(build_files.requires), "utf-8")
         # uv prefers the versions that are already in its output file.
         output_file = self._venv.path / "build-solved.txt"
-        pinned = [f"{pin.name}=={pin.exact}" for pin in pin_files.constraints_of(self._recipe.platform) if pin.exact]
+        pinned = [
+            f"{pin.name}=={pin.exact_version}"
+            for pin in pin_files.constraint_pins(self._recipe.platform)
+            if pin.exact_version
+        ]
         output_file.write_text("\n".join(pinned), "utf-8")
 
         command = [uv.find_uv_bin(), "pip", "compile", "--python", self._venv.python, *self._recipe.sources.args]
@@ -165,7 +169,7 @@ class UpstreamBuilds:
         """Return the package's source folder in the shared checkout of the pinned commit."""
         assert pin.git
         with self._repository(pin) as repository:
-            return repository.source(pin.git.ref.lower()) / pin.git.subdirectory
+            return repository.shared_checkout(pin.git.ref.lower()) / pin.git.subdirectory
 
     @contextlib.contextmanager
     def _repository(self, pin: Pin) -> Iterator[Repository]:

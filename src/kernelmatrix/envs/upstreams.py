@@ -22,8 +22,8 @@ _CHECKOUT_VERSION = "0+checkout"
 
 def pinned_by_commit(matrix: Matrix, platform: Platform, markers: Mapping[str, str]) -> dict[str, Pin]:
     """Return the pins of the upstreams that are pinned to a full commit, by import name."""
-    pins = [pin for pin in pin_files.constraints_of(platform) if pin_files.applies(pin, markers)]
-    commit_pins = {pin.name: pin for pin in pins if pin.git and pin.git.exact}
+    pins = [pin for pin in pin_files.constraint_pins(platform) if pin_files.applies(pin, markers)]
+    commit_pins = {pin.name: pin for pin in pins if pin.git and pin.git.is_full_commit}
     return {module: commit_pins[name] for module, name in matrix.upstreams.items() if name in commit_pins}
 
 

@@ -16,7 +16,7 @@ from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.text import without_secrets
 from . import emulation_extras, interpreter, pin_files
-from .inventory import Inventory, Package, spellings
+from .inventory import Inventory, Package, equivalent_names
 from .pin_files import Pin
 from .recipe import TEST_TOOLS
 
@@ -27,27 +27,27 @@ _MIN_COMMIT_LENGTH = 7
 # What the platform asks for
 
 
-def pins_in_force(platform: Platform, inventory: Inventory) -> list[Pin]:
+def applicable_pins(platform: Platform, inventory: Inventory) -> list[Pin]:
     """Return the platform's pins that apply to this environment."""
-    pins = [pin for pin in pin_files.declared_by(platform) if pin_files.applies(pin, inventory.markers)]
+    pins = [pin for pin in pin_files.declared_pins(platform) if pin_files.applies(pin, inventory.markers)]
     return emulation_extras.with_native_compiler_pin(platform, inventory, pins)
 
 
-def upstreams_in_force(matrix: Matrix, platform: Platform, inventory: Inventory) -> tuple[str, ...]:
+def pinned_upstreams(matrix: Matrix, platform: Platform, inventory: Inventory) -> tuple[str, ...]:
     """Return the import names of the upstreams that have a pin in this environment."""
-    pinned = {pin.name for pin in pins_in_force(platform, inventory)}
+    pinned = {pin.name for pin in applicable_pins(platform, inventory)}
     return tuple(module for module, name in matrix.upstreams.items() if name in pinned)
 
 
 def guarded_modules(matrix: Matrix, platform: Platform) -> dict[str, str]:
     """Return the modules that no other module of the same name may hide, each with the name of its distribution."""
-    modules = {pin.name.replace("-", "_"): pin.name for pin in pin_files.declared_by(platform)}
+    modules = {pin.name.replace("-", "_"): pin.name for pin in pin_files.declared_pins(platform)}
     modules.update({name: name for name in FRAMEWORKS})
     modules.update(matrix.upstreams)
     return modules
 
 
-def frameworks(platform: Platform, inventory: Inventory) -> tuple[str, ...]:
+def frameworks_to_probe(platform: Platform, inventory: Inventory) -> tuple[str, ...]:
     """Return the frameworks that the probe checks on the device before the tests start."""
     target = platform.targets[0]
     usable = [name for name in FRAMEWORKS if name in inventory.modules and name in target.backends]
@@ -77,17 +77,17 @@ def _requested_frameworks(platform: Platform, inventory: Inventory, usable: list
 
     If it mentions none, an accelerator gets all of them and a CPU gets none.
     """
-    named = {pin.name for pin in pin_files.named_in(platform)} | set(platform.inherit)
-    pinned = {pin.name for pin in pins_in_force(platform, inventory)}
+    named = {pin.name for pin in pin_files.install_requirements(platform)} | set(platform.inherit)
+    pinned = {pin.name for pin in applicable_pins(platform, inventory)}
     for packages in (named, pinned):
-        if requested := [name for name in usable if packages.intersection(spellings(name))]:
+        if requested := [name for name in usable if packages.intersection(equivalent_names(name))]:
             return requested
     if platform.targets[0].kind == "cpu":
         return []
     return usable
 
 
-def on_device(platform: Platform, probed: Sequence[str]) -> tuple[str, ...]:
+def frameworks_required_on_device(platform: Platform, probed: Sequence[str]) -> tuple[str, ...]:
     """Return the frameworks that a test process may run only on the device. Another one may compute references."""
     if not probed:
         return FRAMEWORKS
@@ -106,7 +106,7 @@ def verify(matrix: Matrix, platform: Platform, inventory: Inventory, *, layered:
     `layered` says that kernelmatrix built the environment on top of another Python. With `unpinned`, a mismatch is
     only a warning.
     """
-    pins = pins_in_force(platform, inventory)
+    pins = applicable_pins(platform, inventory)
     findings: list[Finding] = []
     findings += _check_python(platform, inventory)
     findings += _check_required_packages(matrix, platform, inventory, pins)
@@ -137,7 +137,7 @@ def _check_required_packages(
 ) -> Iterator[Finding]:
     """Check the packages that must be installed. A constraint alone applies only if its package is installed."""
     reasons = dict.fromkeys(platform.inherit, f"{platform.name} inherits it")
-    for pin in pin_files.named_in(platform):
+    for pin in pin_files.install_requirements(platform):
         if pin_files.applies(pin, inventory.markers):
             reasons[pin.name] = f"{pin.where} asks for it"
     for pin in pins:
@@ -158,8 +158,8 @@ def _check_versions(platform: Platform, inventory: Inventory, pins: Sequence[Pin
 
 
 def _packages_bound_by(pin: Pin, platform: Platform, inventory: Inventory) -> list[Package]:
-    if pin.name in inventory.in_force:
-        return [inventory.in_force[pin.name]]
+    if pin.name in inventory.packages_by_name:
+        return [inventory.packages_by_name[pin.name]]
     if pin.name in platform.inherit:
         # A container's Triton must match the pin, whatever its distribution is called.
         return inventory.providers(pin.name)
@@ -232,7 +232,7 @@ def _check_inherited_packages(platform: Platform, inventory: Inventory) -> Itera
 
 def _check_test_tools(inventory: Inventory) -> Iterator[Finding]:
     for name, versions in TEST_TOOLS.items():
-        package = inventory.in_force.get(name)
+        package = inventory.packages_by_name.get(name)
         if package is None:
             problem = "is not installed"
         elif not package.satisfies(SpecifierSet(versions)):

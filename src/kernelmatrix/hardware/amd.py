@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..model.results import Device
 from ..model.text import plural
-from .found import Found, describe
+from .found import DeviceScan, describe_devices
 
 Properties = Mapping[str, int]  # of one node in the topology
 
@@ -31,11 +31,11 @@ _WHOLE_CARDS = {
 }
 
 
-def scan(root: Path) -> Found:
+def scan(root: Path) -> DeviceScan:
     """Return the GPUs that this process may use, numbered as ROCm numbers them."""
     nodes, denied_count = _gpu_nodes(root)
     if not nodes and not denied_count:
-        return Found(note="/sys/class/kfd lists none")
+        return DeviceScan(note="/sys/class/kfd lists none")
     nodes_per_card = Counter(properties.get("unique_id") for properties in nodes.values())
 
     def device(index: int, node: int) -> Device:
@@ -43,8 +43,8 @@ def scan(root: Path) -> Found:
         return _device(index, node, nodes[node], shares_card=bool(card) and nodes_per_card[card] > 1)
 
     if problem := _kfd_problem(root):
-        listed = describe([device(0, node) for node in nodes]) or plural(denied_count, "GPU")
-        return Found(note=f"sysfs lists {listed}, but /dev/kfd cannot be opened: {problem}", faulty=True)
+        listed = describe_devices([device(0, node) for node in nodes]) or plural(denied_count, "GPU")
+        return DeviceScan(note=f"sysfs lists {listed}, but /dev/kfd cannot be opened: {problem}", faulty=True)
 
     notes = []
     if denied_count:
@@ -52,11 +52,11 @@ def scan(root: Path) -> Found:
     usable = []
     for node, properties in nodes.items():
         if problem := _render_problem(root, properties):
-            notes.append(f"sysfs lists {describe([device(0, node)])}, but {problem}")
+            notes.append(f"sysfs lists {describe_devices([device(0, node)])}, but {problem}")
         else:
             usable.append(node)
     devices = tuple(device(index, node) for index, node in enumerate(usable))
-    return Found(devices, "; ".join(notes), faulty=not devices)
+    return DeviceScan(devices, "; ".join(notes), faulty=not devices)
 
 
 def _gpu_nodes(root: Path) -> tuple[dict[int, Properties], int]:

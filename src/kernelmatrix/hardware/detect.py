@@ -19,7 +19,7 @@ from ..model.results import Device
 from ..model.targets import BUILT_IN, Target, spelling_key
 from . import amd, google_tpu, masks, nvidia
 from .device_queries import TOOL_TIMEOUT_SECONDS, read_kernel_file, run_tool
-from .found import Found, describe
+from .found import DeviceScan, describe_devices
 
 _DEVICE_LABELS = {"amd": "AMD GPU", "nvidia": "NVIDIA GPU", "google": "TPU"}  # by vendor
 # nvidia-smi can take seconds. That is too long for a hint in an error about another vendor's platform.
@@ -34,7 +34,7 @@ class Hardware:
     devices: tuple[Device, ...]
 
 
-def match(platform: Platform) -> Hardware:
+def require_hardware(platform: Platform) -> Hardware:
     """Return the hardware for the first of the platform's targets that this machine has. Raise an error if none."""
     if hardware := _find_hardware(platform):
         return hardware
@@ -47,19 +47,19 @@ def can_run(platform: Platform) -> bool:
     return _find_hardware(platform) is not None
 
 
-def best(platforms: Iterable[Platform]) -> Platform | None:
+def best_platform(platforms: Iterable[Platform]) -> Platform | None:
     """Return a platform that this machine can run without emulation. An accelerator is preferred to the CPU."""
     candidates = [platform for platform in platforms if not platform.emulates and can_run(platform)]
     return min(candidates, key=lambda platform: platform.targets[0].kind == "cpu", default=None)
 
 
-def everything() -> dict[str, Found]:
+def scan_all_vendors() -> dict[str, DeviceScan]:
     """Return each vendor's devices that this process's masks leave visible, by a label such as "AMD GPU"."""
     targets = {target.vendor: target for target in BUILT_IN.values()}
     return {_DEVICE_LABELS.get(vendor, "CPU"): _scan_visible(target, os.environ) for vendor, target in targets.items()}
 
 
-def fault(platform: Platform) -> str:
+def device_problem(platform: Platform) -> str:
     """Say why this machine's devices of the platform's vendor cannot be used, if it has such devices."""
     scan = _scan_visible(platform.targets[0].runs_on, _environ(platform))
     return scan.note if scan.faulty else ""
@@ -86,7 +86,7 @@ def _explain_no_device(platform: Platform) -> str:
     vendor = platform.targets[0].vendor
     scan = _scan_visible(platform.targets[0], _environ(platform))
     needed = " or ".join(target.name for target in platform.targets)
-    present = describe(scan.devices) or f"no {_DEVICE_LABELS.get(vendor, vendor + ' device')}"
+    present = describe_devices(scan.devices) or f"no {_DEVICE_LABELS.get(vendor, vendor + ' device')}"
     message = f"needs {needed}, but found {present}"
     if scan.note:
         message += f" ({scan.note})"
@@ -96,14 +96,14 @@ def _explain_no_device(platform: Platform) -> str:
         if other_vendor != vendor:
             other_devices += _scan_vendor(other_vendor, _HINT_TIMEOUT_SECONDS).devices
     if other_devices:
-        message += f"; this machine has {describe(other_devices)}"
+        message += f"; this machine has {describe_devices(other_devices)}"
     return message
 
 
-def _scan_visible(target: Target, environ: Mapping[str, str]) -> Found:
+def _scan_visible(target: Target, environ: Mapping[str, str]) -> DeviceScan:
     """Return the devices of the target's vendor that the masks in `environ` leave visible."""
     if target.vendor == "cpu":
-        return Found((Device("cpu", "cpu", target.arch, _processor_name(), "cpu"),))
+        return DeviceScan((Device("cpu", "cpu", target.arch, _processor_name(), "cpu"),))
     if target.vendor in _DEVICE_LABELS:
         scan = _scan_vendor(target.vendor, TOOL_TIMEOUT_SECONDS)
     else:
@@ -116,10 +116,10 @@ def _scan_visible(target: Target, environ: Mapping[str, str]) -> Found:
     note = f"{masks.describe(target, environ)} hides {hidden_count} of {len(scan.devices)}"
     if scan.note:
         note += f"; {scan.note}"
-    return Found(visible, note)
+    return DeviceScan(visible, note)
 
 
-def _scan_vendor(vendor: str, timeout: float) -> Found:
+def _scan_vendor(vendor: str, timeout: float) -> DeviceScan:
     if vendor == "nvidia":
         return nvidia.scan(timeout)
     root = Path(os.environ.get("KERNELMATRIX_SYSROOT", "/"))
@@ -128,21 +128,21 @@ def _scan_vendor(vendor: str, timeout: float) -> Found:
     return google_tpu.scan(root)
 
 
-def _scan_custom_target(target: Target) -> Found:
+def _scan_custom_target(target: Target) -> DeviceScan:
     """Run the target's `detect` command, which prints one line for each device."""
     if not target.detect:
-        return Found(note=f"give tool.kernelmatrix.targets.{target.name} a `detect` command that lists them")
+        return DeviceScan(note=f"give tool.kernelmatrix.targets.{target.name} a `detect` command that lists them")
     listing, problem = run_tool(target.detect, TOOL_TIMEOUT_SECONDS)
     if problem:
-        return Found(note=problem)
+        return DeviceScan(note=problem)
     names = [line.strip() for line in listing.splitlines() if line.strip()]
     if not names:
-        return Found(note=f"`{shlex.join(target.detect)}` lists none")
+        return DeviceScan(note=f"`{shlex.join(target.detect)}` lists none")
     devices = [
         Device(str(index), target.vendor, target.arch, name, f"{target.vendor}-{index}")
         for index, name in enumerate(names)
     ]
-    return Found(tuple(devices))
+    return DeviceScan(tuple(devices))
 
 
 @functools.cache

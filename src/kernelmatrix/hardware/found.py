@@ -10,7 +10,7 @@ from ..model.results import Device
 
 
 @dataclass(frozen=True)
-class Found:
+class DeviceScan:
     """The devices that can be used, and a note about any others."""
 
     devices: tuple[Device, ...] = ()
@@ -18,7 +18,7 @@ class Found:
     faulty: bool = False  # the machine has devices that it cannot use
 
 
-def describe(devices: Sequence[Device]) -> str:
+def describe_devices(devices: Sequence[Device]) -> str:
     """Return a text such as "8 x sm_90 (NVIDIA H100)". It is empty if there are no devices."""
     counts = Counter(f"{device.arch} ({device.name})" for device in devices)
     return ", ".join(f"{count} x {name}" for name, count in counts.items())

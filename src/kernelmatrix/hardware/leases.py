@@ -13,7 +13,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from ..config.matrix import Count
+from ..config.matrix import WorkerCount
 from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.needs import DeviceRequest
@@ -28,10 +28,10 @@ _MAX_CPU_WORKERS = 8
 _DEFAULT_LEASE_DIR = "/tmp/kernelmatrix-leases"
 
 
-class Pool:
+class DevicePool:
     """The devices that one run may use."""
 
-    def __init__(self, hardware: Hardware, workers_per_device: Count) -> None:
+    def __init__(self, hardware: Hardware, workers_per_device: WorkerCount) -> None:
         self._target = hardware.target.runs_on
         self._workers_per_device = workers_per_device
         self.devices = list(hardware.devices)
@@ -43,12 +43,12 @@ class Pool:
         self.devices = [device for device in self.devices if device.id not in ids]
         return dropped
 
-    def usable(self, lease: Lease) -> bool:
+    def is_usable(self, lease: Lease) -> bool:
         """Return whether all of a lease's devices are still in the pool."""
         return {device.id for device in self.devices}.issuperset(lease.devices)
 
     @contextlib.contextmanager
-    def lease(self, request: DeviceRequest, workers: Count, wait: Callable[[], None]) -> Iterator[list[Lease]]:
+    def lease(self, request: DeviceRequest, workers: WorkerCount, wait: Callable[[], None]) -> Iterator[list[Lease]]:
         """Lock devices, and yield a lease for each worker that fits on them.
 
         Each worker gets a group of as many devices as the request asks for. `wait` is called until one group is free.
@@ -71,7 +71,7 @@ class Pool:
             leases = [self._lease_for(group) for group in groups]
             yield (leases * workers_per_group)[:worker_count]
 
-    def _workers_per_group(self, request: DeviceRequest, workers: Count, group_count: int) -> int:
+    def _workers_per_group(self, request: DeviceRequest, workers: WorkerCount, group_count: int) -> int:
         """Return how many workers may share one group of devices."""
         if request.exclusive or self._target.kind == "tpu":
             return 1

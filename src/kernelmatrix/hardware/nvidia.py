@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..model.results import Device
 from .device_queries import run_tool
-from .found import Found
+from .found import DeviceScan
 
 _QUERY = "--query-gpu=index,uuid,name,memory.total,driver_version,compute_cap"
 # One row of the answer. The groups are the UUID, the name and the compute capability.
@@ -25,16 +25,16 @@ class _Instance(NamedTuple):
     profile: str = ""
 
 
-def scan(timeout: float) -> Found:
+def scan(timeout: float) -> DeviceScan:
     """Return the GPUs. A GPU that is split with MIG counts as its instances."""
     tool = shutil.which("nvidia-smi")
     if tool is None:
-        return Found(note="nvidia-smi is not on PATH")
+        return DeviceScan(note="nvidia-smi is not on PATH")
     return _scan_with(tool, timeout)
 
 
 @functools.cache
-def _scan_with(tool: str, timeout: float) -> Found:
+def _scan_with(tool: str, timeout: float) -> DeviceScan:
     # When one GPU has fallen off the bus, nvidia-smi fails, but still lists the others.
     table, problem = run_tool([tool, _QUERY, "--format=csv,noheader,nounits"], timeout)
     rows = _QUERY_ROW.findall(table)
@@ -47,7 +47,7 @@ def _scan_with(tool: str, timeout: float) -> Found:
         for instance in mig_instances.get(uuid) or [_Instance(gpu_id)]:
             full_name = f"{name} {instance.profile}".strip()
             devices.append(Device(instance.id, "nvidia", _architecture(capability), full_name, instance.id))
-    return Found(tuple(devices), problem, faulty=bool(problem) and "No devices were found" not in problem)
+    return DeviceScan(tuple(devices), problem, faulty=bool(problem) and "No devices were found" not in problem)
 
 
 def _architecture(capability: str) -> str:

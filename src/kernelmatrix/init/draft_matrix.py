@@ -9,7 +9,7 @@ from ..envs.inventory import Inventory
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.results import Device
-from ..model.text import some
+from ..model.text import first_few
 from .draft import Draft
 from .draft_packages import FRAMEWORK_VERSIONS, find_upstreams, pin_for, pins_for_tests
 from .draft_platforms import PlatformDrafter
@@ -60,10 +60,10 @@ def _trusted_packages(repository: Repository, installed: Inventory, findings: li
 def _advice(repository: Repository) -> Iterator[Finding]:
     """Point out the choices of the draft that the user should check."""
     if repository.scripts:
-        message = f"runs as programs: {some(repository.scripts)}"
+        message = f"runs as programs: {first_few(repository.scripts)}"
         yield Finding.of(Kind.TO_DO, "suites.scripts", message, severity="note")
     if repository.outside_testpaths:
-        left_out = some(repository.outside_testpaths, limit=3)
+        left_out = first_few(repository.outside_testpaths, limit=3)
         message = f"leaves out {left_out}, and so do the suites; `nox -s audit` will ask why"
         yield Finding.of(Kind.TO_DO, "testpaths", message, severity="note")
     if repository.has_compiled_code:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..envs.inventory import Inventory, Package
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding
-from ..model.text import some, without_secrets
+from ..model.text import first_few, without_secrets
 from .repository_survey import Repository
 
 # The versions that kernelmatrix is tested with. They are used for a framework that is not installed.
@@ -47,11 +47,11 @@ def pins_for_tests(repository: Repository, installed: Inventory, findings: list[
             unknown_modules.append(module)
 
     for name in sorted(repository.pytest_plugins):
-        plugin = installed.in_force.get(name)
+        plugin = installed.packages_by_name.get(name)
         pins[name] = pin_for(plugin) if plugin else ""
 
     if unknown_modules:
-        modules = some(unknown_modules, limit=20)
+        modules = first_few(unknown_modules, limit=20)
         message = f"import {modules}, and nothing installs that; add each to the platforms that should have it"
         findings.append(Finding.of(Kind.TO_DO, "the tests", message))
     return pins

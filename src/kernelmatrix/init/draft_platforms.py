@@ -120,7 +120,7 @@ class PlatformDrafter:
 
     def _choose_aiter_pin(self) -> str:
         """Return the pin of the aiter that is installed from git. Without one, guess and say so in a finding."""
-        package = self._installed.in_force.get("amd-aiter")
+        package = self._installed.packages_by_name.get("amd-aiter")
         if package and package.commit:
             return pin_for(package)
         message = "is pinned to v0.1.20, which is a guess; `kernelmatrix drift aiter=REF` tells which versions fit"

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from ..audit.parsed_file import Function
-from ..model.syntax import FUNCTIONS, dotted, last_name
+from ..model.syntax import FUNCTIONS, dotted_name, last_name
 
 # The parameters of a test that need no fixture from the project.
 _STANDARD_PARAMETERS = re.compile(
@@ -32,7 +32,7 @@ def fixtures_needed_for_pytest(tree: ast.Module) -> set[str] | None:
 
     if _parses_arguments_at_import(module_code):
         return None  # it would get pytest's arguments
-    if any(dotted(node) in ("pytest.main", "unittest.main") for node in ast.walk(tree)):
+    if any(dotted_name(node) in ("pytest.main", "unittest.main") for node in ast.walk(tree)):
         return set()
     if not tests:
         if _runs_code(module_code) and not _may_generate_tests(tree):

@@ -53,7 +53,7 @@ class Repository:
 def survey_repository(root: Path) -> Repository:
     """Describe a repository. Its files are parsed, and never imported."""
     files = checkout.python_files(root)
-    test_files = set(discovery.named_as_tests(files, root))
+    test_files = set(discovery.files_named_as_tests(files, root))
     pytest_settings = discovery.pytest_settings(root)
 
     repository = Repository()
@@ -148,7 +148,7 @@ def _imports(nodes: Iterable[ast.AST]) -> Iterator[str]:
         elif isinstance(node, ast.ImportFrom) and not node.level:
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
         elif isinstance(node, ast.Call) and syntax.last_name(node) == "importorskip" and node.args:
-            module = syntax.text(node.args[0])
+            module = syntax.string_value(node.args[0])
             if module:
                 yield module
 

@@ -18,7 +18,7 @@ from ..envs import inventory
 from ..envs.inventory import Inventory
 from ..envs.recipe import TEST_TOOLS
 from ..hardware import detect, masks
-from ..hardware.found import Found, describe
+from ..hardware.found import DeviceScan, describe_devices
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.results import FORMAT, Device
@@ -36,11 +36,11 @@ class _Machine:
     installed: Inventory
     tool_versions: Mapping[str, str]
     package_versions: Mapping[str, str]
-    devices_by_vendor: Mapping[str, Found]
+    devices_by_vendor: Mapping[str, DeviceScan]
     masks: Mapping[str, str]  # the variables that are set, such as CUDA_VISIBLE_DEVICES
 
 
-def examine(matrix: Matrix | None, python: str, output: Output) -> None:
+def print_report(matrix: Matrix | None, python: str, output: Output) -> None:
     """Print the report. Without a matrix, it describes only the machine."""
     machine = _inspect_machine(matrix, python)
     verdicts = []
@@ -57,7 +57,7 @@ def examine(matrix: Matrix | None, python: str, output: Output) -> None:
     devices: list[Device] = []
     for detected in machine.devices_by_vendor.values():
         devices += detected.devices
-    output.json(
+    output.print_json(
         {
             "format": FORMAT,
             "tools": machine.tool_versions,
@@ -77,8 +77,8 @@ def _inspect_machine(matrix: Matrix | None, python: str) -> _Machine:
     if matrix:
         root = matrix.root
         upstreams = list(matrix.upstreams.values())
-    installed = inventory.take(python, root, os.environ)
-    packages = [name for name in (*KEY_PACKAGES, *upstreams, *TEST_TOOLS) if name in installed.in_force]
+    installed = inventory.read_inventory(python, root, os.environ)
+    packages = [name for name in (*KEY_PACKAGES, *upstreams, *TEST_TOOLS) if name in installed.packages_by_name]
     return _Machine(
         installed=installed,
         tool_versions={
@@ -87,8 +87,8 @@ def _inspect_machine(matrix: Matrix | None, python: str) -> _Machine:
             "nox": importlib.metadata.version("nox"),
             "uv": importlib.metadata.version("uv"),
         },
-        package_versions={name: installed.in_force[name].version for name in packages},
-        devices_by_vendor=detect.everything(),
+        package_versions={name: installed.packages_by_name[name].version for name in packages},
+        devices_by_vendor=detect.scan_all_vendors(),
         masks={name: os.environ[name] for name in masks.ALL if name in os.environ},
     )
 
@@ -110,7 +110,7 @@ def _show_machine(console: Console, machine: _Machine) -> None:
     rows = [("host", _list_versions(machine.tool_versions))]
 
     for vendor, detected in machine.devices_by_vendor.items():
-        devices = describe(detected.devices) or "none"
+        devices = describe_devices(detected.devices) or "none"
         if detected.note:
             devices += f"; {detected.note}"
         rows.append((vendor, devices))
@@ -123,7 +123,7 @@ def _show_machine(console: Console, machine: _Machine) -> None:
         packages += f"; torch is a {installed.torch_build} build"
     rows.append(("packages", packages))
 
-    console.table([[Text(title, "bold"), Text(value)] for title, value in rows])
+    console.print_table([[Text(title, "bold"), Text(value)] for title, value in rows])
 
 
 def _list_versions(versions: Mapping[str, str]) -> str:

@@ -12,7 +12,7 @@ from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
 from ..model.results import Device
 from ..model.status import Status
-from ..model.text import from_here, plural, some
+from ..model.text import first_few, plural, relative_to_cwd
 from ..output.command_output import Output
 from .additions import Addition, draft_additions, noxfile_additions
 from .draft import Draft
@@ -25,7 +25,7 @@ def init(root: Path, python: str, output: Output, *, dry_run: bool) -> Status:
     additions: list[Addition] = []
     if configured_root := find_root(root):
         root = configured_root
-        pyproject = from_here(root / "pyproject.toml")
+        pyproject = relative_to_cwd(root / "pyproject.toml")
         findings = [Finding.of(Kind.TO_DO, pyproject, "has a matrix, which is left as it is", severity="note")]
     else:
         draft = _make_draft(root, python, output)
@@ -34,7 +34,7 @@ def init(root: Path, python: str, output: Output, *, dry_run: bool) -> Status:
     additions += noxfile_additions(root, findings)
 
     paths = [addition.path for addition in additions]
-    listed_paths = some(paths, limit=10) or "nothing"
+    listed_paths = first_few(paths, limit=10) or "nothing"
     if dry_run:
         for addition in additions:
             output.console.say((addition.path, "bold"))
@@ -59,7 +59,7 @@ def _make_draft(root: Path, python: str, output: Output) -> Draft:
     output.console.say(f"found {pytest_files} for pytest, and {scripts}")
 
     devices: list[Device] = []
-    for detected in detect.everything().values():
+    for detected in detect.scan_all_vendors().values():
         devices += detected.devices
-    installed = inventory.take(python, root, os.environ, with_modules=True)
+    installed = inventory.read_inventory(python, root, os.environ, with_modules=True)
     return draft_matrix(repository, installed, devices)

@@ -11,7 +11,7 @@ from ..envs import interpreter, inventory, upstreams, verify
 from ..hardware import detect
 from ..model.findings import KernelmatrixError
 from ..model.targets import emulated_name
-from ..model.text import some
+from ..model.text import first_few
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def check_session(matrix: Matrix, platform: Platform, python: str) -> Verdict:
 
 def _device_problem(matrix: Matrix, platform: Platform) -> str:
     try:
-        detect.match(platform)
+        detect.require_hardware(platform)
     except KernelmatrixError as error:
         problem = f"it {error.finding.message}"
         emulated = matrix.platforms.get(emulated_name(platform.name))
@@ -61,7 +61,7 @@ def _suite_problem(matrix: Matrix, platform: Platform) -> str:
 def _interpreter_problem(matrix: Matrix, platform: Platform) -> str:
     """Return why nox would find no interpreter for the platform's environment, or "" if it would find one."""
     try:
-        interpreter.choose(platform, matrix.root)
+        interpreter.choose_python(platform, matrix.root)
     except KernelmatrixError as error:
         return error.finding.message
     return ""
@@ -70,7 +70,7 @@ def _interpreter_problem(matrix: Matrix, platform: Platform) -> str:
 def _package_problem(matrix: Matrix, platform: Platform, python: str) -> str:
     """Return how the packages of `python` differ from what the platform needs, or "" if they fit."""
     environ = {**os.environ, **platform.test_env}
-    installed = inventory.take(python, matrix.root, environ, verify.guarded_modules(matrix, platform))
+    installed = inventory.read_inventory(python, matrix.root, environ, verify.guarded_modules(matrix, platform))
     installed = upstreams.with_checkouts(matrix, installed)
 
     # Without the part that names the setting, packages that have the same problem can share one message.
@@ -79,4 +79,4 @@ def _package_problem(matrix: Matrix, platform: Platform, python: str) -> str:
         if finding.status:
             problem = finding.message.partition(", but platforms.")[0]
             packages_by_problem[problem].append(finding.subject)
-    return "; ".join(f"{some(packages)}: {problem}" for problem, packages in packages_by_problem.items())
+    return "; ".join(f"{first_few(packages)}: {problem}" for problem, packages in packages_by_problem.items())

@@ -25,7 +25,7 @@ class Declaration:
     platforms: tuple[str, ...]  # platforms, targets, vendors or kinds of device; none means all
     reason: str
 
-    def holds_on(self, platform: str, target: Target) -> bool:
+    def applies_to(self, platform: str, target: Target) -> bool:
         """Whether this applies to a platform. What is declared for a platform applies to its emulation too."""
         names = {platform, *hardware_names(target)}
         if target.emulated:
@@ -75,7 +75,7 @@ def why_excluded(exclusions: Iterable[Exclusion], test_id: str) -> str | None:
     return None
 
 
-def judge(test: TestResult, gaps: Sequence[Gap], target: Target) -> tuple[TestResult, list[Finding]]:
+def apply_gaps(test: TestResult, gaps: Sequence[Gap], target: Target) -> tuple[TestResult, list[Finding]]:
     """Check a test's outcome against the gaps that cover it. Return the final outcome, and any stale gaps."""
     if test.outcome is Outcome.PASSED:
         if target.emulated:  # a pass in emulation says nothing about a gap on the device

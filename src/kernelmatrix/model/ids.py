@@ -46,7 +46,7 @@ class Selector:
         """Whether a folder, file or test is selected, whole or in part."""
         return test_id in self._ancestors or self.covers(test_id)
 
-    def holds_more_than(self, test_id: str) -> bool:
+    def selects_part_of(self, test_id: str) -> bool:
         """Whether something inside a folder or file is selected, though it is not selected itself."""
         return test_id in self._ancestors and test_id not in self._ids
 

@@ -20,7 +20,7 @@ class Vocabulary:
     platforms: tuple[str, ...]
 
     @classmethod
-    def of(cls, targets: Iterable[Target], platforms: Iterable[str]) -> Vocabulary:
+    def from_targets(cls, targets: Iterable[Target], platforms: Iterable[str]) -> Vocabulary:
         targets = list(targets)
         hardware = {name: target.kind for target in targets for name in sorted(hardware_names(target))}
         return cls(
@@ -53,7 +53,7 @@ class DeviceRequest:
     exclusive: bool = False  # no other process uses its devices
     serial: bool = False  # nothing else in the run is running at all
 
-    def joined(self, other: DeviceRequest) -> DeviceRequest:
+    def combined_with(self, other: DeviceRequest) -> DeviceRequest:
         """Return the smallest request that satisfies both."""
         devices = max(self.devices, other.devices)
         serial = self.serial or other.serial
@@ -66,9 +66,9 @@ class Need:
     """What a test or a suite requires: every feature and backend in `names`, and any one of its hardware names."""
 
     names: tuple[str, ...] = ()
-    seat: DeviceRequest = DeviceRequest()
+    device_request: DeviceRequest = DeviceRequest()
 
-    def unmet(
+    def why_unmet(
         self, target: Target, devices: int, vocabulary: Vocabulary, installed: Callable[[str], bool]
     ) -> str | None:
         """Return the reason why a target with this many devices does not meet the need, or None if it does."""
@@ -86,6 +86,6 @@ class Need:
                 return f"needs {name}, which {target.name} {lacks}"
             if name in BACKEND_MODULES and not installed(BACKEND_MODULES[name]):
                 return f"needs {name}, and {BACKEND_MODULES[name]} is not installed"
-        if self.seat.devices > devices:
-            return f"needs {plural(self.seat.devices, 'device')}, and this run has {devices}"
+        if self.device_request.devices > devices:
+            return f"needs {plural(self.device_request.devices, 'device')}, and this run has {devices}"
         return None

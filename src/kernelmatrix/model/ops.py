@@ -16,7 +16,7 @@ class Op:
     baseline: str
     impls: Mapping[str, str]  # the backend of each, including the baseline
 
-    def why_not(self, impl: str, targets: Sequence[Target]) -> str | None:
+    def why_not_timed(self, impl: str, targets: Sequence[Target]) -> str | None:
         """Return the reason why an implementation cannot be timed on all these targets, or None if it can.
 
         A target must list the backend, so a new backend is left out until a target says that it runs there.
@@ -35,4 +35,4 @@ class Op:
 
     def rivals(self, targets: Sequence[Target]) -> list[str]:
         """Return the implementations, other than the baseline, that can be timed on these targets."""
-        return sorted(name for name in self.impls if name != self.baseline and not self.why_not(name, targets))
+        return sorted(name for name in self.impls if name != self.baseline and not self.why_not_timed(name, targets))

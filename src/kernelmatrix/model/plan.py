@@ -11,7 +11,7 @@ from .needs import DeviceRequest, Vocabulary
 from .ops import Op
 from .results import FORMAT
 from .shard_split import Share
-from .targets import Effort, Target, emulated_name
+from .targets import EmulationEffort, Target, emulated_name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,10 +79,10 @@ class Plan:
     timeout: float = 0.0
     fail_patterns: tuple[str, ...] = ()
     undo_leaks: bool = True
-    effort: Effort = Effort()
+    effort: EmulationEffort = EmulationEffort()
 
     leases: tuple[Lease, ...] = ()  # one for each worker
-    seat: DeviceRequest = DeviceRequest()  # what each lease gives
+    device_request: DeviceRequest = DeviceRequest()  # what each lease gives
     xdist: bool = False
     jax_platforms: str | None = None  # as the tests should find that variable
     warm: str = ""  # the socket of the process that has done the imports
@@ -102,14 +102,14 @@ class Plan:
         return f"{self.results}/logs/durations.json"
 
     def left_to_others(self, groups: Mapping[str, str]) -> tuple[str, ...]:
-        """Return the tests and files that other shards run. `groups` is as for `Share.takes`.
+        """Return the tests and files that other shards run. `groups` is as for `Share.select`.
 
         Only a suite's first collection is split. Later batches hold only this shard's tests.
         """
         if self.share is None or self.only is not None:
             return ()
         with open(self.durations, "rb") as file:
-            return tuple(sorted(groups.keys() - self.share.takes(groups, json.load(file))))
+            return tuple(sorted(groups.keys() - self.share.select(groups, json.load(file))))
 
     @property
     def last_failed(self) -> str:

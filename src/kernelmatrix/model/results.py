@@ -20,7 +20,7 @@ from .units import RATES
 
 FORMAT = 1
 LABELS = ("op", "variant", "impl")  # of a benchmark
-MOST_SHARDS = 1000
+MAX_SHARDS = 1000
 _MAX_SAMPLES_KEPT = 1000
 _MAD_TO_DEVIATION = 1.4826  # for normal noise
 _TEST_PREFIX = re.compile(r"^(test_|Test)?(bench(mark)?_)?")
@@ -68,7 +68,7 @@ def scalar(value: object) -> Scalar:
     return re.sub(r" at 0x[0-9a-f]+", "", text).removeprefix("torch.")
 
 
-def identity(test: str, parameters: Mapping[str, object]) -> dict[str, Any]:
+def benchmark_labels(test: str, parameters: Mapping[str, object]) -> dict[str, Any]:
     """Return a benchmark's labels, from its parameters and its test's name, as in `TestNorm::test_forward[small]`."""
     name, _, case_id = test.removesuffix("]").partition("[")
     params = {key: scalar(value) for key, value in parameters.items() if _has_a_name(value)}
@@ -153,7 +153,7 @@ class Benchmark:
             object.__setattr__(self, "better", "higher" if self.metric in RATES else "lower")
 
     @classmethod
-    def of(cls, samples: Sequence[float], **fields: Any) -> Benchmark:
+    def from_samples(cls, samples: Sequence[float], **fields: Any) -> Benchmark:
         """Make a measurement from its samples."""
         kept = samples[:: math.ceil(len(samples) / _MAX_SAMPLES_KEPT)]
         return cls(
@@ -248,7 +248,7 @@ class Shard:
     empty: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # by suite: its files that had no test
 
     def __post_init__(self) -> None:
-        if not 0 <= self.index <= self.count <= MOST_SHARDS:
+        if not 0 <= self.index <= self.count <= MAX_SHARDS:
             raise ValueError(f"there is no shard {self.index} of {self.count}")
 
 
@@ -329,7 +329,7 @@ class Result(Record):
         return [benchmark for benchmark, key in zip(self.benchmarks, keys, strict=True) if occurrences[key] == 1]
 
 
-def count(tests: Iterable[TestResult]) -> dict[Outcome, int]:
+def count_outcomes(tests: Iterable[TestResult]) -> dict[Outcome, int]:
     """Count the tests of each outcome that occurs."""
     counts = Counter(test.outcome for test in tests)
     return {outcome: counts[outcome] for outcome in Outcome if counts[outcome]}
@@ -348,7 +348,7 @@ def nothing_ran(session: str, tests: Sequence[TestResult], why: str = "no test w
 def status_of(tests: Iterable[TestResult], findings: Iterable[Finding]) -> Status:
     """Return the exit status that these tests and findings cause."""
     statuses = [finding.status for finding in findings]
-    for outcome in count(tests):
+    for outcome in count_outcomes(tests):
         if outcome.fails:
             statuses.append(Status.FAILED)
         elif outcome is Outcome.NOT_RUN:

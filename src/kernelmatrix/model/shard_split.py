@@ -21,7 +21,7 @@ class Share:
     count: int
     turn: int  # the shard that gets the longest group, so that many small suites do not all go to one shard
 
-    def takes(self, groups: Mapping[str, str], durations: Mapping[str, float]) -> set[str]:
+    def select(self, groups: Mapping[str, str], durations: Mapping[str, float]) -> set[str]:
         """Return the tests, scripts and unopened files that this shard runs.
 
         `groups` gives each of them the name of its group. A group is never split.

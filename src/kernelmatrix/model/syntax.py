@@ -28,7 +28,7 @@ def parse(path: Path) -> ast.Module:
         raise Unreadable(f"cannot be parsed by this Python: {error}") from None
 
 
-def dotted(node: ast.AST | None) -> str:
+def dotted_name(node: ast.AST | None) -> str:
     """Return a chain of attributes as text, such as `a.b.c`. Any other expression gives an empty string."""
     parts = []
     while isinstance(node, ast.Attribute):
@@ -46,14 +46,14 @@ def last_name(node: ast.AST | None) -> str:
     return str(getattr(node, "attr", getattr(node, "id", "")))
 
 
-def text(node: ast.AST | None) -> str | None:
+def string_value(node: ast.AST | None) -> str | None:
     """Return the value of a string literal, or None for any other node."""
     if isinstance(node, ast.Constant) and isinstance(node.value, str):
         return node.value
     return None
 
 
-def absolute(node: ast.ImportFrom, package: str) -> str:
+def imported_module(node: ast.ImportFrom, package: str) -> str:
     """Return the full name of the module that an import statement in `package` names."""
     parts = []
     if node.level and package:

@@ -59,7 +59,7 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Effort:
+class EmulationEffort:
     """How far emulation goes."""
 
     budget: float = 30.0  # for one test, in the nominal seconds that worker/emulate/emulation_state.py counts

@@ -39,17 +39,17 @@ def first_line(text: str) -> str:
     return clip(text.strip().partition("\n")[0], 400)
 
 
-def from_here(path: Path) -> str:
+def relative_to_cwd(path: Path) -> str:
     """Return an absolute path relative to the current folder, if it is inside it."""
     if path.is_relative_to(Path.cwd()):
         return os.path.relpath(path)
     return str(path)
 
 
-def shown(path: Path) -> str:
+def display_path(path: Path) -> str:
     """Return a path as reports print it."""
     if path.is_absolute():
-        return printable(from_here(path))
+        return printable(relative_to_cwd(path))
     return printable(os.path.normpath(path))
 
 
@@ -57,7 +57,7 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def some(names: Iterable[str], limit: int = 5) -> str:
+def first_few(names: Iterable[str], limit: int = 5) -> str:
     """List the first few names, as in `a, b, c and 7 more`."""
     names = list(names)
     listed = ", ".join(names[:limit])
@@ -80,7 +80,7 @@ def nearest(word: str, choices: Iterable[str]) -> str | None:
     return by_lower_case[close[0]] if close else None
 
 
-def unknown(what: str, word: str, choices: Iterable[str]) -> str:
+def unknown_name(what: str, word: str, choices: Iterable[str]) -> str:
     """Return the message for a name that is not one of `choices`."""
     choices = sorted(choices)
     if close := nearest(word, choices):

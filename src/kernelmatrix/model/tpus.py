@@ -26,7 +26,7 @@ TPUS = {
 }
 
 
-def without_a_chip(target: Target) -> dict[str, str]:
+def compile_only_variables(target: Target) -> dict[str, str]:
     """Return the variables under which libtpu compiles for a TPU that is not there.
 
     Without all of them, libtpu asks a cloud's metadata address as it loads.

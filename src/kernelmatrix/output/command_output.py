@@ -25,7 +25,7 @@ class Output:
         self.as_json = as_json
         self.console = Console(stderr=as_json)
 
-    def json(self, value: object) -> None:
+    def print_json(self, value: object) -> None:
         """Print the value as JSON, if the user asked for JSON."""
         if self.as_json:
             sys.stdout.buffer.write(json_files.encode(value))
@@ -43,11 +43,11 @@ class Output:
         status = Status.worst(finding.status for finding in findings)
         terminal.show_findings(self.console, findings, in_full=in_full)
         self.console.say((f"{command} {status.label}", status_style(status)), f": {headline}")
-        self.json({"format": FORMAT, "exit_status": status, **document, "findings": findings})
+        self.print_json({"format": FORMAT, "exit_status": status, **document, "findings": findings})
         return status
 
     @contextlib.contextmanager
-    def programs(self, command: str, *, offline: bool = False) -> Iterator[Programs]:
+    def interruptible_programs(self, command: str, *, offline: bool = False) -> Iterator[Programs]:
         """Yield a runner for git and uv, which ends them if the command is interrupted."""
         interrupts = Interrupts()
         try:
@@ -63,7 +63,7 @@ class Output:
             raise KernelmatrixError(Kind.INTERRUPTED, command, message) from None
 
     @contextlib.contextmanager
-    def exiting(self) -> Iterator[None]:
+    def exit_on_error(self) -> Iterator[None]:
         """Report an error in the block as a finding, and exit with that finding's status."""
         try:
             yield
@@ -75,5 +75,5 @@ class Output:
 
     def _exit_with(self, finding: Finding) -> None:
         terminal.show_findings(Console(stderr=True), [finding])
-        self.json({"format": FORMAT, "exit_status": finding.status, "findings": [finding]})
+        self.print_json({"format": FORMAT, "exit_status": finding.status, "findings": [finding]})
         raise SystemExit(finding.status)

@@ -43,7 +43,7 @@ class Console(rich.console.Console):
         self.quiet = True
         os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
 
-    def table(self, rows: Sequence[Sequence[Text]], *, right: bool = False) -> None:
+    def print_table(self, rows: Sequence[Sequence[Text]], *, right: bool = False) -> None:
         """Print the rows in aligned columns. `right` aligns all columns but the first to the right."""
         rows = [list(map(_escape_cell, row)) for row in rows]
         widths: dict[int, int] = defaultdict(int)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ..model.findings import Finding
 from ..model.ids import file_of
-from ..model.text import clip, plural, printable, some
+from ..model.text import clip, first_few, plural, printable
 from ..results.causes import Cause
 from .console import Console
 from .run_descriptions import rerun_command
@@ -70,13 +70,13 @@ def _annotate_cause(cause: Cause) -> _Annotation:
     failure = cause.first
     file = file_of(failure.test.id)
     line = 1
-    if failure.place:
-        raised_in_file, raised_at_line = failure.place
+    if failure.location:
+        raised_in_file, raised_at_line = failure.location
         if raised_in_file == file:
             line = raised_at_line
 
-    title = f"{plural(len(cause.failures), 'failure')} on {some(cause.sessions, 3)}"
-    message = f"{cause.reason}\nin {some(cause.tests, 3)}"
+    title = f"{plural(len(cause.failures), 'failure')} on {first_few(cause.sessions, 3)}"
+    message = f"{cause.reason}\nin {first_few(cause.tests, 3)}"
     if command := rerun_command(failure.result, failure.test):
         message += f"\n{command}"
     return _Annotation("error", title, f"{file}:{line}", message)

@@ -23,7 +23,7 @@ def show_measurements(console: Console, measurements: Sequence[Benchmark]) -> No
 
 def show_rows(console: Console, rows: Sequence[Sequence[Text]], rest: str) -> None:
     """Print the first rows of a table of numbers. `rest` names the place that has the others."""
-    console.table(rows[:_MAX_ROWS], right=True)
+    console.print_table(rows[:_MAX_ROWS], right=True)
     if len(rows) > _MAX_ROWS:
         console.say(f"and {len(rows) - _MAX_ROWS:,} more in {rest}")
     if rows:

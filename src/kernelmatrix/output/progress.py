@@ -47,7 +47,7 @@ class Progress:
         if not self._quiet:
             self._console.quote(text)
 
-    def outcome(self, test: TestResult) -> None:
+    def show_outcome(self, test: TestResult) -> None:
         """Print a test's outcome, if it is worth a line."""
         if self._should_announce(test) or self._verbose:
             label = (test.outcome.value, outcome_style(test.outcome))
@@ -67,7 +67,7 @@ class Progress:
         return self._announced <= _MAX_ANNOUNCED
 
     @contextlib.contextmanager
-    def suite(self, label: str, get_counts: GetCounts, *, live: bool) -> Iterator[None]:
+    def track_suite(self, label: str, get_counts: GetCounts, *, live: bool) -> Iterator[None]:
         """Print a suite's totals when the block ends. If `live`, also show its progress while the block runs."""
         started = time.monotonic()
         if self._quiet:

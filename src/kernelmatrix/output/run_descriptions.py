@@ -10,7 +10,7 @@ from ..model.ids import scope_of
 from ..model.results import DeviceUse, Result, TestResult
 from ..model.status import Status
 from ..model.targets import KEY_PACKAGES
-from ..model.text import plural, some
+from ..model.text import first_few, plural
 
 
 def rerun_prefix(result: Result, suite: str, variant: str) -> list[str]:
@@ -39,7 +39,7 @@ def rerun_command(result: Result, test: TestResult) -> str:
 def describe_verdict(status: Status, narrowed_by: Sequence[str]) -> str:
     """Return text such as `passed` or `passed (partial: --suite unit)`."""
     if narrowed_by:
-        return f"{status.label} (partial: {some(narrowed_by, 3)})"
+        return f"{status.label} (partial: {first_few(narrowed_by, 3)})"
     return status.label
 
 

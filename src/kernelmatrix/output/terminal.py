@@ -8,10 +8,10 @@ from pathlib import Path
 
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding
-from ..model.results import Outcome, Result, TestResult, count, job_name, suite_label
-from ..model.text import first_line, plural, some
+from ..model.results import Outcome, Result, TestResult, count_outcomes, job_name, suite_label
+from ..model.text import first_few, first_line, plural
 from ..results import causes
-from ..results.attempts import partial
+from ..results.attempts import narrowing_options
 from .console import Console, format_counts, outcome_style, status_style
 from .measurements import show_measurements
 from .run_descriptions import describe_environment, describe_verdict, rerun_command
@@ -35,11 +35,11 @@ def show_run(console: Console, result: Result, folder: Path) -> None:
 
 def _show_failures(console: Console, result: Result, folder: Path) -> None:
     """Print the first failure of each cause in full, and only name the others."""
-    all_causes = causes.of([result])
+    all_causes = causes.group_failures([result])
     for cause in all_causes[:_MAX_CAUSES]:
         _show_failure(console, result, cause.first.test, folder)
         if other_tests := [failure.test.id for failure in cause.failures[1:]]:
-            console.say(f"  and {len(other_tests):,} more with this cause: {some(other_tests, 3)}")
+            console.say(f"  and {len(other_tests):,} more with this cause: {first_few(other_tests, 3)}")
     if not_shown := sum(len(cause.failures) for cause in all_causes[_MAX_CAUSES:]):
         console.say()
         console.say(f"{plural(not_shown, 'more failure')} in {folder / 'result.json'}")
@@ -75,9 +75,12 @@ def _is_unchecked(outcome: Outcome) -> bool:
 
 def _show_verdict(console: Console, result: Result) -> None:
     name = job_name(result.session, result.shard)
-    verdict = (f"{name} {describe_verdict(result.exit_status, partial(result))}", status_style(result.exit_status))
+    verdict = (
+        f"{name} {describe_verdict(result.exit_status, narrowing_options(result))}",
+        status_style(result.exit_status),
+    )
     if result.python:
-        console.say(verdict, ": ", format_counts(count(result.tests)), f" in {result.duration:.0f} s")
+        console.say(verdict, ": ", format_counts(count_outcomes(result.tests)), f" in {result.duration:.0f} s")
         console.say(f"  {describe_environment(result)}")
     else:  # the session ended before it had an environment
         console.say(verdict, f" (exit {result.exit_status.value})")
@@ -106,7 +109,7 @@ def show_findings(console: Console, findings: Sequence[Finding], *, in_full: boo
             console.quote(details)
             _show_subjects(console, subjects, limit)
         else:
-            console.say(label, f" {some(subjects, 2)}: {headline}")
+            console.say(label, f" {first_few(subjects, 2)}: {headline}")
             console.quote(details)
 
     for kind, number in entries_by_kind.items():

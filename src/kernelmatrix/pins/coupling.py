@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from ..config import Platform
-from ..envs.inventory import TRITONS
+from ..envs.inventory import TRITON_DISTRIBUTIONS
 from ..envs.pin_files import Pin
 from ..envs.resolver import Resolver, Unsolvable
 from ..model.finding_kinds import Kind
@@ -70,30 +70,30 @@ _OLDER_JAXLIB_FOR_JAX = {"0.8.3": "0.8.2", "0.10.2": "0.10.1", "0.12.0": "0.11.2
 def check(platform: Platform, exact_pins: Mapping[str, Pin], resolver: Resolver) -> Iterator[Finding]:
     """Yield a finding for each follower that does not fit its leader, or that could not be checked."""
     for name, pin in exact_pins.items():
-        follower = "triton" if name in TRITONS else name
+        follower = "triton" if name in TRITON_DISTRIBUTIONS else name
         if follower not in _LEADERS or follower in platform.uncoupled:
             continue
         leader = exact_pins.get(_LEADERS[follower])
-        if leader is None or not leader.exact or not pin.exact:
+        if leader is None or not leader.exact_version or not pin.exact_version:
             continue
 
-        leader_version = leader.exact.partition("+")[0]
-        version = pin.exact.partition("+")[0]
+        leader_version = leader.exact_version.partition("+")[0]
+        version = pin.exact_version.partition("+")[0]
         try:
             fitting = _fitting_in_tables(follower, leader_version, version)
             if not fitting:
                 fitting = _fitting_on_index(follower, leader_version, version, resolver)
         except (KernelmatrixError, Unsolvable) as error:
             reason = error.finding.message if isinstance(error, KernelmatrixError) else error
-            message = f"whether {name} {pin.exact} goes with {leader.name} {leader.exact} is unchecked: {reason}"
-            yield Finding.of(Kind.UNCHECKED, pin.where, message)
+            question = f"whether {name} {pin.exact_version} goes with {leader.name} {leader.exact_version}"
+            yield Finding.of(Kind.UNCHECKED, pin.where, f"{question} is unchecked: {reason}")
             continue
 
         if follower == "triton" and not _needs_exact_triton(platform):
             fitting = [_major_minor(candidate) for candidate in fitting]
         if not any(_starts_with(version, candidate) for candidate in fitting):
             advice = f'if that is meant, give the platform `uncoupled = ["{follower}"]`'
-            message = f"{name} is {pin.exact}, but {leader.name} {leader_version} goes with {fitting[0]}"
+            message = f"{name} is {pin.exact_version}, but {leader.name} {leader_version} goes with {fitting[0]}"
             yield Finding.of(Kind.PIN_CONFLICT, pin.where, f"{message}; {advice}")
 
 

@@ -42,13 +42,13 @@ def with_hashes(requirement: str, hashes: Iterable[str]) -> str:
 
 def apply(edits: Iterable[Edit], texts: Texts) -> Texts:
     """Return the texts with the edits made. Of several edits to one line, the last one counts."""
-    by_position = {(edit.line.path.resolve(), edit.line.numbers.start): edit for edit in edits}
+    by_position = {(edit.line.path.resolve(), edit.line.line_numbers.start): edit for edit in edits}
     files: dict[Path, list[str]] = {}
     # From the bottom up, so that the line numbers of the remaining edits stay right.
     for (path, start), edit in sorted(by_position.items(), reverse=True):
         if path not in files:
             files[path] = texts[path].split("\n")
-        span = slice(start, edit.line.numbers.stop)
+        span = slice(start, edit.line.line_numbers.stop)
         files[path][span] = _edit_lines(files[path][span], edit)
     edited = {path: "\n".join(lines) for path, lines in files.items()}
     return {**texts, **edited}
@@ -85,7 +85,7 @@ def _edit_requirement(requirement: str, edit: Edit) -> str:
     return with_hashes(parts["name"] + specifier + parts["marker"], edit.hashes)
 
 
-def seen_by(matrix: Matrix, texts: Texts) -> Matrix:
+def matrix_with_texts(matrix: Matrix, texts: Texts) -> Matrix:
     """Return the matrix as it would be if its constraints files held these texts."""
 
     def with_texts(platform: Platform) -> Platform:

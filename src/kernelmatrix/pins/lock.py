@@ -13,8 +13,8 @@ from packaging.version import InvalidVersion, Version
 
 from ..config import Matrix, Platform
 from ..envs import recipe, resolver
-from ..envs.inventory import spellings
-from ..envs.pin_files import Pin, applies, constraints_of, lines_of, text_of, texts_of
+from ..envs.inventory import equivalent_names
+from ..envs.pin_files import Pin, applies, constraint_lines, constraint_pins, constraints_text, constraints_texts
 from ..envs.recipe import INTERPRETER_TOOLS
 from ..envs.resolver import Release, Resolver, Unsolvable
 from ..model.finding_kinds import Kind
@@ -36,7 +36,7 @@ class _Candidate(NamedTuple):
 def locked_packages(platform: Platform) -> set[str]:
     """Return the names of the packages that are locked in any of the platform's constraints files."""
     packages: set[str] = set()
-    for path, text in texts_of([platform], lambda path: text_of(platform, path)).items():
+    for path, text in constraints_texts([platform], lambda path: constraints_text(platform, path)).items():
         packages.update(ConstraintsFile.from_text(path, text).locked)
     return packages
 
@@ -71,7 +71,7 @@ def _platforms_by_lock_file(matrix: Matrix) -> dict[Path, list[str]]:
     """Return the names of the platforms that lock into each file, in the order in which to lock the files."""
     platforms = [platform for platform in matrix.platforms.values() if not platform.emulates and platform.constraints]
     # A file that another includes is locked first, because it constrains that other file.
-    platforms.sort(key=lambda platform: len(texts_of([platform])))
+    platforms.sort(key=lambda platform: len(constraints_texts([platform])))
     names = defaultdict(list)
     for platform in platforms:
         names[platform.constraints[-1].resolve()].append(platform.name)
@@ -91,14 +91,14 @@ def _lock_file(
     """Return the text of one file with a new lock for these platforms. Add to `findings` on the way."""
     file = ConstraintsFile.from_text(path, texts[path])
     preferred = [] if upgrade else [lines[0].split()[0] for lines in file.locked.values()]
-    unlocked_matrix = edits.seen_by(matrix, {**texts, path: file.text_with({})})
+    unlocked_matrix = edits.matrix_with_texts(matrix, {**texts, path: file.text_with({})})
     preferred = _shared_preferences(unlocked_matrix, path, preferred, programs)
 
     locked: dict[str, list[str]] = {}
     for name in platform_names:
         programs.say(f"locking {name}")
         # What is locked for the earlier platforms constrains this one.
-        platform = edits.seen_by(matrix, {**texts, path: file.text_with(locked)}).platforms[name]
+        platform = edits.matrix_with_texts(matrix, {**texts, path: file.text_with(locked)}).platforms[name]
         inputs = collect_inputs(matrix, platform, programs)
         findings += inputs.findings
         for package, release in _solve(matrix, platform, inputs, preferred, programs).items():
@@ -126,7 +126,7 @@ def _shared_preferences(matrix: Matrix, path: Path, preferred: list[str], progra
     For each package this is the version that any of the platforms must move to, or else the lowest one.
     """
     natives = [platform for platform in matrix.platforms.values() if not platform.emulates]
-    readers = [platform for platform in natives if path in texts_of([platform])]
+    readers = [platform for platform in natives if path in constraints_texts([platform])]
     if len(readers) <= 1:
         return preferred
 
@@ -134,7 +134,7 @@ def _shared_preferences(matrix: Matrix, path: Path, preferred: list[str], progra
     for platform in readers:
         with contextlib.suppress(KernelmatrixError, InvalidVersion):  # reported when that platform is locked
             releases = _solve(matrix, platform, collect_inputs(matrix, platform, programs), preferred, programs)
-            versions = [(pin.name, pin.exact) for pin in constraints_of(platform) if pin.exact]
+            versions = [(pin.name, pin.exact_version) for pin in constraint_pins(platform) if pin.exact_version]
             versions += [(name, release.version) for name, release in releases.items()]
             for name, version in versions:
                 candidates[name].append(_Candidate(f"{name}=={version}" in preferred, Version(version)))
@@ -145,14 +145,14 @@ def _solve(
     matrix: Matrix, platform: Platform, inputs: LockInputs, preferred: Sequence[str], programs: Programs
 ) -> dict[str, Release]:
     """Return a release of each package that the platform needs, and that its constraints do not pin exactly."""
-    pins = constraints_of(platform)
+    pins = constraint_pins(platform)
     constraints = [str(pin.requirement) for pin in pins if not pin.git]
     constraints.append(_torch_constraint(platform, pins))
     excluded: list[str] = []
     for name in platform.inherit:
-        excluded += spellings(name)
+        excluded += equivalent_names(name)
     excluded += [pin.name for pin in pins if pin.git]
-    uses_hashes = any("--hash" in line.text for line in lines_of(platform))
+    uses_hashes = any("--hash" in line.text for line in constraint_lines(platform))
 
     def solve(requirements: Sequence[str], *options: str) -> dict[str, Release]:
         if uses_hashes:
@@ -173,14 +173,14 @@ def _solve(
 
     # A pin for only some of the platform's Pythons counts too. A locked line for all of them would contradict it.
     already_pinned: set[str] = set()
-    for python in resolver.pythons(platform):
-        already_pinned.update(_exact_versions(pins, resolver.markers(python)))
+    for python in resolver.python_versions(platform):
+        already_pinned.update(_exact_versions(pins, resolver.marker_values(python)))
     return {name: release for name, release in releases.items() if name not in already_pinned}
 
 
 def _torch_constraint(platform: Platform, pins: Sequence[Pin]) -> str:
     """Return the constraint that selects the platform's build of torch. It is empty if torch is not pinned."""
-    markers = resolver.markers(resolver.pythons(platform)[0])
+    markers = resolver.marker_values(resolver.python_versions(platform)[0])
     versions = _exact_versions(pins, markers)
     constraint, _ = recipe.torch_build(platform, markers)
     if not constraint and "torch" in versions:
@@ -190,4 +190,4 @@ def _torch_constraint(platform: Platform, pins: Sequence[Pin]) -> str:
 
 
 def _exact_versions(pins: Sequence[Pin], markers: Mapping[str, str]) -> dict[str, str]:
-    return {pin.name: pin.exact for pin in pins if pin.exact and applies(pin, markers)}
+    return {pin.name: pin.exact_version for pin in pins if pin.exact_version and applies(pin, markers)}

@@ -40,8 +40,8 @@ class ConstraintsFile:
 
         spans: dict[str, range] = {}
         for pin in parse(logical_lines(path, "\n".join(block))):
-            if pin.line and pin.exact and not pin.requirement.marker:
-                spans[pin.name] = pin.line.numbers
+            if pin.line and pin.exact_version and not pin.requirement.marker:
+                spans[pin.name] = pin.line.line_numbers
         locked = {name: block[span.start : span.stop] for name, span in spans.items()}
         locked_numbers = set().union(*spans.values())
         user_lines = [line for number, line in enumerate(block) if number not in locked_numbers and line.strip()]

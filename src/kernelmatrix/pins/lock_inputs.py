@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 from ..config import Matrix, Platform, Step
 from ..config.platforms import requirement
 from ..envs import local_paths, recipe, resolver
-from ..envs.pin_files import Pin, applies, constraints_of, named_in, read_lines
+from ..envs.pin_files import Pin, applies, constraint_pins, install_requirements, read_lines
 from ..envs.recipe import TEST_TOOLS
 from ..envs.repository import Repository
 from ..model.finding_kinds import Kind
@@ -38,8 +38,8 @@ class LockInputs:
 def collect_inputs(matrix: Matrix, platform: Platform, programs: Programs) -> LockInputs:
     """Return what the platform installs. A package from git is replaced by its dependencies."""
     inputs = LockInputs(with_deps=[name + specifier for name, specifier in TEST_TOOLS.items()])
-    markers = resolver.markers(resolver.pythons(platform)[0])
-    git_pins = {pin.name: pin for pin in constraints_of(platform) if pin.git and applies(pin, markers)}
+    markers = resolver.marker_values(resolver.python_versions(platform)[0])
+    git_pins = {pin.name: pin for pin in constraint_pins(platform) if pin.git and applies(pin, markers)}
     checkouts = {matrix.upstreams[module] for module in matrix.checkouts}
 
     for step in _steps(matrix, platform, git_pins):
@@ -60,7 +60,7 @@ def collect_inputs(matrix: Matrix, platform: Platform, programs: Programs) -> Lo
 def _steps(matrix: Matrix, platform: Platform, git_pins: Mapping[str, Pin]) -> list[Step]:
     """Return the platform's steps, then a step for the git pins that none of them names, and then the project's."""
     # Another package may depend on one that is pinned to git, and the solver is not told about those.
-    unnamed = git_pins.keys() - {pin.name for pin in named_in(platform)}
+    unnamed = git_pins.keys() - {pin.name for pin in install_requirements(platform)}
     steps = [*platform.install, Step(packages=tuple(sorted(unnamed)), env={})]
     if project_step := recipe.project_step(matrix.root, platform):
         steps.append(project_step)
@@ -70,10 +70,10 @@ def _steps(matrix: Matrix, platform: Platform, git_pins: Mapping[str, Pin]) -> l
 def _packages_of_step(step: Step, root: Path, platform: Platform) -> list[str]:
     """Return a step's requirements. A local project is replaced by its dependencies, if they can be read."""
     file_lines = read_lines(step.requirement_files)
-    python = resolver.pythons(platform)[0]
+    python = resolver.python_versions(platform)[0]
     entries: list[str] = []
     for package in step.packages:
-        entries += local_paths.expand(package, root, python, platform.name)
+        entries += local_paths.expand_glob(package, root, python, platform.name)
     entries += [_TRAILING_OPTIONS.sub("", line.text) for line in file_lines]
 
     packages = []
@@ -113,7 +113,7 @@ def _git_dependencies(pin: Pin, extras: Iterable[str], programs: Programs, findi
     assert pin.git
     repository = Repository(pin.git.url, programs)
     try:
-        source = repository.source(repository.resolve(pin.git.ref))
+        source = repository.shared_checkout(repository.resolve(pin.git.ref))
     except KernelmatrixError as error:
         message = f"the dependencies of {pin.name} are not locked: {error.sentence}"
         findings.append(Finding.of(error.finding.kind, pin.where, message, severity="error"))

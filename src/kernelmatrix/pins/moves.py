@@ -13,13 +13,13 @@ from packaging.version import InvalidVersion, Version
 
 from ..config import Matrix, Platform
 from ..envs import recipe, resolver
-from ..envs.inventory import spellings
-from ..envs.pin_files import Pin, applies, constraints_of, declared_by, named_in, pin_of
+from ..envs.inventory import equivalent_names
+from ..envs.pin_files import Pin, applies, constraint_pins, declared_pins, install_requirements, parse_pin
 from ..envs.repository import Repository
 from ..envs.resolver import Release, Resolver, Unsolvable
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
-from ..model.text import unknown
+from ..model.text import unknown_name
 from ..system.programs import Programs
 from ..system.toml_files import refuse_long_numbers
 from . import edits, lock
@@ -46,33 +46,33 @@ class _Request(NamedTuple):
     ref: str
 
 
-def holding(platform: Platform, name: str) -> list[Pin]:
+def pins_for_package(platform: Platform, name: str) -> list[Pin]:
     """Return the pins that give a package its version on a platform.
 
     There may be one for each operating system. A pin that gives another Python another version is left out.
     """
-    pins = [pin for pin in declared_by(platform) if pin.name == name and pin.binds]
+    pins = [pin for pin in declared_pins(platform) if pin.name == name and pin.has_version_or_url]
     pins = [pin for pin in pins if is_exact(pin)] or pins
-    python = resolver.pythons(platform)[0] if platform.python else sysconfig.get_python_version()
+    python = resolver.python_versions(platform)[0] if platform.python else sysconfig.get_python_version()
     for main_pin in pins:
-        if applies(main_pin, resolver.markers(python)):
+        if applies(main_pin, resolver.marker_values(python)):
             return [pin for pin in pins if _public_version(pin) == _public_version(main_pin)]
     return pins
 
 
 def _public_version(pin: Pin) -> str:
     """Return the version without a build tag such as +cpu."""
-    return pin.short.partition("+")[0]
+    return pin.short_version.partition("+")[0]
 
 
 def not_pinned_error(matrix: Matrix, platforms: Sequence[Platform], name: str) -> KernelmatrixError:
     """Return the error for a package that none of these platforms pins."""
     pinned: set[str] = set()
     for platform in platforms:
-        pinned.update(pin.name for pin in declared_by(platform) if pin.binds)
+        pinned.update(pin.name for pin in declared_pins(platform) if pin.has_version_or_url)
     pinned.update(module for module, distribution in matrix.upstreams.items() if distribution in pinned)
     where = ", ".join(platform.name for platform in platforms)
-    return KernelmatrixError(Kind.BAD_USAGE, name, f"is not pinned on {where}: {unknown('package', name, pinned)}")
+    return KernelmatrixError(Kind.BAD_USAGE, name, f"is not pinned on {where}: {unknown_name('package', name, pinned)}")
 
 
 def pin_at(pin: Pin, ref: str, programs: Programs) -> Pin:
@@ -82,7 +82,7 @@ def pin_at(pin: Pin, ref: str, programs: Programs) -> Pin:
         url = f"git+{git.url}@{commit}"
         if git.subdirectory:
             url += f"#subdirectory={git.subdirectory}"
-        return pin_of(f"{pin.name} @ {url}", pin.where, pin.line)
+        return parse_pin(f"{pin.name} @ {url}", pin.where, pin.line)
     if pin.requirement.url:
         message = "is pinned by a file's address; change that yourself, and use --base"
         raise KernelmatrixError(Kind.BAD_USAGE, pin.where, message)
@@ -95,13 +95,13 @@ def pin_at(pin: Pin, ref: str, programs: Programs) -> Pin:
         raise KernelmatrixError(Kind.UNKNOWN_REF, pin.where, message) from None
 
     requirement = f"{pin.name}=={version}"
-    old_local_version = (pin.exact or "").partition("+")[2]
+    old_local_version = (pin.exact_version or "").partition("+")[2]
     if not version.local and (build_tag := recipe.build_tag(old_local_version)):
         requirement += f"+{build_tag}"
-    return pin_of(requirement, pin.where, pin.line)
+    return parse_pin(requirement, pin.where, pin.line)
 
 
-def make(
+def move_pins(
     matrix: Matrix, platforms: Sequence[Platform], refs: Mapping[str, str], texts: Texts, programs: Programs
 ) -> tuple[Texts, list[Finding]]:
     """Move each package in `refs` to its ref on these platforms, and bring the locks up to date.
@@ -113,16 +113,20 @@ def make(
     edit_by_line = {where: _make_edit(matrix, request, programs) for where, request in by_line.items()}
     new_texts = edits.apply(edit_by_line.values(), texts)
 
-    affected = dict.fromkeys(move.platform for move in between(matrix, edits.seen_by(matrix, new_texts)))
+    affected = dict.fromkeys(
+        move.platform for move in moves_between(matrix, edits.matrix_with_texts(matrix, new_texts))
+    )
     with_lock = [name for name in affected if lock.locked_packages(matrix.platforms[name])]
     new_texts, findings = lock.update(matrix, with_lock, new_texts, programs)
 
     # If a pin is itself in the lock, locking may have moved it again.
-    new_matrix = edits.seen_by(matrix, new_texts)
+    new_matrix = edits.matrix_with_texts(matrix, new_texts)
     for platform, pin, ref in requests:
         if pin.git:
             continue
-        versions = [new_pin.exact for new_pin in holding(new_matrix.platforms[platform.name], pin.name)]
+        versions = [
+            new_pin.exact_version for new_pin in pins_for_package(new_matrix.platforms[platform.name], pin.name)
+        ]
         if edit_by_line[pin.where].version not in versions:
             message = f"the other pins of {platform.name} rule out {pin.name} {ref}"
             raise KernelmatrixError(Kind.PIN_CONFLICT, pin.where, message)
@@ -134,7 +138,7 @@ def _find_requests(matrix: Matrix, platforms: Sequence[Platform], refs: Mapping[
     requests = []
     for platform in platforms:
         for name, ref in refs.items():
-            requests += [_Request(platform, pin, ref) for pin in holding(platform, name)]
+            requests += [_Request(platform, pin, ref) for pin in pins_for_package(platform, name)]
     pinned = {request.pin.name for request in requests}
     for name in refs:
         if name not in pinned:
@@ -144,18 +148,18 @@ def _find_requests(matrix: Matrix, platforms: Sequence[Platform], refs: Mapping[
 
 def _make_edit(matrix: Matrix, request: _Request, programs: Programs) -> Edit:
     platform, pin, ref = request
-    if pin.line is None or pin in named_in(platform):
+    if pin.line is None or pin in install_requirements(platform):
         message = f"pins {pin.name} in a step; move that to a constraints file to bump it"
         raise KernelmatrixError(Kind.BAD_USAGE, pin.where, message)
 
     new_pin = pin_at(pin, ref, programs)
     if new_pin.git:
         return Edit(pin.line, new_pin.git.ref)
-    assert new_pin.exact
+    assert new_pin.exact_version
     # An inherited package is a container's build, which need not be on any index.
-    if any(pin.name in spellings(name) for name in platform.inherit):
-        return Edit(pin.line, new_pin.exact)
-    return Edit(pin.line, new_pin.exact, find_release(matrix, platform, new_pin, programs).hashes)
+    if any(pin.name in equivalent_names(name) for name in platform.inherit):
+        return Edit(pin.line, new_pin.exact_version)
+    return Edit(pin.line, new_pin.exact_version, find_release(matrix, platform, new_pin, programs).hashes)
 
 
 def find_release(matrix: Matrix, platform: Platform, pin: Pin, programs: Programs) -> Release:
@@ -170,9 +174,9 @@ def find_release(matrix: Matrix, platform: Platform, pin: Pin, programs: Program
             release = solver.solve(requirements, *options)[pin.name]
     except Unsolvable as error:
         message = f"cannot be had for {platform.name}: {error}"
-        raise KernelmatrixError(Kind.UNKNOWN_REF, f"{pin.name}={pin.short}", message) from None
+        raise KernelmatrixError(Kind.UNKNOWN_REF, f"{pin.name}={pin.short_version}", message) from None
     if needs_hashes and not release.hashes:
-        message = f"has hashes, and the sources give none for {pin.name} {pin.short}"
+        message = f"has hashes, and the sources give none for {pin.name} {pin.short_version}"
         raise KernelmatrixError(Kind.UNCHECKED, pin.where, message)
     return release
 
@@ -181,12 +185,12 @@ def resolve_git_refs(platforms: Iterable[Platform], texts: Texts, programs: Prog
     """Return the texts with a commit in place of each tag and branch, and a finding for each that has none."""
     pins = []
     for platform in platforms:
-        pins += constraints_of(platform)
+        pins += constraint_pins(platform)
 
     line_edits = []
     findings = []
     for pin in dict.fromkeys(pins):
-        if pin.git and pin.line and not pin.git.exact:
+        if pin.git and pin.line and not pin.git.is_full_commit:
             try:
                 commit = Repository(pin.git.url, programs).resolve(pin.git.ref)
             except KernelmatrixError as error:
@@ -196,7 +200,7 @@ def resolve_git_refs(platforms: Iterable[Platform], texts: Texts, programs: Prog
     return edits.apply(line_edits, texts), findings
 
 
-def between(old: Matrix, new: Matrix) -> Iterator[Move]:
+def moves_between(old: Matrix, new: Matrix) -> Iterator[Move]:
     """Yield the differences between the constraints of two matrices, platform by platform."""
     for name, platform in new.platforms.items():
         if platform.emulates:
@@ -214,6 +218,6 @@ def between(old: Matrix, new: Matrix) -> Iterator[Move]:
 def _pins_by_package(platform: Platform) -> dict[str, dict[str, Pin]]:
     """Return each package's pins, keyed by their version and marker."""
     pins: dict[str, dict[str, Pin]] = defaultdict(dict)
-    for pin in constraints_of(platform):
+    for pin in constraint_pins(platform):
         pins[pin.name][f"{pin}; {pin.requirement.marker}"] = pin
     return pins

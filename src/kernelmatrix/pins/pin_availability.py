@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from ..config import Matrix, Platform
 from ..envs import recipe, resolver
-from ..envs.inventory import spellings
-from ..envs.pin_files import Pin, declared_by
+from ..envs.inventory import equivalent_names
+from ..envs.pin_files import Pin, declared_pins
 from ..envs.repository import Repository
 from ..envs.resolver import Resolver, Unsolvable
 from ..model.finding_kinds import Kind
@@ -26,7 +26,7 @@ def check_availability(matrix: Matrix, platforms: Sequence[Platform], programs: 
     """
     git_pins: dict[str, Pin] = {}
     for platform in platforms:
-        git_pins.update({str(pin): pin for pin in declared_by(platform) if pin.git})
+        git_pins.update({str(pin): pin for pin in declared_pins(platform) if pin.git})
 
     with ThreadPoolExecutor(_MAX_PARALLEL_CHECKS) as pool:
         futures = [pool.submit(_check_versions, matrix, platform, programs) for platform in platforms]
@@ -39,9 +39,11 @@ def _check_versions(matrix: Matrix, platform: Platform, programs: Programs) -> F
     # An inherited package comes from a container, and need not be on any index.
     inherited: set[str] = set()
     for name in platform.inherit:
-        inherited.update(spellings(name))
-    requirements = [str(pin.requirement) for pin in declared_by(platform) if pin.exact and pin.name not in inherited]
-    torch_constraint, _ = recipe.torch_build(platform, resolver.markers(resolver.pythons(platform)[0]))
+        inherited.update(equivalent_names(name))
+    requirements = [
+        str(pin.requirement) for pin in declared_pins(platform) if pin.exact_version and pin.name not in inherited
+    ]
+    torch_constraint, _ = recipe.torch_build(platform, resolver.marker_values(resolver.python_versions(platform)[0]))
     if not requirements:
         return None
 
@@ -62,6 +64,6 @@ def _check_commit(pin: Pin, programs: Programs) -> Finding | None:
         if error.finding.kind is Kind.UNCHECKED:
             return Finding.of(Kind.UNCHECKED, pin.where, f"{pin.name} is unchecked: {error.sentence}")
         return Finding.of(Kind.BAD_PIN, pin.where, error.sentence)
-    if pin.git.exact and commit != pin.git.ref.lower():
-        return Finding.of(Kind.BAD_PIN, pin.where, f"{pin.short} is the id of a tag; its commit is {commit}")
+    if pin.git.is_full_commit and commit != pin.git.ref.lower():
+        return Finding.of(Kind.BAD_PIN, pin.where, f"{pin.short_version} is the id of a tag; its commit is {commit}")
     return None

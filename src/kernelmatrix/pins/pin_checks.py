@@ -9,8 +9,8 @@ from packaging.version import InvalidVersion, Version
 
 from ..config import Matrix, Platform
 from ..envs import resolver
-from ..envs.inventory import spellings
-from ..envs.pin_files import GIT_URL, Pin, applies, constraints_of, is_commit, named_in, read_lines
+from ..envs.inventory import equivalent_names
+from ..envs.pin_files import GIT_URL, Pin, applies, constraint_pins, install_requirements, is_commit, read_lines
 from ..envs.resolver import Resolver
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding
@@ -26,7 +26,7 @@ _WRONG_AITER_MESSAGE = (
 )
 
 
-def consistency(matrix: Matrix, platforms: Sequence[Platform], programs: Programs) -> list[Finding]:
+def check_consistency(matrix: Matrix, platforms: Sequence[Platform], programs: Programs) -> list[Finding]:
     """Return the findings about pins that are loose, missing or in conflict.
 
     A package index is asked only about a pair of coupled versions that is newer than kernelmatrix.
@@ -41,15 +41,15 @@ def consistency(matrix: Matrix, platforms: Sequence[Platform], programs: Program
 def is_exact(pin: Pin) -> bool:
     """Return whether a pin allows only one version, one commit or one file."""
     if pin.git:
-        return pin.git.exact
+        return pin.git.is_full_commit
     if pin.requirement.url:
         return not pin.requirement.url.startswith(_VERSION_CONTROL_SCHEMES)
-    return bool(pin.exact)
+    return bool(pin.exact_version)
 
 
 def _check_platform(matrix: Matrix, platform: Platform, programs: Programs) -> Iterator[Finding]:
-    constraints = constraints_of(platform)
-    step_pins = list(named_in(platform))
+    constraints = constraint_pins(platform)
+    step_pins = list(install_requirements(platform))
     all_pins = constraints + step_pins
     solver = Resolver(matrix, platform, programs)
 
@@ -66,7 +66,7 @@ def _check_platform(matrix: Matrix, platform: Platform, programs: Programs) -> I
         pinned = {pin.name for pin in pins if pin.requirement.url or pin.name in exact_pins}
         pinned.update(pin.name for pin in constraints if applies(pin, markers))
         for name in dict.fromkeys(installed):
-            if pinned.isdisjoint(spellings(name)):
+            if pinned.isdisjoint(equivalent_names(name)):
                 yield _unpinned_finding(matrix, platform, name)
 
         yield from coupling.check(platform, exact_pins, solver)
@@ -78,10 +78,10 @@ def _check_platform(matrix: Matrix, platform: Platform, programs: Programs) -> I
 
 def _marker_environments(platform: Platform) -> Iterator[Mapping[str, str]]:
     """Yield the marker values for each Python and operating system that the platform may run on."""
-    for python in resolver.pythons(platform):
-        yield resolver.markers(python, "Linux")
+    for python in resolver.python_versions(platform):
+        yield resolver.marker_values(python, "Linux")
         if platform.targets[0].kind == "cpu":
-            yield resolver.markers(python, "Darwin")
+            yield resolver.marker_values(python, "Darwin")
 
 
 def _check_exactness(
@@ -100,8 +100,10 @@ def _check_exactness(
 def _agree(pin: Pin, exact_pin: Pin) -> bool:
     if pin.requirement.url and exact_pin.requirement.url:
         return str(pin) == str(exact_pin)
-    if exact_pin.exact and not pin.requirement.url:
-        return _allows(pin, exact_pin.exact) or bool(pin.exact and _allows(exact_pin, pin.exact))
+    if exact_pin.exact_version and not pin.requirement.url:
+        return _allows(pin, exact_pin.exact_version) or bool(
+            pin.exact_version and _allows(exact_pin, pin.exact_version)
+        )
     return True  # only a build knows which version a URL has
 
 
@@ -109,12 +111,14 @@ def _allows(pin: Pin, version: str) -> bool:
     try:
         return pin.requirement.specifier.contains(Version(version), prereleases=True)
     except InvalidVersion:
-        return pin.exact == version
+        return pin.exact_version == version
 
 
 def _loose_finding(pin: Pin) -> Finding:
     if pin.git:
-        message = f"{pin.name} is pinned to {pin.short}, which is no full commit; `pins --update` puts one there"
+        message = (
+            f"{pin.name} is pinned to {pin.short_version}, which is no full commit; `pins --update` puts one there"
+        )
     else:
         separator = " @ " if pin.requirement.url else ""
         message = f"{pin.name}{separator}{pin} allows more than one version; pin it with =="
@@ -177,7 +181,7 @@ def _check_project(matrix: Matrix) -> Iterator[Finding]:
     """Check the declared upstreams and the project's dependencies against the constraints of all the platforms."""
     pins = []
     for platform in matrix.platforms.values():
-        pins += constraints_of(platform)
+        pins += constraint_pins(platform)
     pinned = {pin.name for pin in pins}
 
     for module, name in matrix.upstreams.items():

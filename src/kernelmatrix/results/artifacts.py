@@ -12,7 +12,7 @@ from pathlib import Path
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
 from ..model.results import Result
-from ..model.text import printable, shown
+from ..model.text import display_path, printable
 from ..system import json_files
 from . import ci_plan, journal, junit_reader, store
 from .attempts import LeftOut
@@ -32,10 +32,10 @@ class Artifacts:
     our_sessions: set[str] = field(default_factory=set)  # in lower case; no other tool's file gets such a name
 
     def leave_out(self, path: Path, why: str) -> None:
-        self.left_out.append(LeftOut(shown(path), why))
+        self.left_out.append(LeftOut(display_path(path), why))
 
     @contextlib.contextmanager
-    def noting(self) -> Iterator[None]:
+    def recording_errors(self) -> Iterator[None]:
         """Catch a KernelmatrixError, and record it as a warning in `unreadable`."""
         try:
             yield
@@ -43,7 +43,7 @@ class Artifacts:
             self.unreadable.append(replace(error.finding, severity="warning"))
 
 
-def results_in(folders: Sequence[Path], *, named: bool) -> tuple[list[Result], list[Finding]]:
+def find_results(folders: Sequence[Path], *, named: bool) -> tuple[list[Result], list[Finding]]:
     """Return kernelmatrix's own results in these folders, and a finding for everything that cannot be read."""
     artifacts = gather(folders, named=named, only_ours=True)
     return artifacts.results, artifacts.unreadable
@@ -117,12 +117,12 @@ def _walk(top: Path, baseline: Path | None, visited: set[str], artifacts: Artifa
 
 def _read_json(path: Path, artifacts: Artifacts) -> None:
     """Read a result or a CI plan."""
-    with artifacts.noting():
+    with artifacts.recording_errors():
         try:
             if path.name == ci_plan.NAME:
-                artifacts.plans[shown(path)] = json_files.decode(path, CiPlan)
+                artifacts.plans[display_path(path)] = json_files.read_json(path, CiPlan)
             else:
-                artifacts.results.append(replace(store.read(path.parent), paths=(shown(path),)))
+                artifacts.results.append(replace(store.read(path.parent), paths=(display_path(path),)))
         except KernelmatrixError:
             if not is_foreign_json(path):
                 raise
@@ -150,7 +150,7 @@ def _read_junit(xml_names: Mapping[Path, str], asked_for: Collection[Path], arti
         if path not in asked_for and junit_reader.is_ours(path):
             our_files.append(path)
             continue
-        with artifacts.noting():
+        with artifacts.recording_errors():
             report = junit_reader.read(path, asked_for=path in asked_for)
             if report is None:
                 artifacts.leave_out(path, "XML, but not junit")
@@ -162,7 +162,9 @@ def _read_junit(xml_names: Mapping[Path, str], asked_for: Collection[Path], arti
             if original == session:
                 results.append(result)
             else:
-                artifacts.copies.append(LeftOut.of(result, f"the same bytes as {original}; --expect counts it too"))
+                artifacts.copies.append(
+                    LeftOut.from_result(result, f"the same bytes as {original}; --expect counts it too")
+                )
     artifacts.results = results + artifacts.results
     _check_our_junit(our_files, artifacts)
 
@@ -171,9 +173,9 @@ def _session_name_options(name: str, path: Path) -> Iterator[str]:
     """Yield names for a junit file's session, best first and without end."""
     yield printable(os.path.splitext(name)[0])
     yield printable(name)
-    yield shown(path)
+    yield display_path(path)
     for number in itertools.count(2):
-        yield f"{shown(path)} #{number}"
+        yield f"{display_path(path)} #{number}"
 
 
 def _check_our_junit(files: Sequence[Path], artifacts: Artifacts) -> None:
@@ -185,10 +187,10 @@ def _check_our_junit(files: Sequence[Path], artifacts: Artifacts) -> None:
     for path in files:
         if path in beside_a_result:
             continue
-        with artifacts.noting():
+        with artifacts.recording_errors():
             data = json_files.read_bytes(path, junit_reader.MAX_BYTES)
             if original := _find_file_with(data, beside_a_result):
-                artifacts.leave_out(path, f"a copy of {shown(original)}")
+                artifacts.leave_out(path, f"a copy of {display_path(original)}")
                 continue
             artifacts.leave_out(path, "kernelmatrix's junit, without the result.json that says what it ran on")
             if b"<failure " in data or b"<error " in data:

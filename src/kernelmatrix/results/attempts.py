@@ -22,7 +22,7 @@ class LeftOut:
     result: Result | None = None
 
     @classmethod
-    def of(cls, result: Result, why: str) -> LeftOut:
+    def from_result(cls, result: Result, why: str) -> LeftOut:
         return cls(", ".join(result.paths), why, result)
 
     @property
@@ -31,7 +31,7 @@ class LeftOut:
         return self.result.status.label if self.result else ""
 
 
-def resolve(results: Iterable[Result]) -> tuple[list[Result], list[LeftOut]]:
+def resolve_attempts(results: Iterable[Result]) -> tuple[list[Result], list[LeftOut]]:
     """Return the runs that count, with their shards joined, and the results that are left out.
 
     All the results must be of one source.
@@ -48,14 +48,14 @@ def resolve(results: Iterable[Result]) -> tuple[list[Result], list[LeftOut]]:
     return counted, left_out
 
 
-def newest(results: Sequence[Result]) -> list[Result]:
+def newest_runs(results: Sequence[Result]) -> list[Result]:
     """Return the runs that count for each session's last source. `results` must be oldest first."""
     last_source = {result.session: result.source for result in results}
-    counted, _ = resolve(result for result in results if result.source == last_source[result.session])
+    counted, _ = resolve_attempts(result for result in results if result.source == last_source[result.session])
     return counted
 
 
-def partial(result: Result, tier: str = "") -> tuple[str, ...]:
+def narrowing_options(result: Result, tier: str = "") -> tuple[str, ...]:
     """Return the options that narrowed a run. The run's tier is one of them, unless it is the expected `tier`."""
     if result.tier in ("", tier):
         return result.filters
@@ -68,7 +68,7 @@ def _without_copies(results: Sequence[Result], left_out: list[LeftOut]) -> list[
     for result in sorted(results, key=lambda result: (not result.finished, -len(result.tests))):
         for original in by_start[result.started]:
             if _is_copy(result, original):
-                left_out.append(LeftOut.of(result, f"a copy of {', '.join(original.paths)}"))
+                left_out.append(LeftOut.from_result(result, f"a copy of {', '.join(original.paths)}"))
                 break
         else:
             by_start[result.started].append(result)
@@ -125,7 +125,7 @@ def _without_replaced(attempts: Sequence[Attempt], reruns: Sequence[Attempt], le
 
 def _replaced_parts(attempt: Attempt, rerun: Attempt) -> list[LeftOut]:
     why = f"replaced by a later attempt, {', '.join(rerun.result.paths)}"
-    return [LeftOut.of(part, why) for part in attempt.parts]
+    return [LeftOut.from_result(part, why) for part in attempt.parts]
 
 
 def _join_shards(shards: Sequence[Attempt], shard_count: int, left_out: list[LeftOut]) -> Iterator[Attempt]:

@@ -30,7 +30,7 @@ class Failure:
     new: bool | None  # None if its session has no baseline
 
     @property
-    def place(self) -> tuple[str, int] | None:
+    def location(self) -> tuple[str, int] | None:
         """The file and line where pytest says that the error was raised."""
         locations = _LOCATION.findall(self.test.detail[-_MAX_SEARCHED_CHARACTERS:])
         if not locations:
@@ -67,7 +67,9 @@ class Cause:
         return {None: "", True: "new", False: "also in the baseline"}[self.first.new]
 
 
-def of(results: Iterable[Result], baselined: Iterable[str] = (), changes: Iterable[Change] = ()) -> list[Cause]:
+def group_failures(
+    results: Iterable[Result], baselined: Iterable[str] = (), changes: Iterable[Change] = ()
+) -> list[Cause]:
     """Group the failures by cause. New causes come first, and then the most common ones.
 
     `baselined` names the sessions that have a baseline, and `changes` are the changes since that baseline.
@@ -104,7 +106,7 @@ def _signature(failure: Failure) -> object:
     """
     reason = first_line(failure.test.reason)
     if _BARE_ASSERTION.match(reason):  # its text says little, so its location is the better guide
-        return failure.place or reason
+        return failure.location or reason
     parameter_words = set(_WORD.findall(failure.test.id.partition("[")[2]))
     masked = _VARYING.sub("#", reason)
     masked = _WORD.sub(lambda word: "#" if word[0] in parameter_words else word[0], masked)

@@ -51,7 +51,7 @@ class Change:
     reason: str
 
     @property
-    def place(self) -> str:
+    def session_label(self) -> str:
         """The session, followed by the suite if the test ran under a variant."""
         if self.variant:
             return f"{self.session} {suite_label(self.suite, self.variant)}"
@@ -64,7 +64,7 @@ class Change:
         message = f"was {old}, and is now {new}"
         if self.reason:
             message += f": {self.reason}"
-        return Finding.of(FINDING_KINDS[self.kind], f"{self.place}: {self.id}", message, severity=severity)
+        return Finding.of(FINDING_KINDS[self.kind], f"{self.session_label}: {self.id}", message, severity=severity)
 
 
 def between(old: Result, new: Result) -> Iterator[Change]:

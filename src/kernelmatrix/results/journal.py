@@ -31,7 +31,7 @@ class Journal:
                 if file.write(line) != len(line):
                     raise self._disk_full_error()
 
-    def news(self) -> Iterator[Event]:
+    def read_new_events(self) -> Iterator[Event]:
         """Yield the events since the last call, including any that are appended while the caller iterates."""
         with self._path.open("rb") as file:
             file.seek(self._bytes_read)

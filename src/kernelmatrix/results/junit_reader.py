@@ -15,7 +15,7 @@ from xml.parsers import expat
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
 from ..model.results import Outcome, Result, TestResult, nothing_ran, status_of
-from ..model.text import clip, printable, shown
+from ..model.text import clip, display_path, printable
 from ..system import json_files, text_files
 from .junit_cases import CaseElement, Verdict, outcome_and_reason, parse_number, says_failed
 
@@ -138,7 +138,7 @@ def as_result(session: str, path: Path, report: Report) -> Result:
         started="",
         findings=tuple(findings),
         tests=tuple(tests),
-        paths=(shown(path),),
+        paths=(display_path(path),),
     )
 
 

@@ -84,7 +84,7 @@ class ResultBuilder:
     """Collects the events of a session's journal, and makes a result of them."""
 
     def __init__(self) -> None:
-        self.pages: dict[tuple[str, str], SuiteState] = defaultdict(SuiteState)  # by suite and variant
+        self.suites: dict[tuple[str, str], SuiteState] = defaultdict(SuiteState)  # by suite and variant
         self.configured: events.Configured | None = None
         self.findings: dict[Finding, None] = {}  # an ordered set, because each worker may report the same one
         self.imported: dict[str, set[str]] = defaultdict(set)  # the paths that each module came from
@@ -101,7 +101,7 @@ class ResultBuilder:
     def failures(self) -> int:
         """The number of tests that have failed so far."""
         total = 0
-        for state in self.pages.values():
+        for state in self.suites.values():
             total += sum(count for outcome, count in state.counts.items() if outcome.fails)
         return total
 
@@ -111,12 +111,12 @@ class ResultBuilder:
             case events.Finished():
                 self._benchmarks += event.benchmarks
                 self._relaxations += event.relaxations
-                return self.pages[event.test.suite, event.test.variant].add_finished(event.test)
+                return self.suites[event.test.suite, event.test.variant].add_finished(event.test)
             case events.Planned():
                 files = dict.fromkeys(event.files)
-                self.pages[event.suite, event.variant] = SuiteState(files, forbidden=event.forbidden)
+                self.suites[event.suite, event.variant] = SuiteState(files, forbidden=event.forbidden)
             case events.Collected():
-                self.pages[event.suite, event.variant].add_collected(event)
+                self.suites[event.suite, event.variant].add_collected(event)
             case events.Found():
                 self.findings[event.finding] = None
             case events.Measured():
@@ -146,7 +146,7 @@ class ResultBuilder:
             if key not in self._resources or measurement.value > self._resources[key].value:
                 self._resources[key] = measurement
 
-    def close(self, result: Result, *more: Finding) -> Result:
+    def build(self, result: Result, *more: Finding) -> Result:
         """Return the result, completed with all that the journal has recorded, and with `more` findings."""
         findings = list(dict.fromkeys([*result.findings, *self.findings, *more]))
         tests = tuple(self._all_tests(_not_run_reason(findings)))
@@ -156,7 +156,7 @@ class ResultBuilder:
         findings += benchmark_findings
         measured = replace(result, tests=tests, benchmarks=benchmarks, findings=tuple(findings))
         is_narrowed = result.filters or result.shard or self._filters
-        findings += floors.judge(self.floors, measured, whole=not is_narrowed)
+        findings += floors.check_floors(self.floors, measured, whole=not is_narrowed)
 
         if self._coverage_problem:
             severity: Severity = "note" if result.shard else "error"
@@ -186,7 +186,7 @@ class ResultBuilder:
         """Yield every test. One that never finished, or a file that was never collected, counts as not run."""
         # The host listed the files before pytest had said which of the arguments name tests.
         selected = Selector(self._named_tests() or ["."])
-        for (suite, variant), state in self.pages.items():
+        for (suite, variant), state in self.suites.items():
             uncollected = dict.fromkeys(path for path in state.uncollected_files if selected.touches(path))
             for test_id, test in (uncollected | state.tests).items():
                 if test is None:
@@ -201,7 +201,7 @@ class ResultBuilder:
     def _checked_benchmarks(self, result: Result) -> tuple[tuple[Benchmark, ...], list[Finding]]:
         """Return the measurements to store, and findings for those that are impossible or share their labels."""
         device = result.devices[0].name if result.devices else ""
-        possible, findings = plausibility.possible(self._benchmarks, device)
+        possible, findings = plausibility.drop_impossible(self._benchmarks, device)
         benchmarks = list(plausibility.with_speedups(possible, self.baselines))
         benchmarks += [self._resources[key] for key in sorted(self._resources)]
         findings += plausibility.duplicate_findings(benchmarks)
@@ -209,7 +209,7 @@ class ResultBuilder:
 
     def _completed_shard(self, shard: Shard) -> Shard:
         """Add what the summary needs to check that the shards make a whole session."""
-        states = {suite_label(suite, variant): state for (suite, variant), state in self.pages.items()}
+        states = {suite_label(suite, variant): state for (suite, variant), state in self.suites.items()}
         return replace(
             shard,
             left={label: state.left_to_other_shards for label, state in states.items()},
@@ -218,7 +218,7 @@ class ResultBuilder:
 
     def _forbidden_outcomes(self) -> Iterator[Finding]:
         """Yield a finding for each test that skipped or was flaky in a suite that forbids it."""
-        for (suite, variant), state in self.pages.items():
+        for (suite, variant), state in self.suites.items():
             if not state.forbidden:
                 continue
             for test in state.tests.values():
@@ -232,7 +232,7 @@ class ResultBuilder:
         if not self._named_tests():
             return
         test_ids = [test.id for test in tests]
-        for state in self.pages.values():
+        for state in self.suites.values():
             test_ids += state.left_to_other_shards
         existing = Selector(test_ids)
         for name in self._named_tests():
@@ -241,10 +241,10 @@ class ResultBuilder:
 
     def _missing_tests(self, session: str, tests: Sequence[TestResult]) -> Iterator[Finding]:
         """Yield findings for empty suites and for an empty run. These would pass by running less than was asked for."""
-        for (suite, variant), state in self.pages.items():
+        for (suite, variant), state in self.suites.items():
             if not state.tests and not self._filters:
                 yield Finding.of(Kind.EMPTY_SUITE, suite_label(suite, variant), "pytest collected no tests")
-        why = "no test was selected" if self.pages else "no suite is configured for it, or none was selected"
+        why = "no test was selected" if self.suites else "no suite is configured for it, or none was selected"
         yield from nothing_ran(session, tests, why)
 
 

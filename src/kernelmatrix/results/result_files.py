@@ -41,7 +41,7 @@ class BenchFile:
     benchmarks: tuple[Benchmark, ...]
 
 
-def result(run: Result) -> ResultFile:
+def result_file(run: Result) -> ResultFile:
     return from_fields(ResultFile, run)
 
 

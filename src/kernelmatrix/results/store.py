@@ -9,7 +9,7 @@ from pathlib import Path
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
 from ..model.results import Benchmark, Result
-from ..system.json_files import decode, write_file, write_json
+from ..system.json_files import read_json, write_file, write_json
 from . import journal, junit_writer, result_files
 from .journal import Journal
 from .result_builder import ResultBuilder
@@ -60,28 +60,28 @@ def begin(folder: Path, unfinished: Result) -> None:
 def write(folder: Path, result: Result) -> None:
     write_file(folder / "junit.xml", junit_writer.render([result]))
     write_json(folder / "bench.json", result_files.bench_file(result))
-    write_json(folder / "result.json", result_files.result(result))
+    write_json(folder / "result.json", result_files.result_file(result))
 
 
 def read(folder: Path) -> Result:
     """Read a session's result. A run that was killed, or is still going, is rebuilt from its journal."""
-    result = decode(folder / "result.json", Result)
+    result = read_json(folder / "result.json", Result)
     if not result.finished:
         return _rebuild_from_journal(folder, result)
     bench_path = folder / "bench.json"
     if bench_path.exists():
-        return replace(result, benchmarks=decode(bench_path, _BenchFile).benchmarks)
+        return replace(result, benchmarks=read_json(bench_path, _BenchFile).benchmarks)
     return result
 
 
 def _rebuild_from_journal(folder: Path, result: Result) -> Result:
     builder = ResultBuilder()
     if (folder / journal.NAME).is_file():
-        for event in Journal(folder).news():
+        for event in Journal(folder).read_new_events():
             builder.add(event)
-    return builder.close(result, unfinished(result.session))
+    return builder.build(result, unfinished_finding(result.session))
 
 
-def unfinished(session: str) -> Finding:
+def unfinished_finding(session: str) -> Finding:
     """Return the finding that a run has until it finishes."""
     return Finding.of(Kind.UNFINISHED, session, "the run has not finished: it was killed, or is still going")

@@ -17,7 +17,7 @@ def pytest_command(plan: Plan, args: Sequence[str]) -> list[str]:
     Our options come after the user's, so they win: `-n auto` in `addopts` does not put 56 workers on one TPU.
     """
     end_of_options = args.index("--") if "--" in args else len(args)
-    command = [*command_lines.python(plan), "-m", "pytest"]
+    command = [*command_lines.python_command(plan), "-m", "pytest"]
     command += _one_path_per_folder(plan)
     command += args[:end_of_options]
     command += _forced_options(plan)
@@ -56,7 +56,7 @@ def script_command(plan: Plan, launcher: Sequence[str], args: Sequence[str]) -> 
     """Return the command that runs the plan's script. A Python script runs inside our script runner."""
     path = plan.paths[0]
     if path.endswith(".py"):
-        interpreter = launcher or command_lines.python(plan)
+        interpreter = launcher or command_lines.python_command(plan)
         return [*interpreter, f"{plan.cache}/site/{SCRIPT_RUNNER}", *args]
     if path.endswith(".sh") and not os.access(f"{plan.root}/{path}", os.X_OK):
         return [*launcher, "bash", f"./{path}", *args]

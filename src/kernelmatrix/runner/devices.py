@@ -6,8 +6,8 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from ..config.matrix import Count
-from ..hardware.leases import Pool
+from ..config.matrix import WorkerCount
+from ..hardware.leases import DevicePool
 from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.needs import DeviceRequest
@@ -21,7 +21,7 @@ class Devices:
     """The devices of one run. They are checked with a probe: a new process that does a real operation on them."""
 
     def __init__(
-        self, pool: Pool, supervisor: Supervisor, plan: Plan, env: Mapping[str, str], say: Callable[[str], None]
+        self, pool: DevicePool, supervisor: Supervisor, plan: Plan, env: Mapping[str, str], say: Callable[[str], None]
     ) -> None:
         self.pool = pool
         self._supervisor = supervisor
@@ -31,7 +31,7 @@ class Devices:
         self.checked_ids: set[str] = set()
 
     @contextlib.contextmanager
-    def lease(self, device_request: DeviceRequest, workers: Count) -> Iterator[list[Lease]]:
+    def lease(self, device_request: DeviceRequest, workers: WorkerCount) -> Iterator[list[Lease]]:
         """Hold a lease for each worker that fits. Wait if other runs hold the devices."""
         announced = False
 
@@ -73,11 +73,11 @@ class Devices:
         if not batch.needs_device_check or not self._plan.frameworks or on_cpu:
             return
         for lease in _distinct(batch.plan.leases):
-            if self.pool.usable(lease) and not self._still_works(lease):
+            if self.pool.is_usable(lease) and not self._still_works(lease):
                 self._drop(lease.devices)
 
     def _still_works(self, lease: Lease) -> bool:
-        for _ in range(command_lines.PROBES):
+        for _ in range(command_lines.MAX_PROBE_ATTEMPTS):
             probe = self._start_probe(lease, self._plan.frameworks[:1], warm_socket="")
             self._supervisor.wait_for([probe])
             if probe.probe_passed:
@@ -86,7 +86,7 @@ class Devices:
 
     def _start_probe(self, lease: Lease, frameworks: Sequence[str], warm_socket: str) -> Batch:
         plan = replace(self._plan, leases=(lease,), warm=warm_socket)
-        command = command_lines.module(plan, "device.probe", *frameworks)
+        command = command_lines.module_command(plan, "device.probe", *frameworks)
         return self._supervisor.start(plan, "probe", command, self._env)
 
     def _drop(self, device_ids: Iterable[str]) -> None:

@@ -54,7 +54,7 @@ def suite_files(suite: Suite, root: Path) -> tuple[str, ...]:
     return tuple(files)
 
 
-def named_as_tests(files: Iterable[str], root: Path) -> Iterator[str]:
+def files_named_as_tests(files: Iterable[str], root: Path) -> Iterator[str]:
     """Return the files that are named like test files.
 
     pytest's default patterns count as well as the project's, because a narrow `python_files` is one way to lose a file.

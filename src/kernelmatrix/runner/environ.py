@@ -49,7 +49,7 @@ def build_environ(plan: Plan, inherited: Mapping[str, str], configured: Mapping[
     if target.emulated:  # the configuration is written for the real device, so emulation overrides it
         env |= _HIDE_DEVICES
         env["TRITON_CACHE_DIR"] = f"{plan.cache}/triton"
-        env |= tpus.without_a_chip(target)
+        env |= tpus.compile_only_variables(target)
         env.pop("TRITON_INTERPRET", None)  # with it, nothing could be compiled
     if masks.ROCR in inherited:  # the leases number the devices inside this mask
         env[masks.ROCR] = inherited[masks.ROCR]

@@ -47,7 +47,7 @@ class Preload(contextlib.ExitStack):
         folder = self.enter_context(tempfile.TemporaryDirectory(prefix="kernelmatrix-"))
         socket = f"{folder}/warm"
         plan = replace(self._plan, leases=(lease,))
-        command = command_lines.module(plan, "processes.warm_start", socket, *self._modules)
+        command = command_lines.module_command(plan, "processes.warm_start", socket, *self._modules)
         batch = self._supervisor.start(plan, "preload", command, self._env)
         self._batch = batch
 

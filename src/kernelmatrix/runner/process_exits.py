@@ -6,12 +6,12 @@ import signal
 import time
 from typing import NamedTuple
 
-from ..model.declared import judge
+from ..model.declared import apply_gaps
 from ..model.events import SKIP_STATUS, Event, Finished, Found, log_of
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.results import Outcome, TestResult, suite_label
-from ..model.text import some
+from ..model.text import first_few
 from .batch import Batch, ProcessState
 from .crash_output import CrashOutput, read_crash_output
 
@@ -76,7 +76,7 @@ def _script_outcome(batch: Batch, process: ProcessState, returncode: int) -> tup
     if returncode not in (0, SKIP_STATUS) and not all_tests_skipped:
         return Outcome.FAILED, f"exit status {returncode}"
     with batch.open_log(process) as log:
-        if reason := log.failing_line(0, batch.plan.fail_patterns):
+        if reason := log.failure_in_output(0, batch.plan.fail_patterns):
             return Outcome.FAILED, reason
 
     if process.skip:
@@ -122,7 +122,7 @@ def _finish_test(batch: Batch, process: ProcessState, outcome: Outcome, reason: 
         log=log_of(process.name),
     )
     gaps = process.gaps or plan.platform.gaps_for(test.id)
-    test, findings = judge(test, gaps, plan.platform.target)
+    test, findings = apply_gaps(test, gaps, plan.platform.target)
     return [Finished(process.name, test), *map(Found, findings)]
 
 
@@ -161,8 +161,8 @@ def _exited_as_intended(process: ProcessState, returncode: int) -> bool:
 def _name_suspects(process: ProcessState) -> str:
     """Name the tests that may have caused a crash at exit."""
     if process.leaky_tests:
-        return f"suspects: {some(process.leaky_tests)}"
-    recent_tests = some(process.recent_tests) or "none; look at what the conftests import"
+        return f"suspects: {first_few(process.leaky_tests)}"
+    recent_tests = first_few(process.recent_tests) or "none; look at what the conftests import"
     return f"its last tests: {recent_tests}"
 
 

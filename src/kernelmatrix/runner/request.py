@@ -8,13 +8,13 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ..config import Matrix, Platform, Suite, Variant
-from ..config.matrix import Count
+from ..config.matrix import WorkerCount
 from ..envs.venv import Venv
 from ..model.events import Configured
 from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.results import Shard, job_name
-from ..model.text import unknown
+from ..model.text import unknown_name
 from . import pytest_flags
 
 _MAX_WORKERS = 1024
@@ -32,7 +32,7 @@ class Request:
     variants: tuple[str, ...] = ()
     tier: str = ""
     shard: Shard | None = None
-    workers: Count | None = None  # None leaves it to the configuration
+    workers: WorkerCount | None = None  # None leaves it to the configuration
     pytest_args: tuple[str, ...] = ()
     unpinned: bool = False
     only_benchmarks: bool = False
@@ -74,7 +74,7 @@ class Request:
         """The arguments with those in PYTEST_ADDOPTS, which narrow a run just as the command line does."""
         return (*pytest_flags.from_environment(), *self.pytest_args)
 
-    def without_pytest(self, root: str) -> Configured:
+    def configure_scripts(self, root: str) -> Configured:
         """Return what the arguments mean when only scripts run: `-x`, `-v`, and the scripts to run."""
         scripts = []
         for arg in self.pytest_args:
@@ -93,7 +93,7 @@ class Request:
             return f"{program} -s {emulated.name}"
         return f"{program} run {emulated.native.name} --emulate"
 
-    def workers_for(self, suite: Suite) -> Count:
+    def workers_for(self, suite: Suite) -> WorkerCount:
         """Return the number of workers for a suite. `-n` wins, unless the suite says that it cannot take xdist."""
         if self.attached or suite.workers == 0:
             return 0
@@ -147,10 +147,10 @@ class Request:
 def _check_names(what: str, names: Iterable[str], known: Collection[str]) -> None:
     for name in names:
         if name not in known:
-            raise KernelmatrixError(Kind.BAD_USAGE, f"--{what}", unknown(what, name, known))
+            raise KernelmatrixError(Kind.BAD_USAGE, f"--{what}", unknown_name(what, name, known))
 
 
-def parse_workers(text: str) -> Count:
+def parse_workers(text: str) -> WorkerCount:
     """Return the number of workers that a value of `-n` asks for."""
     if text in ("auto", "logical"):
         return "auto"

@@ -28,7 +28,7 @@ def run(matrix: Matrix, request: Request, output: Output) -> Result:
         return _run_listing(matrix, request, output, progress)
     result = session.run(matrix, request, progress)
     terminal.show_run(output.console, result, Path(os.path.relpath(matrix.results / request.job)))
-    output.json(result_files.result(result))
+    output.print_json(result_files.result_file(result))
     return result
 
 

@@ -84,7 +84,7 @@ class MetricReader:
             return []
 
         # This check cannot wait for the result builder, because the journal cannot hold a NaN.
-        plausible, findings = plausibility.possible(measurements, device="")
+        plausible, findings = plausibility.drop_impossible(measurements, device="")
         plan = batch.plan
         labelled = [replace(measurement, suite=plan.suite, suite_variant=plan.variant) for measurement in plausible]
         return [*map(Found, findings), Measured(tuple(labelled))]

@@ -50,7 +50,7 @@ def collect(matrix: Matrix, request: Request, progress: Progress) -> tuple[Resul
     """Run a request that only collects, and return its result and the state of each suite. Its tests are `not_run`."""
     session = _Session(matrix, request, progress)
     result = session.run()
-    return result, list(session.result_builder.pages.values())
+    return result, list(session.result_builder.suites.values())
 
 
 class _Session:
@@ -64,7 +64,9 @@ class _Session:
         self._folder = matrix.results / request.job
         self._interrupts = Interrupts(debugging=request.debugging, follow_parent=request.follow_parent)
         interactive = request.debugging or (request.attached and sys.stdin.isatty())
-        self._supervisor = Supervisor(self._folder, self._interrupts, progress.outcome, time_limits=not interactive)
+        self._supervisor = Supervisor(
+            self._folder, self._interrupts, progress.show_outcome, time_limits=not interactive
+        )
         self.result_builder = self._supervisor.result_builder
         self._result = Result(
             session=request.platform.name,
@@ -88,14 +90,14 @@ class _Session:
             with self._catch_errors(errors):
                 self._claim_folder(locks)
             if errors:  # we do not hold the folder, so there is nowhere to write
-                return self.result_builder.close(self._result, *errors)
+                return self.result_builder.build(self._result, *errors)
 
             with self._catch_errors(errors):
                 self._run_steps(locks)
             self._result = replace(self._result, finished=True, duration=round(time.monotonic() - start_time, 2))
 
             with self._catch_errors(errors):
-                result = self.result_builder.close(self._result, *errors)
+                result = self.result_builder.build(self._result, *errors)
                 store.write(self._folder, result)
                 self._copy_junit()
                 return result
@@ -141,7 +143,7 @@ class _Session:
 
     def _unfinished_result(self) -> Result:
         """Return the result to leave on disk in case this process is killed."""
-        unfinished = store.unfinished(self._result.session)
+        unfinished = store.unfinished_finding(self._result.session)
         return replace(self._result, findings=(*self._result.findings, unfinished))
 
     def _run_steps(self, locks: contextlib.ExitStack) -> None:
@@ -155,7 +157,7 @@ class _Session:
     def _find_hardware(self) -> Hardware:
         """Return the platform's devices. If there are none, the error suggests emulation where that can run."""
         try:
-            hardware = detect.match(self._platform)
+            hardware = detect.require_hardware(self._platform)
         except KernelmatrixError as error:
             emulated = self._matrix.platforms.get(emulated_name(self._platform.name))
             if not emulated or not detect.can_run(emulated):
@@ -180,11 +182,11 @@ class _Session:
         from ..envs import verify
 
         versions = {}
-        for name, package in sorted(installed.in_force.items()):
+        for name, package in sorted(installed.packages_by_name.items()):
             versions[name] = package.version
             if package.commit:
                 versions[name] += f" ({package.commit})"
-        pins = verify.pins_in_force(self._platform, installed)
+        pins = verify.applicable_pins(self._platform, installed)
         interpreted = [name for name in hardware.target.interpreted if BACKEND_MODULES[name] in installed.modules]
         self._result = replace(
             self._result,

@@ -30,7 +30,9 @@ def prepare(
     """Build the environment, unless the user provides it, and verify it. It stays in use until `locks` is closed."""
     build_findings: list[Finding] = []
     if request.venv:
-        build_findings = locks.enter_context(build.in_use(request.venv, matrix, request.platform, log, programs))
+        build_findings = locks.enter_context(
+            build.use_environment(request.venv, matrix, request.platform, log, programs)
+        )
 
     installed, findings = _verify(matrix, request)
     # The build's findings only cast doubt on a pass. After an error nothing runs, so there is no pass to doubt.
@@ -46,7 +48,7 @@ def _verify(matrix: Matrix, request: Request) -> PreparedEnvironment:
     modules = verify.guarded_modules(matrix, platform)
 
     def take_inventory(**variables: str) -> Inventory:
-        packages = inventory.take(python, matrix.root, {**env, **variables}, modules)
+        packages = inventory.read_inventory(python, matrix.root, {**env, **variables}, modules)
         return upstreams.with_checkouts(matrix, packages)
 
     installed = take_inventory()

@@ -14,7 +14,7 @@ from ..config import Matrix, Suite, Variant
 from ..envs import emulation_extras, own_code, verify
 from ..envs.inventory import Inventory
 from ..hardware.detect import Hardware
-from ..hardware.leases import Pool
+from ..hardware.leases import DevicePool
 from ..model.declared import why_excluded
 from ..model.events import Collected, Event, Finished, Found, Planned
 from ..model.finding_kinds import Kind, Severity
@@ -22,7 +22,7 @@ from ..model.ids import Selector, scope_of
 from ..model.plan import Plan
 from ..model.results import FORMAT, Outcome, TestResult, suite_label
 from ..model.shard_split import Share
-from ..model.text import some
+from ..model.text import first_few
 from ..output.progress import Progress
 from ..shards import durations
 from ..shards.durations import Durations
@@ -60,15 +60,15 @@ class SessionSuites:
         self.shard = request.shard
         self._durations = Durations(sessions={})
         if self.shard:
-            self._durations = durations.durations(matrix.durations)
+            self._durations = durations.read_durations(matrix.durations)
             self.shard = replace(self.shard, durations=self._durations.digest(platform.name))
         environ.expose_worker(cache)
         environ.clear_stale_locks(cache)
 
-        self._own_code = own_code.modules(matrix, platform, installed, we_built_it=bool(request.venv))
+        self._own_code = own_code.project_modules(matrix, platform, installed, we_built_it=bool(request.venv))
         self._plan = self._session_plan(hardware, cache)
         env = environ.build_environ(self._plan, inherited_env, platform.test_env)
-        pool = Pool(hardware, platform.workers_per_device)
+        pool = DevicePool(hardware, platform.workers_per_device)
         self._devices = Devices(pool, supervisor, self._plan, env, progress.say)
         self.hash_seed = env["PYTHONHASHSEED"]
 
@@ -88,16 +88,16 @@ class SessionSuites:
         platform = self._request.platform
         frameworks: tuple[str, ...] = ()
         if not self._request.collect_only:
-            frameworks = verify.frameworks(platform, self._installed)
+            frameworks = verify.frameworks_to_probe(platform, self._installed)
         platform_plan = replace(
             matrix.plan_for(platform.native.name, hardware.target, len(hardware.devices)),
-            upstreams=verify.upstreams_in_force(matrix, platform, self._installed),
-            device_only=emulation_extras.device_only(matrix, platform, self._installed),
+            upstreams=verify.pinned_upstreams(matrix, platform, self._installed),
+            device_only=emulation_extras.device_only_modules(matrix, platform, self._installed),
         )
         return Plan(
             platform=platform_plan,
             frameworks=frameworks,
-            on_device=verify.on_device(platform, frameworks),
+            on_device=verify.frameworks_required_on_device(platform, frameworks),
             own_modules=tuple(self._own_code),
             python=self._installed.python,
             root=str(matrix.root),
@@ -125,7 +125,7 @@ class SessionSuites:
         untracked_before = checkout.untracked(self._matrix.root)
         self._report_unchecked_device()
         if self.shard:
-            json_files.write_json(Path(self._plan.durations), self._durations.of(self._plan.platform.session))
+            json_files.write_json(Path(self._plan.durations), self._durations.for_session(self._plan.platform.session))
 
         suite_runs = self._plan_suites()
         try:
@@ -145,7 +145,7 @@ class SessionSuites:
         platform = self._plan.platform
         builder = self._supervisor.result_builder
         builder.baselines = {op.name: op.baseline for op in platform.ops}
-        builder.floors = floors.in_force(self._matrix, platform.session, platform.target, self._request.tier)
+        builder.floors = floors.active_floors(self._matrix, platform.session, platform.target, self._request.tier)
 
     def _report_unchecked_device(self) -> None:
         platform = self._plan.platform
@@ -167,7 +167,9 @@ class SessionSuites:
         share = None
         if self.shard:
             share = Share(self.shard.index, self.shard.count, position)
-        exclusions = [exclusion for exclusion in suite.exclusions if exclusion.holds_on(platform.name, platform.target)]
+        exclusions = [
+            exclusion for exclusion in suite.exclusions if exclusion.applies_to(platform.name, platform.target)
+        ]
         return replace(
             self._plan,
             suite=suite.name,
@@ -192,7 +194,7 @@ class SessionSuites:
         """Record the suite and its unsupported files, without importing anything. Return None if nothing can run."""
         platform = plan.platform
         files = discovery.suite_files(suite, self._matrix.root)
-        unmet_need = suite.need.unmet(
+        unmet_need = suite.need.why_unmet(
             platform.target, platform.devices, platform.vocabulary, lambda module: module in self._installed.modules
         )
 
@@ -222,7 +224,7 @@ class SessionSuites:
         state = self._supervisor.suite_state(plan)
         label = suite_label(plan.suite, plan.variant)
         try:
-            with self._progress.suite(label, lambda: (state.counts, len(state.tests)), live=not plan.attached):
+            with self._progress.track_suite(label, lambda: (state.counts, len(state.tests)), live=not plan.attached):
                 suite_run.run()
         finally:
             self._summaries += suite_run.summaries
@@ -240,7 +242,9 @@ class SessionSuites:
         # A copy, because `record` reads the journal, which may add more imports.
         for module, paths in list(self._supervisor.result_builder.imported.items()):
             for path in sorted(paths):
-                findings = own_code.check(self._own_code[module], Path(path), self._matrix.root, severity)
+                findings = own_code.check_imported_module(
+                    self._own_code[module], Path(path), self._matrix.root, severity
+                )
                 self._supervisor.record(*map(Found, findings))
 
     def _save_last_failed(self) -> None:
@@ -251,7 +255,7 @@ class SessionSuites:
             earlier_failures.update(json.loads(path.read_bytes())["tests"])
 
         tests: list[TestResult] = []
-        for state in self._supervisor.result_builder.pages.values():
+        for state in self._supervisor.result_builder.suites.values():
             tests += [test for test in state.tests.values() if test]
         ran = Selector(test.id for test in tests if test.outcome is not Outcome.NOT_RUN)
         # A file or a conftest that failed at import has been fixed if tests under it have run.
@@ -261,7 +265,7 @@ class SessionSuites:
 
     def _report_stray_files(self, untracked_before: set[str]) -> None:
         if stray_files := sorted(checkout.untracked(self._matrix.root) - untracked_before):
-            message = f"appeared in the checkout during the run: {some(stray_files)}"
+            message = f"appeared in the checkout during the run: {first_few(stray_files)}"
             self._supervisor.report(Kind.STRAY_FILES, self._plan.platform.session, message)
 
 

@@ -54,7 +54,7 @@ class SuiteRun:
         self._workers = request.workers_for(suite)
         self._metrics = MetricReader(suite.metrics, plan)
         # A script that is being measured runs alone.
-        device_request = suite.need.seat.joined(DeviceRequest(serial=self._metrics.enabled))
+        device_request = suite.need.device_request.combined_with(DeviceRequest(serial=self._metrics.enabled))
         self._planner = WorkPlanner(suite, files, plan, device_request, supervisor)
         self._queues: dict[DeviceRequest, deque[Work]] = defaultdict(deque)
         self._requested_stop = ""  # the reason, if a batch has asked the run to stop
@@ -64,7 +64,7 @@ class SuiteRun:
     def run(self) -> None:
         """Run the suite, and then retry its failures. Raise `Stopped` if the whole run should stop."""
         if self._suite.kind == "scripts" and not self._supervisor.result_builder.configured:
-            self._supervisor.record(self._request.without_pytest(self.plan.root))
+            self._supervisor.record(self._request.configure_scripts(self.plan.root))
 
         with self._preload:
             self._run_attempt(self._first_work())
@@ -117,7 +117,7 @@ class SuiteRun:
         """Keep the leases busy with batches, until nothing is running and nothing more can start."""
         running: list[_Running] = []
         while True:
-            free_leases = [lease for lease in free_leases if self._devices.pool.usable(lease)]
+            free_leases = [lease for lease in free_leases if self._devices.pool.is_usable(lease)]
             while queue and free_leases and self._may_start_beside(running):
                 work = queue.popleft()
                 xdist = self._should_use_xdist(work, len(free_leases))
@@ -152,8 +152,8 @@ class SuiteRun:
 
     def _start_batch(self, work: Work, leases: Sequence[Lease], *, xdist: bool) -> Batch:
         # With no workers, every batch runs alone.
-        device_request = work.device_request.joined(DeviceRequest(serial=self._workers == 0))
-        plan = replace(self.plan, leases=tuple(leases), seat=device_request, attempt=work.attempt)
+        device_request = work.device_request.combined_with(DeviceRequest(serial=self._workers == 0))
+        plan = replace(self.plan, leases=tuple(leases), device_request=device_request, attempt=work.attempt)
         if self._suite.kind == "scripts":
             return self._start_script(work, plan)
         return self._start_pytest(work, plan, xdist=xdist)

@@ -55,7 +55,7 @@ class Supervisor:
 
     def suite_state(self, plan: Plan) -> SuiteState:
         """Return the results so far of the plan's suite and variant."""
-        return self.result_builder.pages[plan.suite, plan.variant]
+        return self.result_builder.suites[plan.suite, plan.variant]
 
     def record(self, *new_events: events.Event) -> None:
         """Append events to the journal, and bring the result up to date."""
@@ -77,7 +77,7 @@ class Supervisor:
 
         stdio = None if plan.attached else subprocess.DEVNULL
         popen = subprocess.Popen(
-            command_lines.kept(plan, role, command),
+            command_lines.under_reaper(plan, role, command),
             cwd=plan.root,
             env=env,
             stdin=stdio,
@@ -149,7 +149,7 @@ class Supervisor:
 
     def _read_journal(self) -> None:
         """Pass each new event to the result builder, and to the batch that it came from."""
-        for event in self._journal.news():
+        for event in self._journal.read_new_events():
             if changed_test := self.result_builder.add(event):
                 self._on_outcome(changed_test)
             process_name = getattr(event, "process", "")

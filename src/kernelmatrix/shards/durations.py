@@ -21,13 +21,13 @@ class Durations:
     format: int = FORMAT
     sessions: Mapping[str, Mapping[str, float]]
 
-    def of(self, session: str) -> Mapping[str, float]:
+    def for_session(self, session: str) -> Mapping[str, float]:
         """Return the seconds of a session's tests, by test id."""
         return self.sessions.get(session, {})
 
     def digest(self, session: str) -> str:
         """Return a short hash of a session's durations, or an empty string if it has none."""
-        seconds = self.of(session)
+        seconds = self.for_session(session)
         if not seconds:
             return ""
         return hashlib.sha256(repr(sorted(seconds.items())).encode()).hexdigest()[:_DIGEST_LENGTH]
@@ -40,7 +40,7 @@ class Durations:
             is_whole = result.finished and len(tests) == len(result.tests) and not result.filters and not result.tier
             seconds: dict[str, float] = {}
             if not is_whole:
-                seconds.update(self.of(result.session))
+                seconds.update(self.for_session(result.session))
             # The longest comes last, so it is kept for a test that ran in several suites or variants.
             for test in sorted(tests, key=lambda test: test.duration):
                 seconds[test.id] = float(f"{test.duration:.2g}")
@@ -48,8 +48,8 @@ class Durations:
         return Durations(sessions=dict(sorted(sessions.items())))
 
 
-def durations(path: Path) -> Durations:
+def read_durations(path: Path) -> Durations:
     """Read the file of durations. If it does not exist, there are none."""
     if not path.exists():
         return Durations(sessions={})
-    return json_files.decode(path, Durations, Kind.BAD_CONFIG)
+    return json_files.read_json(path, Durations, Kind.BAD_CONFIG)

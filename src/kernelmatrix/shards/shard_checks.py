@@ -10,7 +10,7 @@ from ..model.findings import Finding
 from ..model.ids import Selector, scope_of
 from ..model.results import Result, Shard, TestResult, job_name, nothing_ran, suite_label
 from ..model.targets import KEY_PACKAGES
-from ..model.text import plural, some
+from ..model.text import first_few, plural
 
 
 def missing_shards(session: str, parts: Sequence[Result], count: int) -> Iterator[Finding]:
@@ -66,7 +66,7 @@ def _split_mismatches(parts: Sequence[Result]) -> Iterator[Finding]:
         cause = "did not collect the same tests"
     for tests, where in ((lost, "no shard"), (repeated, "several shards")):
         if tests:
-            message = f"its shards {cause}, and {plural(len(tests), 'test')} ran in {where}: {some(tests)}"
+            message = f"its shards {cause}, and {plural(len(tests), 'test')} ran in {where}: {first_few(tests)}"
             yield Finding.of(Kind.SHARD_MISMATCH, parts[0].session, message)
 
 
@@ -128,4 +128,4 @@ def _describe_difference(values: Sequence[str], parts: Sequence[Result]) -> str:
     jobs = {value: job_name(part.session, part.shard) for value, part in zip(values, parts, strict=True)}
     if len(jobs) <= 1:
         return ""
-    return some(f"{value} in {job}" for value, job in jobs.items())
+    return first_few(f"{value} in {job}" for value, job in jobs.items())

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
-from ..model.results import MOST_SHARDS, Shard
+from ..model.results import MAX_SHARDS, Shard
 
 _INDEX_AND_COUNT = re.compile(r"(\d{1,9})/(\d{1,9})")
 
@@ -21,7 +21,7 @@ def parse(text: str, environ: Mapping[str, str]) -> Shard:
     if not match:
         raise _invalid_shard(text)
     index, count = map(int, match.groups())
-    if not 1 <= index <= count <= MOST_SHARDS:
+    if not 1 <= index <= count <= MAX_SHARDS:
         raise _invalid_shard(match[0])
     return Shard(index, count)
 
@@ -61,7 +61,7 @@ def _shard_from_slurm(environ: Mapping[str, str]) -> str:
 
 
 def _invalid_shard(text: str) -> KernelmatrixError:
-    rule = f"should be 'auto' or I/N, as in 2/4, with I from 1 to N and N up to {MOST_SHARDS:,}"
+    rule = f"should be 'auto' or I/N, as in 2/4, with I from 1 to N and N up to {MAX_SHARDS:,}"
     return KernelmatrixError(Kind.BAD_USAGE, "--shard", f"{rule}, not {text!r}")
 
 

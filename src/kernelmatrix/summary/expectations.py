@@ -10,8 +10,8 @@ from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.results import Result, Source
 from ..model.targets import emulated_name
-from ..model.text import some, unknown
-from ..results.attempts import LeftOut, partial
+from ..model.text import first_few, unknown_name
+from ..results.attempts import LeftOut, narrowing_options
 from ..results.ci_plan import CiPlan
 
 
@@ -62,13 +62,13 @@ def missing_results(
         expected += f" by {expectation.plan_path}"
     for session in expectation.sessions:
         runs = [run for run in counted.get(session, ()) if run.started >= expectation.since]
-        filters_by_run = [partial(run, expectation.tier) for run in runs]
+        filters_by_run = [narrowing_options(run, expectation.tier) for run in runs]
         if not runs:
             reason = _why_missing(session, counted, left_out, known_sessions)
             yield Finding.of(Kind.MISSING_RESULT, session, f"{expected}, but {reason}")
         elif expectation.whole and all(filters_by_run):
             filters = dict.fromkeys(chain.from_iterable(filters_by_run))
-            yield Finding.of(Kind.MISSING_RESULT, session, f"was expected whole, but ran with {some(filters)}")
+            yield Finding.of(Kind.MISSING_RESULT, session, f"was expected whole, but ran with {first_few(filters)}")
 
 
 def _why_missing(
@@ -82,5 +82,5 @@ def _why_missing(
     if emulated_name(session) in counted:
         return f"it was only emulated, by {emulated_name(session)}"
     if known_sessions and session not in known_sessions:
-        return f"it is an {unknown('session', session, known_sessions)}"
+        return f"it is an {unknown_name('session', session, known_sessions)}"
     return "it has no result"

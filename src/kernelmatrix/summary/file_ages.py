@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..model.results import Result
-from ..model.text import shown
+from ..model.text import display_path
 from ..results.attempts import LeftOut
 from ..system import checkout
 
@@ -42,7 +42,7 @@ def split_by_age(
     stale = []
     for result, times in zip(results, run_times, strict=True):
         if last_edit and times and times.arrived < last_edit.time and not result.has_failure:
-            stale.append(LeftOut.of(result, f"stale: {shown(last_edit.path)} was edited after it ran"))
+            stale.append(LeftOut.from_result(result, f"stale: {display_path(last_edit.path)} was edited after it ran"))
         else:
             current.append(result)
     return current, stale
@@ -80,7 +80,7 @@ def _code_edits(root: Path, result_folders: Sequence[Path]) -> Iterator[_Edit]:
     """Yield the last edit of each of the project's code files, except for those in a folder of results."""
     excluded = [folder.absolute() for folder in result_folders if not root.is_relative_to(folder.absolute())]
     now = datetime.now().timestamp()
-    for name in checkout.own_files(root, _CODE_SUFFIXES):
+    for name in checkout.project_files(root, _CODE_SUFFIXES):
         path = root / name
         if any(path.is_relative_to(folder) for folder in excluded):
             continue

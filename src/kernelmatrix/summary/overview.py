@@ -10,11 +10,11 @@ from functools import cached_property
 from ..compare import comparison_report
 from ..model.findings import Finding
 from ..model.results import Counts, Outcome, Relaxation, Result, TestResult, suite_label
-from ..model.text import first_line, plural, some
+from ..model.text import first_few, first_line, plural
 from ..output.console import format_counts
 from ..output.run_descriptions import describe_verdict
 from ..results import causes
-from ..results.attempts import LeftOut, partial
+from ..results.attempts import LeftOut, narrowing_options
 from ..results.causes import Cause
 from .outcome_table import SuiteKey
 from .summary_verdict import Summary
@@ -69,7 +69,7 @@ class Overview:
     @cached_property
     def causes(self) -> list[Cause]:
         """All failures, grouped by what went wrong."""
-        return causes.of(self.summary.counted, self.summary.runs_with_baseline, self.summary.changes)
+        return causes.group_failures(self.summary.counted, self.summary.runs_with_baseline, self.summary.changes)
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -96,7 +96,7 @@ class Overview:
     @property
     def verdict(self) -> str:
         """The status in words, with the sessions that ran only in part."""
-        partial_sessions = [result.name for result in self.summary.counted if partial(result)]
+        partial_sessions = [result.name for result in self.summary.counted if narrowing_options(result)]
         return describe_verdict(self.summary.status, partial_sessions)
 
     @property
@@ -109,7 +109,7 @@ class Overview:
                 continue
             part = format_counts(self.counts(*sessions)).plain
             if ran_on := [session for session in sessions if self._ran_any_test(session)]:
-                part += f" {phrase} {some(ran_on, _MAX_SESSIONS_IN_HEADLINE)}"
+                part += f" {phrase} {first_few(ran_on, _MAX_SESSIONS_IN_HEADLINE)}"
             parts.append(part)
         return "; ".join(parts) or "no tests"
 
@@ -165,7 +165,7 @@ class Overview:
 
 def session_verdict(result: Result) -> str:
     """Return a short verdict for a cell of a table."""
-    if partial(result):
+    if narrowing_options(result):
         return f"{result.exit_status.label} (partial)"
     return result.exit_status.label
 

@@ -142,4 +142,4 @@ def _report(overview: Overview, project: Project, output: Output) -> None:
 
     github_actions.publish(output.console, markdown, overview.findings, overview.causes, project.root)
     summary_terminal.show(output.console, overview, Path(os.path.relpath(folder)))
-    output.json(document)
+    output.print_json(document)

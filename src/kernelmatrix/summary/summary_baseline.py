@@ -14,7 +14,7 @@ from ..model.findings import Finding
 from ..model.results import Result
 from ..model.status import Status
 from ..results import attempts, changes
-from ..results.attempts import partial
+from ..results.attempts import narrowing_options
 from ..results.changes import Change
 from .summary_verdict import Summary
 
@@ -54,7 +54,7 @@ def _compare_benchmarks(
 def _compare_tests(summary: Summary, baseline: Sequence[Result]) -> Summary:
     """Return the summary with the changed outcomes, and with a warning for each test that no longer runs."""
     old_runs: dict[str, list[Result]] = defaultdict(list)
-    for run in attempts.newest([result for result in baseline if result.tests]):
+    for run in attempts.newest_runs([result for result in baseline if result.tests]):
         old_runs[run.session].append(run)
 
     compared = [run for run in summary.counted if run.session in old_runs]
@@ -73,13 +73,17 @@ def _most_similar(run: Result, candidates: Sequence[Result]) -> Result:
     """Return the candidate that is most like the run. Of equally good ones, return the last."""
     return max(
         reversed(candidates),
-        key=lambda old: (old.target == run.target, partial(old) == partial(run), old.python == run.python),
+        key=lambda old: (
+            old.target == run.target,
+            narrowing_options(old) == narrowing_options(run),
+            old.python == run.python,
+        ),
     )
 
 
 def _changes_between(old: Result, new: Result) -> list[Change]:
     """Return the changed outcomes. A missing test is a change only if the new run is whole."""
-    is_whole = not partial(new, old.tier) and not any(map(_explains_missing_tests, new.findings))
+    is_whole = not narrowing_options(new, old.tier) and not any(map(_explains_missing_tests, new.findings))
     return [change for change in changes.between(old, new) if is_whole or change.new]
 
 

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..compare.comparison_file import Compared, compared
+from ..compare.comparison_file import Compared, to_file_format
 from ..model.findings import Finding
 from ..model.results import FORMAT, Benchmark, Counts, Evidence, Record, Result, Source, TestResult
 from ..model.status import Status
-from ..results.attempts import LeftOut, partial
+from ..results.attempts import LeftOut, narrowing_options
 from ..results.causes import Cause
 from ..results.changes import Change
 from ..results.result_files import from_fields
@@ -113,7 +113,7 @@ def build(overview: Overview) -> SummaryFile:
         no_result=summary.no_result,
         causes=[_cause_summary(cause) for cause in overview.causes],
         changes=summary.changes,
-        comparison=compared(summary.comparison) if summary.comparison else None,
+        comparison=to_file_format(summary.comparison) if summary.comparison else None,
         findings=overview.findings,
     )
 
@@ -123,7 +123,7 @@ def _session_summary(overview: Overview, run: Result) -> SessionSummary:
     return from_fields(
         SessionSummary,
         run,
-        partial=bool(partial(run)),
+        partial=bool(narrowing_options(run)),
         counts=overview.counts(run.name),
         suites=[SuiteCounts(suite, variant, dict(counts)) for (suite, variant), counts in suites.items()],
         notable_tests=overview.notable_tests[run.name],

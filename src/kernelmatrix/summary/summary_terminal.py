@@ -9,7 +9,7 @@ from rich.text import Text
 
 from ..compare import comparison_report
 from ..model.results import Counts, Outcome, Result
-from ..model.text import some
+from ..model.text import first_few
 from ..output.console import Console, format_counts, outcome_style, status_style
 from ..output.measurements import show_measurements
 from ..output.run_descriptions import describe_environment, rerun_command
@@ -47,7 +47,7 @@ def _show_grid(console: Console, overview: Overview) -> None:
     if sum(width + _COLUMN_GAP for width in column_widths) > console.width:
         rows = _grid_with_suite_rows(overview)
     rows += [[Text(session), Text("no result", "yellow")] for session in overview.summary.no_result]
-    console.table(rows)
+    console.print_table(rows)
 
 
 def _grid_with_suite_columns(overview: Overview) -> list[list[Text]]:
@@ -121,8 +121,8 @@ def _show_failures(console: Console, overview: Overview) -> None:
         test = cause.first.test
         label = (f"  {len(cause.failures):,} {test.outcome.value}", outcome_style(test.outcome))
         age = f" ({cause.age})" if cause.age else ""
-        console.say(label, age, f" on {some(cause.sessions)}: {cause.reason}")
-        console.say(f"    in {some(cause.tests, 3)}")
+        console.say(label, age, f" on {first_few(cause.sessions)}: {cause.reason}")
+        console.say(f"    in {first_few(cause.tests, 3)}")
         if command := rerun_command(cause.first.result, test):
             console.say("    rerun: ", (command, "cyan"))
     if len(overview.causes) > _MAX_LISTED:
@@ -135,7 +135,7 @@ def _show_allowances(console: Console, title: str, entries: Sequence[Allowance])
     console.say()
     console.say((title, "bold"))
     for entry in entries[:_MAX_LISTED]:
-        console.say(f"  {entry.session}: {entry.reason} ", (f"({some(entry.tests, 2)})", "dim"))
+        console.say(f"  {entry.session}: {entry.reason} ", (f"({first_few(entry.tests, 2)})", "dim"))
     if len(entries) > _MAX_LISTED:
         console.say(f"  and {len(entries) - _MAX_LISTED:,} more in index.html")
 

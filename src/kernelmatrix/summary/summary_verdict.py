@@ -70,11 +70,11 @@ def judge(
     current = []
     for result in results:
         if reason := _why_stale(result, source, expectations):
-            left_out.append(LeftOut.of(result, reason))
+            left_out.append(LeftOut.from_result(result, reason))
             findings += _check_stale_failure(result, source, source_is_inferred=source_is_inferred)
         else:
             current.append(result)
-    runs, replaced = attempts.resolve(current)
+    runs, replaced = attempts.resolve_attempts(current)
     left_out += replaced
 
     counted: dict[str, list[Result]] = defaultdict(list)
@@ -82,7 +82,7 @@ def judge(
         if _should_count(run, expected):
             counted[run.session].append(run)
         else:
-            left_out.append(LeftOut.of(run, "not asked for"))
+            left_out.append(LeftOut.from_result(run, "not asked for"))
     counted_runs = _in_platform_order(counted, platforms)
 
     for expectation in expectations:
@@ -192,8 +192,8 @@ def check_floors(summary: Summary, matrix: Matrix) -> Summary:
         for target in matrix.platforms[result.session].targets:
             if target.name not in result.target.split(" and "):  # joined shards list all their targets
                 continue
-            session_floors = floors.in_force(matrix, result.session, target, result.tier)
-            for finding in floors.judge(session_floors, result, whole=not result.filters):
+            session_floors = floors.active_floors(matrix, result.session, target, result.tier)
+            for finding in floors.check_floors(session_floors, result, whole=not result.filters):
                 if finding not in result.findings:
                     findings.append(finding.within(result.name))
     return summary.with_findings(*dict.fromkeys(findings))

@@ -21,7 +21,7 @@ _FOREIGN_FOLDER = re.compile(r"(^|/)(\.(?!github$|ci$)[^/]*|node_modules|site-pa
 _FOREIGN_MARKS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", ".git")
 
 
-def find(root: Path, revision: str, option: str) -> tuple[Path, str]:
+def find_revision(root: Path, revision: str, option: str) -> tuple[Path, str]:
     """Return the top folder of the checkout, and the commit of the revision that the user gave to `option`."""
     answer = git.output(root, "rev-parse", "--show-toplevel", "--verify", "--end-of-options", f"{revision}^{{commit}}")
     if answer is None:
@@ -31,12 +31,12 @@ def find(root: Path, revision: str, option: str) -> tuple[Path, str]:
     return Path(top), commit
 
 
-def reader(root: Path, revision: str, option: str) -> Callable[[Path], str | None]:
+def reader_at(root: Path, revision: str, option: str) -> Callable[[Path], str | None]:
     """Return a function that gives a file's text at a revision, or None if the file did not exist then.
 
     A file that git does not track is taken to have been as it is today.
     """
-    top, commit = find(root, revision, option)
+    top, commit = find_revision(root, revision, option)
 
     def read(path: Path) -> str | None:
         name = os.path.relpath(path.parent.resolve() / path.name, top)
@@ -53,10 +53,10 @@ def reader(root: Path, revision: str, option: str) -> Callable[[Path], str | Non
 
 
 def python_files(root: Path) -> list[str]:
-    return own_files(root, (".py",))
+    return project_files(root, (".py",))
 
 
-def own_files(root: Path, suffixes: tuple[str, ...]) -> list[str]:
+def project_files(root: Path, suffixes: tuple[str, ...]) -> list[str]:
     """List the project's own files: none that git ignores, and none of an environment or of another repository."""
 
     @functools.cache

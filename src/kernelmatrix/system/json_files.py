@@ -59,7 +59,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
         raise KernelmatrixError(Kind.UNREADABLE_RESULT, str(path), f"cannot be read: {error.strerror}") from None
 
 
-def decode(path: Path, file_type: type[T], fault: Kind = Kind.UNREADABLE_RESULT) -> T:
+def read_json(path: Path, file_type: type[T], fault: Kind = Kind.UNREADABLE_RESULT) -> T:
     """Read a stored file as a `file_type`. If it is damaged or too new, raise an error of the kind `fault`."""
     try:
         text = text_files.decode(read_bytes(path, MAX_BYTES))

@@ -21,12 +21,12 @@ from ..worker.processes import command_lines
 
 
 @dataclass(frozen=True)
-class Done:
+class ProgramResult:
     """How a program ended, and what it printed."""
 
     ok: bool
-    out: str
-    complaint: str  # its standard error, without passwords
+    stdout: str
+    stderr: str  # its standard error, without passwords
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,15 @@ class Programs:
     wait: Callable[[], None]  # sleeps for one turn of a polling loop, and raises at an interruption
     offline: bool = False
 
-    def run(self, command: Sequence[str], cwd: Path, env: Mapping[str, str], seconds: float = math.inf) -> Done:
+    def run(
+        self, command: Sequence[str], cwd: Path, env: Mapping[str, str], seconds: float = math.inf
+    ) -> ProgramResult:
         """Run a command to its end, or for at most `seconds`. All its descendants end with it."""
         deadline = time.monotonic() + seconds
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as errors:
             # With no terminal, nothing can wait for a password.
             process = subprocess.Popen(
-                command_lines.kept_quietly(command),
+                command_lines.under_quiet_reaper(command),
                 cwd=cwd,
                 env=env,
                 stdin=subprocess.DEVNULL,
@@ -55,14 +57,14 @@ class Programs:
                 while process.poll() is None:
                     self.wait()
                     if time.monotonic() > deadline:
-                        return Done(False, "", f"no answer in {seconds:g} s")
+                        return ProgramResult(False, "", f"no answer in {seconds:g} s")
             finally:
                 process.terminate()
                 process.wait()
             out.seek(0)
             errors.seek(0)
             complaint = without_secrets(errors.read().decode(errors="replace")).strip()
-            return Done(process.returncode == 0, os.fsdecode(out.read()), complaint)
+            return ProgramResult(process.returncode == 0, os.fsdecode(out.read()), complaint)
 
     def locked(self, path: Path, what: str) -> contextlib.AbstractContextManager[None]:
         """Lock a file or a folder that only one run at a time may write."""

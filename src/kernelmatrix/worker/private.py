@@ -269,7 +269,7 @@ def patch_event_receiver(node: Any) -> None:
 # CPython
 
 
-def leave_quickly(status: int) -> None:
+def exit_quickly(status: int) -> None:
     """Exit as Python would, but skip the slow teardown of the modules."""
     threading._shutdown()  # type: ignore[attr-defined]
     atexit._run_exitfuncs()

@@ -57,7 +57,7 @@ def save(project, session, outcomes, folder="results", **fields):
 
 def figure(op, value, metric="time", method="device events", impl="triton"):
     labels = {"op": op, "variant": "", "impl": impl, "params": {}}
-    return Benchmark.of([value], **labels, metric=metric, unit="us", method=method, test="t")
+    return Benchmark.from_samples([value], **labels, metric=metric, unit="us", method=method, test="t")
 
 
 def listed(page):

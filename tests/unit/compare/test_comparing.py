@@ -8,10 +8,10 @@ import pytest
 import gate
 from kernelmatrix.compare import changepoints, noise
 from kernelmatrix.compare.compare_runs import compare
-from kernelmatrix.config.matrix import Comparing
+from kernelmatrix.config.matrix import CompareSettings
 from kernelmatrix.model.results import Outcome, Source, TestResult
 
-STRICT = Comparing(fail_on=("timing", "spills"))
+STRICT = CompareSettings(fail_on=("timing", "spills"))
 
 
 def runs(*values, first=0, **fields):
@@ -88,7 +88,9 @@ def test_resource_figures_compare_exactly():
 @pytest.mark.parametrize(("before", "after", "kinds"), [(0, 40, ["regression"]), (40, 40, []), (0, 0, [])])
 def test_a_kernel_that_starts_to_spill_under_new_settings_has_regressed(before, after, kinds):
     old, new = (runs(n, method="compiler", metric="spills", params={"BLOCK": i}) for i, n in enumerate((before, after)))
-    assert [str(each.kind) for each in compare(old, new, Comparing()).findings if each.severity == "error"] == kinds
+    assert [
+        str(each.kind) for each in compare(old, new, CompareSettings()).findings if each.severity == "error"
+    ] == kinds
 
 
 def test_new_and_missing():

@@ -92,7 +92,7 @@ def test_the_fingerprint_follows_every_input_and_nothing_else(resolve, tmp_path,
 
 @pytest.mark.parametrize(("python", "locked"), [("python3.12", "3.12"), ("/opt/bin/python3.13t", "3.13")])
 def test_a_python_command_is_locked_as_its_version(resolve, python, locked):
-    assert resolver.pythons(resolve(CPU + f"python = '{python}'").platforms["cpu"]) == [locked]
+    assert resolver.python_versions(resolve(CPU + f"python = '{python}'").platforms["cpu"]) == [locked]
 
 
 @pytest.mark.parametrize(
@@ -108,14 +108,17 @@ def test_a_glob_gives_the_file_of_each_distribution_that_fits_this_python(tmp_pa
     wheels = [f"lib-1.0-cp{n}-cp{n}-linux_x86_64.whl" for n in (311, 312)]
     for name in (*wheels, "lib-1.0.tar.gz", "tools-2.0-py3-none-any.whl"):
         write(tmp_path / "dist" / name, "")
-    assert local_paths.expand(package, tmp_path, "3.12.1", "cpu") == entries
+    assert local_paths.expand_glob(package, tmp_path, "3.12.1", "cpu") == entries
 
 
 def test_this_repositorys_pins_are_exact():
     for platform in load(REPOSITORY).platforms.values():
         pinned = pin_files.parse(pin_files.read_lines(platform.constraints))
-        assert all(pin.exact or len(pin.requirement.url.rpartition("@")[2]) == 40 for pin in pinned)
-        assert {pin.name for pin in pinned} >= {*platform.inherit, *(pin.name for pin in pin_files.named_in(platform))}
+        assert all(pin.exact_version or len(pin.requirement.url.rpartition("@")[2]) == 40 for pin in pinned)
+        assert {pin.name for pin in pinned} >= {
+            *platform.inherit,
+            *(pin.name for pin in pin_files.install_requirements(platform)),
+        }
 
 
 def test_this_repositorys_noxfile_asks_for_what_the_package_needs():

@@ -19,7 +19,7 @@ def find(resolve, machine, monkeypatch):
         for name, value in mask.items():
             monkeypatch.setenv(f"{name}_VISIBLE_DEVICES", value)
         platform = resolve(f"[platforms.p]\ntarget = {list(targets)}").platforms["p"]
-        return [device.id for device in detect.match(platform).devices]
+        return [device.id for device in detect.require_hardware(platform).devices]
 
     return find
 

@@ -65,7 +65,7 @@ def test_any_text_survives_the_journal_and_junit(tmp_path):
     for _ in range(200):
         text = "".join(chance.choices(pieces, k=20))
         journal.append(Finished("", TestResult(f"a.py::{text}", "s", Outcome.FAILED, text, detail=text)))
-        (event,) = journal.news()
+        (event,) = journal.read_new_events()
         assert event.test.reason == printable(text) and json.loads(codec.dumps(event.test))["detail"] == printable(text)
         result = Result(session="s", platform="s", started="", tests=(event.test,))
         case = ElementTree.fromstring(b"".join(junit_writer.render([result]))).find(".//testcase")
@@ -77,7 +77,7 @@ def test_a_torn_line_costs_only_its_own_event(tmp_path):
     lines = [codec.journal_line(event) for event in (first, second, third)]
     (tmp_path / NAME).write_bytes(lines[0][:30] + lines[1] + lines[2][:30])
     journal = Journal(tmp_path)
-    assert list(journal.news()) == [second]
+    assert list(journal.read_new_events()) == [second]
     with (tmp_path / NAME).open("ab") as file:
         file.write(lines[2][30:])
-    assert list(journal.news()) == [third]
+    assert list(journal.read_new_events()) == [third]

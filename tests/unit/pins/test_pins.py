@@ -30,7 +30,7 @@ def test_constraints_are_read_as_pip_reads_them(tmp_path, monkeypatch, encoding,
     write(tmp_path / "nested/more.txt", "jax>=0.10\n--constraint=../pins.txt")
     (tmp_path / "pins.txt").write_bytes(CONSTRAINTS.replace("\n", newline).encode(encoding))
     parsed = pin_files.parse(pin_files.read_lines([tmp_path / "pins.txt"]))
-    assert [(pin.name, str(pin), pin.exact, pin.where) for pin in parsed] == [
+    assert [(pin.name, str(pin), pin.exact_version, pin.where) for pin in parsed] == [
         ("jax", ">=0.10", None, "nested/more.txt:1"),
         ("torch", "==2.13.0+cpu", "2.13.0+cpu", "pins.txt:5"),
         ("ml-dtypes", "==0.7.0", "0.7.0", "pins.txt:6"),
@@ -92,7 +92,8 @@ def check(resolve, tmp_path, monkeypatch):
         matrix = resolve(f'{SUITE}[platforms.p]\nconstraints = "pins.txt"\n{platform}')
         programs = Programs(print, lambda: None, offline=True)
         return [
-            (str(each.kind), each.subject) for each in pin_checks.consistency(matrix, [matrix.platforms["p"]], programs)
+            (str(each.kind), each.subject)
+            for each in pin_checks.check_consistency(matrix, [matrix.platforms["p"]], programs)
         ]
 
     return check

@@ -15,7 +15,7 @@ def test_shares_partition_the_tests_evenly_in_any_order_of_collection(seed):
     units = {name: chance.choice([name, name, name, "@group"]) for name in names}
     durations = {name: chance.uniform(0.01, 9) for name in names}
     shares = [
-        Share(index, count, seed).takes(dict(chance.sample(list(units.items()), len(units))), durations)
+        Share(index, count, seed).select(dict(chance.sample(list(units.items()), len(units))), durations)
         for index in range(1, count + 1)
     ]
     assert sorted(name for share in shares for name in share) == sorted(names)

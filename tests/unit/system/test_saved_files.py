@@ -50,9 +50,9 @@ READERS = {
     "google.json": (json.dumps(GOOGLE_BENCHMARK, indent=1), figures(3)),
     "result.json": (
         (FORMAT_1 / "reference_run/result.json").read_text(),
-        lambda path: json_files.decode(path, Result),
+        lambda path: json_files.read_json(path, Result),
     ),
-    "durations.json": ('{"format": 1,\n"sessions": {"cpu": {"é": 1}}}\n', durations.durations),
+    "durations.json": ('{"format": 1,\n"sessions": {"cpu": {"é": 1}}}\n', durations.read_durations),
 }
 
 

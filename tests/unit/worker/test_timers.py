@@ -36,8 +36,8 @@ class Gpu:
 def test_a_slow_host_and_a_warm_cache_are_left_out(monkeypatch, launch_us):
     gpu = Gpu()
     torch = types.SimpleNamespace(empty=lambda *_, **__: gpu, int32=None)
-    monkeypatch.setattr(frameworks, "imported", {"torch": torch}.get)
-    monkeypatch.setattr(frameworks, "torch_device", lambda _: gpu)
+    monkeypatch.setattr(frameworks, "imported_module", {"torch": torch}.get)
+    monkeypatch.setattr(frameworks, "torch_device_module", lambda _: gpu)
     monkeypatch.setattr(timers, "_clock", lambda: gpu.host)
 
     def kernel():

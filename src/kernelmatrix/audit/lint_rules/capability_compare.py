@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from ...model.syntax import dotted, last_name
+from ...model.syntax import dotted_name, last_name
 from ..parsed_file import DEVICE_CHECK, VENDOR_CHECK, ParsedFile, code_without_messages, exits_early
 from ..value_tracker import ValueTracker
 
@@ -74,7 +74,7 @@ def _guard_condition(file: ParsedFile, statement: ast.stmt) -> ast.expr | None:
         return statement.test
     if isinstance(statement, ast.If) and exits_early(statement.body) and not _has_unrelated_part(file, statement.test):
         return statement.test
-    if isinstance(statement, ast.Assign) and dotted(statement.targets[0]) == "pytestmark":
+    if isinstance(statement, ast.Assign) and dotted_name(statement.targets[0]) == "pytestmark":
         return statement.value
     return None
 

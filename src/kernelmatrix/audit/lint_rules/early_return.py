@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 
-from ...model.syntax import dotted, last_name
+from ...model.syntax import dotted_name, last_name
 from ..parsed_file import DEVICE_CHECK, Function, ParsedFile, code_without_messages, exits_early
 
 _DEVICE_QUERY = re.compile("is_available|device_count|default_backend")
@@ -42,21 +42,21 @@ def _is_message(statement: ast.stmt) -> bool:
     if not isinstance(statement, ast.Expr):
         return isinstance(statement, ast.Pass)
     if isinstance(statement.value, ast.Call):
-        return bool(_LOGGING_FUNCTION.match(dotted(statement.value.func)))
+        return bool(_LOGGING_FUNCTION.match(dotted_name(statement.value.func)))
     return isinstance(statement.value, ast.Constant)
 
 
 def _device_flags(body: Sequence[ast.stmt]) -> set[str]:
     """Return the variables that hold an answer about the device, as in `has_gpu = torch.cuda.is_available()`."""
     return {
-        dotted(statement.targets[0])
+        dotted_name(statement.targets[0])
         for statement in body
         if isinstance(statement, ast.Assign) and _DEVICE_QUERY.search(code_without_messages(statement))
     }
 
 
 def _uses_any(expression: ast.expr, names: set[str]) -> bool:
-    return any(dotted(node) in names for node in ast.walk(expression))
+    return any(dotted_name(node) in names for node in ast.walk(expression))
 
 
 def _asks_about_device(file: ParsedFile, test: Function, node: ast.AST) -> bool:

@@ -6,7 +6,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from ...model.syntax import dotted, text
+from ...model.syntax import dotted_name, string_value
 from ..parsed_file import ParsedFile
 
 # Such as `pytest.skip`, `pytest.mark.skipif`, `unittest.skipUnless` and `self.skipTest`.
@@ -19,9 +19,9 @@ def find_skips_without_reason(file: ParsedFile) -> Iterator[ast.expr]:
     """Yield the skips whose reason is missing or blank."""
     for node in file.nodes:
         if isinstance(node, ast.Call):
-            if _SKIP_FUNCTION.fullmatch(dotted(node.func)) and not _gives_a_reason(node):
+            if _SKIP_FUNCTION.fullmatch(dotted_name(node.func)) and not _gives_a_reason(node):
                 yield node
-        elif isinstance(node, ast.Attribute) and _SKIP_DECORATOR.fullmatch(dotted(node)):
+        elif isinstance(node, ast.Attribute) and _SKIP_DECORATOR.fullmatch(dotted_name(node)):
             parent = file.parents[node]
             is_called = isinstance(parent, ast.Call) and parent.func is node
             if not is_called:
@@ -30,9 +30,9 @@ def find_skips_without_reason(file: ParsedFile) -> Iterator[ast.expr]:
 
 def _gives_a_reason(call: ast.Call) -> bool:
     reasons = list(call.args)
-    takes_a_condition = dotted(call.func).lower().endswith(("if", "unless"))
+    takes_a_condition = dotted_name(call.func).lower().endswith(("if", "unless"))
     # A condition is not a reason, unless it is given as a string: pytest reports that string.
-    if takes_a_condition and reasons and not text(reasons[0]):
+    if takes_a_condition and reasons and not string_value(reasons[0]):
         del reasons[0]
     # A keyword without a name is `**kwargs`, which may have the reason in it.
     reasons += [keyword.value for keyword in call.keywords if keyword.arg in ("reason", "msg", None)]
@@ -40,5 +40,5 @@ def _gives_a_reason(call: ast.Call) -> bool:
 
 
 def _is_blank_string(node: ast.expr) -> bool:
-    value = text(node)
+    value = string_value(node)
     return value is not None and not value.strip()

@@ -7,7 +7,7 @@ import functools
 import re
 from collections.abc import Iterator, Sequence
 
-from ...model.syntax import dotted, last_name
+from ...model.syntax import dotted_name, last_name
 from ..parsed_file import Function, ParsedFile
 from ..value_tracker import ValueTracker
 
@@ -61,7 +61,7 @@ def is_benchmark(path: str, test: Function) -> bool:
 def _reads_a_clock(node: ast.AST) -> bool:
     if not isinstance(node, ast.Call):
         return False
-    function = dotted(node.func)
+    function = dotted_name(node.func)
     return last_name(node) in _CLOCKS or function in ("time", "time.time") or function.endswith("datetime.now")
 
 

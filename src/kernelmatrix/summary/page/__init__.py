@@ -13,7 +13,7 @@ from pathlib import Path
 import jinja2
 
 from ...model.results import Outcome, Result
-from ...model.text import clip, first_line, plural, printable, some
+from ...model.text import clip, first_few, first_line, plural, printable
 from ...output.run_descriptions import describe_environment, rerun_command
 from ..overview import Overview, session_verdict
 from . import charts, script_data, sections
@@ -39,7 +39,7 @@ _TEMPLATE_FUNCTIONS = {
     "plural": plural,
     "rerun_command": rerun_command,
     "session_verdict": session_verdict,
-    "some": some,
+    "first_few": first_few,
 }
 
 

@@ -65,7 +65,7 @@ def benchmark_charts(summary: Summary, history: Sequence[Result]) -> BenchmarkCh
     changes = {}
     if summary.comparison:
         for change in summary.comparison.changes:
-            changes[change.session, change.figure.label, change.figure.metric] = change
+            changes[change.session, change.measurement.label, change.measurement.metric] = change
     past: dict[Series, list[_PastValue]] = defaultdict(list)
     for run in history:
         for measurement in run.benchmarks:

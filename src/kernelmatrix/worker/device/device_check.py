@@ -57,7 +57,7 @@ class DeviceCheck:
         if self._target.runs_on.kind == "cpu":
             return
         for backend in ("triton", "pallas"):
-            if setting := interpret.turned_on_by(backend):
+            if setting := interpret.interpreter_setting(backend):
                 self._off_device_settings[backend] = f"{setting} is set"
         if _jax_defaults_to_cpu():
             self._off_device_settings["jax"] = "jax_default_device is the CPU"
@@ -80,9 +80,9 @@ class DeviceCheck:
         """
         observations = []
         with contextlib.suppress(Exception):  # a test may have left a mock in a framework
-            if self._torch_observation is None and frameworks.imported("torch"):
+            if self._torch_observation is None and frameworks.imported_module("torch"):
                 observations.append(self._observe_torch_on_cpu())
-            if frameworks.imported("jax") and not frameworks.jax_bridge():
+            if frameworks.imported_module("jax") and not frameworks.jax_bridge():
                 # This release of JAX has no way to say whether it has been initialized.
                 self.note_settings()
                 observations.append(self._observe_jax())
@@ -128,7 +128,7 @@ class DeviceCheck:
 
     def _emulated(self, use: DeviceUse) -> _Observation:
         """Return the observation that a framework emulates the device, with a problem if its emulation is broken."""
-        if reason := interpret.broken.get(use.framework):
+        if reason := interpret.patch_failures.get(use.framework):
             return _Observation(use, f"{use.framework} did not emulate {self._target.name}: {reason}")
         return _Observation(use)
 
@@ -141,7 +141,7 @@ class DeviceCheck:
             return self._emulated(DeviceUse("torch", "cpu", f"as {target.arch}"))
 
         backend = target.device if target.kind == "gpu" else "cuda"
-        device_module: Any = getattr(frameworks.imported("torch"), backend, None)
+        device_module: Any = getattr(frameworks.imported_module("torch"), backend, None)
         if not _is_original(device_module, "is_initialized") or not device_module.is_initialized():
             return None
         if not _is_original(device_module, "get_device_properties"):
@@ -174,7 +174,7 @@ class DeviceCheck:
         """
         target = self._target
         use = DeviceUse("torch", "cpu")
-        device_module: Any = getattr(frameworks.imported("torch"), target.device, None)
+        device_module: Any = getattr(frameworks.imported_module("torch"), target.device, None)
         if target.runs_on.kind == "gpu" and hasattr(device_module, "is_available") and not device_module.is_available():
             return self._wrong_device(use, "the CPU", f"torch.{target.device}.is_available() is False there")
         return _Observation(use)
@@ -214,7 +214,7 @@ class DeviceCheck:
 
     def _note_interpreted_launch(self, backend: str) -> None:
         self._interpreted_backends[backend] = None
-        if backend == "triton" and not interpret.interpreting():
+        if backend == "triton" and not interpret.triton_interpret_is_set():
             self._off_device_settings.setdefault(backend, "TRITON_INTERPRET was set when the kernel was imported")
 
     def _observe_interpreter(self, backend: str, test_id: str) -> _Observation:
@@ -222,7 +222,7 @@ class DeviceCheck:
         target = self._target
         use = DeviceUse(backend, "interpreter")
         if target.emulated and backend == "triton":
-            other_archs = emulation.compiled_for - {target.arch}
+            other_archs = emulation.launched_architectures - {target.arch}
             if other_archs:
                 return _Observation(use, f"triton compiled for {min(other_archs)}, and not for {target.name}")
         if backend in target.interpreted or backend not in target.backends:
@@ -237,7 +237,7 @@ class DeviceCheck:
 
 
 def _observe_if_imported(framework: str, observe: Callable[[], _Observation | None]) -> _Observation | None:
-    if not frameworks.imported(framework):
+    if not frameworks.imported_module(framework):
         return None
     try:
         return observe()
@@ -254,7 +254,7 @@ def _is_original(device_module: object, function_name: str) -> bool:
 
 def _jax_defaults_to_cpu() -> bool:
     """Return whether `jax_default_device` is the CPU. The setting may be a device or the name of a platform."""
-    config = getattr(frameworks.imported("jax"), "config", None)
+    config = getattr(frameworks.imported_module("jax"), "config", None)
     default_device = getattr(config, "jax_default_device", None)
     return getattr(default_device, "platform", default_device) == "cpu"
 

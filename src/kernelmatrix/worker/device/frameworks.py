@@ -8,7 +8,7 @@ from typing import Any
 from ...model.targets import Target
 
 
-def imported(name: str) -> Any:
+def imported_module(name: str) -> Any:
     """Return a module if its import has finished, and otherwise None."""
     module = sys.modules.get(name)
     spec = getattr(module, "__spec__", None)
@@ -19,14 +19,14 @@ def imported(name: str) -> Any:
 
 def device_started(target: Target) -> bool:
     """Return whether torch has initialized the target's device, or JAX has initialized its backends."""
-    return torch_device(target) is not None or jax_started()
+    return torch_device_module(target) is not None or jax_started()
 
 
-def torch_device(target: Target) -> Any:
+def torch_device_module(target: Target) -> Any:
     """Return torch's module for the target's GPU, such as `torch.cuda`, if torch has initialized it. Otherwise None."""
     if target.runs_on.kind != "gpu":
         return None
-    device_module: Any = getattr(imported("torch"), target.device, None)
+    device_module: Any = getattr(imported_module("torch"), target.device, None)
     if hasattr(device_module, "is_initialized") and device_module.is_initialized():
         return device_module
     return None
@@ -45,7 +45,7 @@ def jax_bridge() -> Any:
     The module is private, but every public way to ask about the backends initializes them. This was tried with
     JAX 0.10 and 0.11.
     """
-    bridge = imported("jax._src.xla_bridge")
+    bridge = imported_module("jax._src.xla_bridge")
     if hasattr(bridge, "backends_are_initialized"):
         return bridge
     return None
@@ -63,5 +63,5 @@ def jax_backend() -> tuple[str, Any]:
     if hasattr(bridge, "get_backend"):
         backend = bridge.get_backend()
         return backend.platform, backend.devices()[0]
-    device = imported("jax").devices()[0]
+    device = imported_module("jax").devices()[0]
     return device.platform, device

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from ...model.targets import Target
 from ...model.text import first_line
-from ..emulate.emulation_state import REFUSED
+from ..emulate.emulation_state import DEVICE_ERROR_ATTRIBUTE
 from . import frameworks
 
 # After any of these errors, CUDA and HIP fail every later call in the process.
@@ -25,7 +25,7 @@ _ERROR_LINE_IN_TRACEBACK = re.compile(r"^\w+Error: .*", re.MULTILINE)
 _NOT_FAILURES = {"Skipped", "SkipTest", "XFailed", "Exit", "KeyboardInterrupt", "GeneratorExit", "EmulationLimit"}
 
 
-def causes(error: BaseException | None, *, implicit: bool = True) -> Iterator[BaseException]:
+def exception_chain(error: BaseException | None, *, implicit: bool = True) -> Iterator[BaseException]:
     """Yield an exception, and then the chain of exceptions that led to it.
 
     With `implicit=False`, follow only the causes that were given with `raise ... from`.
@@ -50,10 +50,10 @@ def is_failure(error: BaseException) -> bool:
     return class_names.isdisjoint(_NOT_FAILURES)
 
 
-def describe(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """Return an exception's type and message, as in `ValueError: too large`."""
     try:
-        message = str(vars(error).get(REFUSED, error))
+        message = str(vars(error).get(DEVICE_ERROR_ATTRIBUTE, error))
     except Exception:  # noqa: BLE001 - another library's __str__ may raise anything
         message = "(unprintable)"
     # Pallas's interpreter puts the real cause at the end of a long traceback, so repeat it at the start.
@@ -66,25 +66,25 @@ def describe(error: BaseException) -> str:
 
 def fatal_error(error: BaseException | None) -> str | None:
     """Return the first line of the fatal device error in an exception or its causes, if there is one."""
-    for cause in causes(error):
-        message = describe(cause)
+    for cause in exception_chain(error):
+        message = describe_error(cause)
         if _FATAL_DEVICE_ERROR.search(message):
             return first_line(message)
     return None
 
 
-def check(target: Target, *, thorough: bool) -> str | None:
+def device_error(target: Target, *, thorough: bool) -> str | None:
     """Wait for the device, and return its error if it has one. With `thorough`, also run a small operation on it.
 
     Kernels run asynchronously. Without a wait after each test, a fault would be blamed on the next test.
     """
     try:
-        if device_module := frameworks.torch_device(target):
+        if device_module := frameworks.torch_device_module(target):
             device_module.synchronize()
             if thorough:
-                frameworks.imported("torch").ones(1, device=target.device).item()
+                frameworks.imported_module("torch").ones(1, device=target.device).item()
         if thorough and target.runs_on.kind != "cpu" and frameworks.jax_started():
-            frameworks.imported("jax").device_put(1.0).item()
+            frameworks.imported_module("jax").device_put(1.0).item()
     except Exception as error:  # noqa: BLE001 - each framework and driver has its own exception types
-        return first_line(describe(error))
+        return first_line(describe_error(error))
     return None

@@ -9,13 +9,13 @@ from collections.abc import Callable
 from typing import Any
 
 from ...model.events import Proved
-from ...model.targets import Effort, Target
+from ...model.targets import EmulationEffort, Target
 from ...model.text import first_line
 from ..emulate import interpret
-from ..emulate.emulation_state import REFUSED, EmulationLimit
-from ..processes.process import current
+from ..emulate.emulation_state import DEVICE_ERROR_ATTRIBUTE, EmulationLimit
+from ..processes.process import current_process
 from . import frameworks
-from .health import describe
+from .health import describe_error
 
 _PALLAS_ROWS = 16
 _PALLAS_COLUMNS = 128
@@ -39,7 +39,7 @@ def _probe_torch(target: Target, device_index: int) -> None:
 def _probe_triton(target: Target, device_index: int) -> None:
     if device_index > 0:  # Triton launches on torch's current device, and torch's probe covers the others
         return
-    if interpret.interpreting() and "triton" not in target.interpreted:
+    if interpret.triton_interpret_is_set() and "triton" not in target.interpreted:
         raise ProbeFailed("TRITON_INTERPRET is set, so its kernels would run on the CPU")
     import torch
 
@@ -114,7 +114,7 @@ def _expect_rejected(description: str, launch: Callable[[], object], expected_wo
     try:
         launch()
     except Exception as error:
-        if expected_words in getattr(error, REFUSED, ""):
+        if expected_words in getattr(error, DEVICE_ERROR_ATTRIBUTE, ""):
             return
         raise
     raise ProbeFailed(f"{description} was not refused")
@@ -128,7 +128,7 @@ def _probe_framework(framework: str, target: Target, device_count: int) -> str:
     try:
         for device_index in range(device_count):
             _PROBES[framework](target, device_index)
-        if framework in interpret.broken:
+        if framework in interpret.patch_failures:
             raise ProbeFailed
     except (Exception, EmulationLimit) as error:  # noqa: BLE001 - any exception means that the probe has failed
         traceback.print_exc()
@@ -137,20 +137,20 @@ def _probe_framework(framework: str, target: Target, device_count: int) -> str:
 
 
 def _failure_message(framework: str, target: Target, error: BaseException) -> str:
-    if framework in interpret.broken:
-        reason = interpret.broken[framework]
+    if framework in interpret.patch_failures:
+        reason = interpret.patch_failures[framework]
     elif isinstance(error, ProbeFailed):
         reason = str(error)
     else:
-        reason = first_line(describe(error))
+        reason = first_line(describe_error(error))
     device = f"an emulated {target.name}" if target.emulated else target.name
     return f"{framework} cannot compute on {device}: {reason}"
 
 
 def main() -> None:
-    process = current()
+    process = current_process()
     target = process.plan.platform.target
-    interpret.install(target, Effort())
+    interpret.install(target, EmulationEffort())
     error = ""
     for framework in sys.argv[1:]:
         error = _probe_framework(framework, target, len(process.lease.devices))

@@ -15,11 +15,11 @@ from ...model.findings import Finding
 from ...model.plan import Plan
 from ...model.results import Outcome
 from ...model.text import clip
-from ..device.health import causes, describe
+from ..device.health import describe_error, exception_chain
 from ..emulate import device_only
 from .call_sites import CallSite, Stack, current_stack, error_stack
 from .early_returns import trace_early_return
-from .failed_lookups import Miss, watch
+from .failed_lookups import FailedLookup, lookup_watcher
 from .skip_conditions import trace_skip
 from .skip_tracer import SkipTracer, find_catcher
 from .user_code import Scope, calls_in, read_source, spans_line
@@ -37,14 +37,14 @@ _OUTCOME_PHRASES = {
 }
 
 
-def findings(lookup: Miss | None, test_id: str, outcome: Outcome, plan: Plan) -> list[Finding]:
+def drift_findings(lookup: FailedLookup | None, test_id: str, outcome: Outcome, plan: Plan) -> list[Finding]:
     """Return the drift finding for a test whose outcome a failed lookup has decided.
 
     There is none if the platform does not use that upstream, or if the lookup failed because the device is emulated.
     """
     if not lookup or outcome not in _OUTCOME_PHRASES or lookup.upstream not in plan.platform.upstreams:
         return []
-    if for_want_of_a_device(lookup, plan):
+    if missing_device_reason(lookup, plan):
         return []
     location = _location_in_project(lookup, plan)
     error = clip(lookup.error, _MAX_ERROR_LENGTH)
@@ -53,7 +53,7 @@ def findings(lookup: Miss | None, test_id: str, outcome: Outcome, plan: Plan) ->
     return [Finding.of(Kind.UPSTREAM_DRIFT, test_without_parameters, message)]
 
 
-def _location_in_project(lookup: Miss, plan: Plan) -> str:
+def _location_in_project(lookup: FailedLookup, plan: Plan) -> str:
     """Return " at path:line" for the innermost line of the project on the lookup's stack, or "" if there is none."""
     for site in lookup.stack:
         if "site-packages" in site.file:
@@ -64,7 +64,7 @@ def _location_in_project(lookup: Miss, plan: Plan) -> str:
     return ""
 
 
-def for_want_of_a_device(lookup: Miss, plan: Plan) -> str | None:
+def missing_device_reason(lookup: FailedLookup, plan: Plan) -> str | None:
     """Return why a test that this lookup has stopped is `unsupported`, if it failed because the device is emulated."""
     platform = plan.platform
     if not platform.target.emulated:
@@ -76,23 +76,23 @@ def for_want_of_a_device(lookup: Miss, plan: Plan) -> str | None:
     return device_only.unsupported_reason(not_installed, platform.device_only)
 
 
-def of_exception(error: BaseException) -> Miss | None:
+def lookup_behind_exception(error: BaseException) -> FailedLookup | None:
     """Return the failed lookup that has caused an error or a skip."""
-    if not watch.upstreams:
+    if not lookup_watcher.upstreams:
         return None
     is_skip = _is_skip(error)
     if is_skip and _is_importorskip_of_other_package(error):
         return None
 
     # If a handler raises another error by accident, that is the handler's fault. If it skips, it does so on purpose.
-    for cause in causes(error, implicit=is_skip):
-        if upstream := watch.upstream_of_error(cause):
+    for cause in exception_chain(error, implicit=is_skip):
+        if upstream := lookup_watcher.upstream_of_error(cause):
             stack = error_stack(cause)
-            return Miss(upstream, describe(cause) + _recorded_suggestion(upstream, stack), stack)
+            return FailedLookup(upstream, describe_error(cause) + _recorded_suggestion(upstream, stack), stack)
     return _first(_trace_causes(error, is_skip=is_skip))
 
 
-def lookup_behind_mark() -> Miss | None:
+def lookup_behind_mark() -> FailedLookup | None:
     """Return the failed lookup behind the skip mark that the user's code is making, or putting on a test, right now."""
     stack = current_stack(keep_frames=True)
     # Leave out the code that is only importing the module with the mark.
@@ -103,7 +103,7 @@ def lookup_behind_mark() -> Miss | None:
     return _first(trace_skip(stack, SkipTracer(_recorded_lookups(), follow_calls=True)))
 
 
-def of_early_return(test: object) -> Miss | None:
+def lookup_behind_early_return(test: object) -> FailedLookup | None:
     """Return the failed lookup that made a test return early, and therefore pass."""
     if not hasattr(test, "__code__"):
         return None
@@ -129,22 +129,22 @@ def watch_unittest(unittest: Any) -> None:
     unittest.skip = unittest.case.skip = skip
 
 
-def of_unittest(*tests_or_classes: object) -> Miss | None:
+def lookup_behind_unittest_skip(*tests_or_classes: object) -> FailedLookup | None:
     """Return the failed lookup for which one of unittest's decorators has skipped any of these."""
     for decorated in tests_or_classes:
-        lookup: Miss | None = getattr(decorated, _UNITTEST_ATTRIBUTE, None)
+        lookup: FailedLookup | None = getattr(decorated, _UNITTEST_ATTRIBUTE, None)
         if lookup:
             return lookup
     return None
 
 
-def _recorded_lookups() -> list[Miss]:
-    return list(watch.failed_lookups.values())
+def _recorded_lookups() -> list[FailedLookup]:
+    return list(lookup_watcher.failed_lookups.values())
 
 
-def _first(trace: Iterator[Miss]) -> Miss | None:
+def _first(trace: Iterator[FailedLookup]) -> FailedLookup | None:
     """Return the first lookup that a trace finds. A trace that goes too deep finds nothing."""
-    if watch.upstreams:
+    if lookup_watcher.upstreams:
         with contextlib.suppress(RecursionError):
             return next(trace, None)
     return None
@@ -160,32 +160,32 @@ def _is_importorskip_of_other_package(skip: BaseException) -> bool:
     message = str(skip)
     if not message.startswith("could not import"):
         return False
-    return not any(watch.upstream_of_module(name) for name in _DOTTED_NAME.findall(message))
+    return not any(lookup_watcher.upstream_of_module(name) for name in _DOTTED_NAME.findall(message))
 
 
 def _recorded_suggestion(upstream: str, stack: Stack) -> str:
     """Return the "did you mean" that was recorded for a failed lookup on the same line, or "" if there is none."""
-    for lookup in watch.failed_lookups.values():
+    for lookup in lookup_watcher.failed_lookups.values():
         if lookup.stack[:1] == stack[:1] and lookup.upstream == upstream and "; did" in lookup.error:
             _, question, suggestion = lookup.error.rpartition("; did you mean")
             return question + suggestion
     return ""
 
 
-def _trace_causes(error: BaseException, *, is_skip: bool) -> Iterator[Miss]:
+def _trace_causes(error: BaseException, *, is_skip: bool) -> Iterator[FailedLookup]:
     """Trace an exception that is not itself a failed lookup, and the exceptions that led to it."""
     lookups = _recorded_lookups()
     handled = error.__context__
-    if isinstance(handled, ImportError) and not watch.upstream_of_error(handled):
+    if isinstance(handled, ImportError) and not lookup_watcher.upstream_of_error(handled):
         # This line has just failed to import another package. Its earlier failure for an upstream is not the reason.
         import_line = error_stack(handled)[:1]
         lookups = [lookup for lookup in lookups if lookup.stack[:1] != import_line]
 
-    for cause in causes(error, implicit=is_skip):
+    for cause in exception_chain(error, implicit=is_skip):
         yield from _trace_exception(cause, lookups, is_skip=is_skip and cause is error)
 
 
-def _trace_exception(error: BaseException, lookups: Sequence[Miss], *, is_skip: bool) -> Iterator[Miss]:
+def _trace_exception(error: BaseException, lookups: Sequence[FailedLookup], *, is_skip: bool) -> Iterator[FailedLookup]:
     """Trace why one exception was raised."""
     stack = error_stack(error)
     tracer = SkipTracer(lookups, follow_calls=is_skip)
@@ -199,7 +199,7 @@ def _trace_exception(error: BaseException, lookups: Sequence[Miss], *, is_skip: 
         if statement is None:
             continue
         scope = site.scope()
-        if isinstance(error, NameError) or "'NoneType'" in describe(error):
+        if isinstance(error, NameError) or "'NoneType'" in describe_error(error):
             # A handler may have left a name unbound, or set it to None.
             yield from tracer.trace_expressions(_possibly_missing_names(statement, site.line, scope), scope)
         elif site is not stack[0]:
@@ -221,13 +221,15 @@ def _possibly_missing_names(statement: ast.stmt, line: int, scope: Scope) -> Ite
             yield node
 
 
-def _trace_exit_status(statement: ast.stmt, site: CallSite, scope: Scope, lookups: Sequence[Miss]) -> Iterator[Miss]:
+def _trace_exit_status(
+    statement: ast.stmt, site: CallSite, scope: Scope, lookups: Sequence[FailedLookup]
+) -> Iterator[FailedLookup]:
     """Trace why the function in a statement like `sys.exit(main())` has returned a status that is not zero."""
     for lookup in lookups:
         if site in lookup.stack and _has_handler_that_returns(find_catcher(lookup)):
             yield lookup
     for call in calls_in(statement):
-        if early_return_lookup := of_early_return(scope.value(call.func)):
+        if early_return_lookup := lookup_behind_early_return(scope.value(call.func)):
             yield early_return_lookup
 
 

@@ -9,26 +9,26 @@ import pytest
 
 from ...model.results import Outcome
 from .. import private
-from ..plugin.markers import INSTEAD_OF_SKIPPED
+from ..plugin.markers import SKIP_OUTCOME
 from ..processes.process import Process
 from . import attribution
-from .failed_lookups import Miss, watch
+from .failed_lookups import FailedLookup, lookup_watcher
 
 # The failed lookup that has decided a test's outcome.
-BLAMED = pytest.StashKey[Miss]()
+BLAMED_LOOKUP = pytest.StashKey[FailedLookup]()
 
 
 class _TracedMark(NamedTuple):
     mark: pytest.Mark  # kept alive, so that no other mark gets its id
-    lookup: Miss
+    lookup: FailedLookup
 
 
 class _TracedFunction(NamedTuple):
     lookup_count: int  # how many lookups had failed when the function was traced
-    lookup: Miss | None
+    lookup: FailedLookup | None
 
 
-class Drift:
+class DriftPlugin:
     """Finds the failed lookup behind each test's outcome.
 
     Set `alone` in a pytest run that a script has started. No other plugin of ours reports the outcomes there, so this
@@ -39,7 +39,7 @@ class Drift:
         self._process = process
         self._alone = alone
         self._marks_by_id: dict[int, _TracedMark] = {}
-        self._lookups_by_node_id: dict[str, Miss] = {}  # for the marks that a hook has added to a test
+        self._lookups_by_node_id: dict[str, FailedLookup] = {}  # for the marks that a hook has added to a test
         self._traced_functions: dict[object, _TracedFunction] = {}
         self._watch_marks()
 
@@ -75,9 +75,9 @@ class Drift:
         report = yield
 
         lookup = None
-        if report.passed and call.when == "call" and watch.failed_lookups:
+        if report.passed and call.when == "call" and lookup_watcher.failed_lookups:
             lookup = self._lookup_behind_early_return(getattr(item, "function", None))
-        elif report.failed or (report.skipped and INSTEAD_OF_SKIPPED not in item.stash):
+        elif report.failed or (report.skipped and SKIP_OUTCOME not in item.stash):
             lookup = _lookup_behind_errors(original_error, call, report)
             if not lookup and report.skipped:
                 lookup = self._lookup_behind_marks(item)
@@ -88,49 +88,51 @@ class Drift:
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if self._alone and not report.passed and (error := private.collection_error(report)):
-            self._process.blame(attribution.of_exception(error), report.nodeid, Outcome(report.outcome))
+            self._process.report_failed_lookup(
+                attribution.lookup_behind_exception(error), report.nodeid, Outcome(report.outcome)
+            )
 
-    def _blame(self, lookup: Miss, item: pytest.Item, report: pytest.TestReport) -> None:
+    def _blame(self, lookup: FailedLookup, item: pytest.Item, report: pytest.TestReport) -> None:
         """Blame the upstream for a test's outcome, or make the test `unsupported` if the real cause is emulation."""
-        if not report.failed and (reason := attribution.for_want_of_a_device(lookup, self._process.plan)):
-            item.stash[INSTEAD_OF_SKIPPED] = Outcome.UNSUPPORTED
+        if not report.failed and (reason := attribution.missing_device_reason(lookup, self._process.plan)):
+            item.stash[SKIP_OUTCOME] = Outcome.UNSUPPORTED
             report.outcome = "skipped"
             report.longrepr = (str(item.path), 0, reason)
             vars(report).pop("wasxfail", None)
         elif self._alone:
-            self._process.blame(lookup, item.nodeid, Outcome(report.outcome))
+            self._process.report_failed_lookup(lookup, item.nodeid, Outcome(report.outcome))
         else:
-            item.stash[BLAMED] = lookup
+            item.stash[BLAMED_LOOKUP] = lookup
 
-    def _lookup_behind_marks(self, item: pytest.Item) -> Miss | None:
+    def _lookup_behind_marks(self, item: pytest.Item) -> FailedLookup | None:
         for mark in item.iter_markers():
             if id(mark) in self._marks_by_id:
                 return self._marks_by_id[id(mark)].lookup
         if item.nodeid in self._lookups_by_node_id:
             return self._lookups_by_node_id[item.nodeid]
-        return attribution.of_unittest(getattr(item, "function", None), getattr(item, "cls", None))
+        return attribution.lookup_behind_unittest_skip(getattr(item, "function", None), getattr(item, "cls", None))
 
-    def _lookup_behind_early_return(self, function: object) -> Miss | None:
+    def _lookup_behind_early_return(self, function: object) -> FailedLookup | None:
         """Trace a test function once for all of its parameters, and again only if more lookups have failed since."""
         key = (getattr(function, "__code__", None), getattr(function, "__qualname__", ""))
-        lookup_count = len(watch.failed_lookups)
+        lookup_count = len(lookup_watcher.failed_lookups)
         traced = self._traced_functions.get(key)
         if traced is None or traced.lookup_count != lookup_count:
-            traced = _TracedFunction(lookup_count, attribution.of_early_return(function))
+            traced = _TracedFunction(lookup_count, attribution.lookup_behind_early_return(function))
             self._traced_functions[key] = traced
         return traced.lookup
 
 
 def _lookup_behind_errors(
     original_error: BaseException | None, call: pytest.CallInfo[None], report: pytest.TestReport
-) -> Miss | None:
+) -> FailedLookup | None:
     """Return the failed lookup behind a test's exception, unless an `xfail` mark has declared that it will fail."""
     if hasattr(report, "wasxfail") and not isinstance(original_error, pytest.xfail.Exception):
         return None
     # The outcome of a unittest test reaches `call` only while the report is made, so look at it again.
     final_error = call.excinfo and call.excinfo.value
     for error in (original_error, final_error):
-        if error and (lookup := attribution.of_exception(error)):
+        if error and (lookup := attribution.lookup_behind_exception(error)):
             return lookup
     return None
 

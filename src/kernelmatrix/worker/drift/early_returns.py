@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from .failed_lookups import Miss
+from .failed_lookups import FailedLookup
 from .skip_tracer import SkipTracer
 from .user_code import Scope, calls_in, read_source
 
@@ -17,7 +17,7 @@ _FAILING_STATEMENT = re.compile(r"raise |assert (False|0)|[\w.]*fail\(")
 _LOGGING_PREFIXES = ("print", "warn", "log")
 
 
-def trace_early_return(test: Any, lookups: Sequence[Miss]) -> Iterator[Miss]:
+def trace_early_return(test: Any, lookups: Sequence[FailedLookup]) -> Iterator[FailedLookup]:
     """Yield the failed lookups that made a test function return early."""
     function = inspect.unwrap(getattr(test, "__func__", test))
     scope = Scope(read_source(function.__code__.co_filename), function.__globals__)

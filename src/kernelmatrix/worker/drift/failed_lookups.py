@@ -12,7 +12,7 @@ from types import FrameType, ModuleType
 from typing import Any
 
 from ...model.text import nearest
-from ..device.health import describe
+from ..device.health import describe_error
 from .call_sites import CallSite, Stack, current_stack, module_name
 
 # What `mock.patch` and `monkeypatch.setattr` say when a module lacks the name to patch.
@@ -22,7 +22,7 @@ _UPSTREAM_ATTRIBUTE = "_kernelmatrix_upstream"
 
 
 @dataclass(frozen=True)
-class Miss:
+class FailedLookup:
     """A failed lookup: an import of an upstream, or an access to one of its names, that did not succeed."""
 
     upstream: str
@@ -66,7 +66,7 @@ class LookupWatcher:
 
     def __init__(self) -> None:
         self.upstreams: tuple[str, ...] = ()
-        self.failed_lookups: dict[Stack, Miss] = {}
+        self.failed_lookups: dict[Stack, FailedLookup] = {}
         self._seen_accesses: set[object] = set()
 
     def start(self, upstreams: tuple[str, ...]) -> None:
@@ -101,7 +101,7 @@ class LookupWatcher:
             return self.upstream_of_module(error.name)
         return None
 
-    def repeat_lookup(self, owner: object, name: str, site: CallSite) -> Miss | None:
+    def repeat_lookup(self, owner: object, name: str, site: CallSite) -> FailedLookup | None:
         """Look up an attribute again, and return the lookup if it fails in an upstream.
 
         This is for classes and namespace packages, which have no hook that reports a missing name.
@@ -110,7 +110,7 @@ class LookupWatcher:
         if not upstream or "__getattr__" in vars(owner) or hasattr(owner, name):
             return None
         error = f"AttributeError: {owner!r} has no attribute {name!r}{_suggestion(owner, name)}"
-        return Miss(upstream, error, (site,))
+        return FailedLookup(upstream, error, (site,))
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         """Find an upstream's module with the other finders, and watch how its import goes."""
@@ -142,7 +142,7 @@ class LookupWatcher:
             try:
                 result = original(spec_or_module)
             except Exception as error:
-                description = describe(error)
+                description = describe_error(error)
                 vars(error)[_UPSTREAM_ATTRIBUTE] = self.upstream_of_module(name)
                 self._record(name, lambda: f"importing {name} raised {description}")
                 raise
@@ -186,7 +186,7 @@ class LookupWatcher:
             return
         calling_module = stack[0].module_names.get("__name__")
         if self.upstream_of_module(calling_module) != upstream:
-            self.failed_lookups[stack] = Miss(upstream, describe_error(), stack)
+            self.failed_lookups[stack] = FailedLookup(upstream, describe_error(), stack)
 
 
 def _defining_module(owner: object) -> str:
@@ -206,4 +206,4 @@ def _suggestion(owner: object, name: str) -> str:
     return ""
 
 
-watch = LookupWatcher()
+lookup_watcher = LookupWatcher()

@@ -7,7 +7,7 @@ import contextlib
 from collections.abc import Iterator
 
 from .call_sites import Stack
-from .failed_lookups import Miss
+from .failed_lookups import FailedLookup
 from .skip_tracer import SkipTracer
 from .user_code import Scope, calls_in, read_source, spans_line
 
@@ -16,7 +16,7 @@ _CONDITIONAL_MARKS = ("skipif", "xfail", "skipunless")
 _CALLS_WITHOUT_CONDITION = ("parametrize", "param", "skip")
 
 
-def trace_skip(stack: Stack, tracer: SkipTracer) -> Iterator[Miss]:
+def trace_skip(stack: Stack, tracer: SkipTracer) -> Iterator[FailedLookup]:
     """Yield the failed lookups behind a skip, or a skip mark, that was made with this stack."""
     for site in stack:
         statement = read_source(site.file).statement_at(site.line)
@@ -55,7 +55,7 @@ def _called_name(call: ast.Call) -> str:
     return ""
 
 
-def _trace_mark_condition(call: ast.Call, scope: Scope, tracer: SkipTracer, *, truth: bool) -> Iterator[Miss]:
+def _trace_mark_condition(call: ast.Call, scope: Scope, tracer: SkipTracer, *, truth: bool) -> Iterator[FailedLookup]:
     conditions = call.args[:1] + [keyword.value for keyword in call.keywords if keyword.arg == "condition"]
     for condition in conditions:
         with contextlib.suppress(SyntaxError):

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from types import ModuleType
 
 from .call_sites import CallSite
-from .failed_lookups import Miss, watch
+from .failed_lookups import FailedLookup, lookup_watcher
 from .user_code import FUNCTION_NODES, UNBOUND, UNKNOWN, Scope, negate, parameter_names, read_source, spans_line
 
 # A handler for one of these cannot catch a failed lookup.
@@ -30,12 +30,12 @@ class SkipTracer:
     known to have been true or false, and is None if that is not known.
     """
 
-    def __init__(self, lookups: Sequence[Miss], *, follow_calls: bool) -> None:
+    def __init__(self, lookups: Sequence[FailedLookup], *, follow_calls: bool) -> None:
         self._lookups = lookups
         self._follow_calls = follow_calls
         self._visited: set[ast.AST] = set()
 
-    def trace_guards(self, statement: ast.AST, scope: Scope, *, early_returns: bool = False) -> Iterator[Miss]:
+    def trace_guards(self, statement: ast.AST, scope: Scope, *, early_returns: bool = False) -> Iterator[FailedLookup]:
         """Trace why a statement was reached: the handlers and conditions around it, and optionally earlier returns."""
         for parent, child in scope.source.ancestors(statement):
             if isinstance(parent, ast.ExceptHandler):
@@ -48,7 +48,7 @@ class SkipTracer:
             if early_returns and isinstance(body, list) and child in body:
                 yield from self._trace_returns_not_taken(body[: body.index(child)], scope)
 
-    def _trace_returns_not_taken(self, statements: Iterable[ast.stmt], scope: Scope) -> Iterator[Miss]:
+    def _trace_returns_not_taken(self, statements: Iterable[ast.stmt], scope: Scope) -> Iterator[FailedLookup]:
         """Trace why none of these statements has returned."""
         for statement in statements:
             if isinstance(statement, ast.If) and isinstance(statement.body[-1], ast.Return):
@@ -58,7 +58,7 @@ class SkipTracer:
                 if isinstance(last_on_success, ast.Return):
                     yield from self.trace_caught(statement, scope)
 
-    def trace_caught(self, block: ast.AST, scope: Scope) -> Iterator[Miss]:
+    def trace_caught(self, block: ast.AST, scope: Scope) -> Iterator[FailedLookup]:
         """Yield the lookups that failed in this `try` or `with` block, even if its handler raises again.
 
         A lookup that was swallowed further inside never reached the block, and is left out.
@@ -77,7 +77,7 @@ class SkipTracer:
                     if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load):
                         yield from _repeat_lookup(node.value, node.attr, scope)
 
-    def trace_expression(self, node: ast.AST, scope: Scope, truth: bool | None) -> Iterator[Miss]:
+    def trace_expression(self, node: ast.AST, scope: Scope, truth: bool | None) -> Iterator[FailedLookup]:
         """Trace why an expression had its value."""
         # A part of a condition that has the opposite truth cannot have decided it.
         if truth is not None and scope.truth(node) == (not truth):
@@ -99,13 +99,13 @@ class SkipTracer:
             case _:
                 yield from self.trace_expressions(ast.iter_child_nodes(node), scope)
 
-    def trace_expressions(self, nodes: Iterable[ast.AST], scope: Scope) -> Iterator[Miss]:
+    def trace_expressions(self, nodes: Iterable[ast.AST], scope: Scope) -> Iterator[FailedLookup]:
         """Trace several expressions, whose truth is not known."""
         for node in nodes:
             if not isinstance(node, (ast.stmt, ast.ExceptHandler)):
                 yield from self.trace_expression(node, scope, truth=None)
 
-    def _trace_flag(self, node: ast.Name | ast.Attribute, scope: Scope) -> Iterator[Miss]:
+    def _trace_flag(self, node: ast.Name | ast.Attribute, scope: Scope) -> Iterator[FailedLookup]:
         """Trace where a variable or an attribute got its value, if that value can be a flag."""
         value = scope.value(node)
         if not _may_be_flag(value):
@@ -130,20 +130,20 @@ class SkipTracer:
                 scopes_by_file[site.file] = site.scope()
         return scopes_by_file.values()
 
-    def _trace_variable(self, node: ast.Name, scope: Scope, truth: bool | None) -> Iterator[Miss]:
+    def _trace_variable(self, node: ast.Name, scope: Scope, truth: bool | None) -> Iterator[FailedLookup]:
         yield from self._trace_bindings(scope.source.visible_bindings(node), scope, truth)
         if node.id in parameter_names(scope.source.enclosing_function(node)):
             yield from self._trace_fixture(node.id, scope)
         elif not scope.source.bindings[node.id]:
             yield from self._trace_star_imports(node.id, scope, truth)
 
-    def _trace_fixture(self, name: str, scope: Scope) -> Iterator[Miss]:
+    def _trace_fixture(self, name: str, scope: Scope) -> Iterator[FailedLookup]:
         """Trace the fixture that a parameter may stand for. It is defined in this module or in a conftest."""
         conftests = [vars(module) for key, module in list(sys.modules.items()) if key.endswith("conftest")]
         for namespace in (scope.module_names, *conftests):
             yield from self._trace_function(namespace.get(name))
 
-    def _trace_global(self, module: ModuleType | None, name: str, truth: bool | None) -> Iterator[Miss]:
+    def _trace_global(self, module: ModuleType | None, name: str, truth: bool | None) -> Iterator[FailedLookup]:
         """Trace a global variable of another module."""
         if not isinstance(module, ModuleType):
             return
@@ -155,7 +155,7 @@ class SkipTracer:
         if not scope.source.bindings[name]:
             yield from self._trace_star_imports(name, scope, truth)
 
-    def _trace_star_imports(self, name: str, scope: Scope, truth: bool | None) -> Iterator[Miss]:
+    def _trace_star_imports(self, name: str, scope: Scope, truth: bool | None) -> Iterator[FailedLookup]:
         for star in scope.source.bindings["*"]:
             statement = scope.source.parents[star]
             if isinstance(statement, ast.ImportFrom):
@@ -163,13 +163,13 @@ class SkipTracer:
                 if module and name in vars(module):
                     yield from self._trace_global(module, name, truth)
 
-    def _trace_bindings(self, bindings: Iterable[ast.AST], scope: Scope, truth: bool | None) -> Iterator[Miss]:
+    def _trace_bindings(self, bindings: Iterable[ast.AST], scope: Scope, truth: bool | None) -> Iterator[FailedLookup]:
         for binding in bindings:
             if binding not in self._visited:
                 self._visited.add(binding)
                 yield from self._trace_binding(binding, scope, truth)
 
-    def _trace_binding(self, binding: ast.AST, scope: Scope, truth: bool | None) -> Iterator[Miss]:
+    def _trace_binding(self, binding: ast.AST, scope: Scope, truth: bool | None) -> Iterator[FailedLookup]:
         """Trace why an assignment or an import was reached, and then the value that it binds."""
         ancestors = [parent for parent, _ in scope.source.ancestors(binding)]
         statement = next(node for node in ancestors if isinstance(node, ast.stmt))
@@ -189,7 +189,7 @@ class SkipTracer:
                 truth = None
             yield from self.trace_expression(value, scope, truth)
 
-    def _trace_call(self, call: ast.Call, scope: Scope, truth: bool | None) -> Iterator[Miss]:
+    def _trace_call(self, call: ast.Call, scope: Scope, truth: bool | None) -> Iterator[FailedLookup]:
         yield from self._trace_lookups_during(call, scope, truth)
 
         callee = scope.value(call.func)
@@ -203,7 +203,7 @@ class SkipTracer:
         if _may_be_flag(callee) or callee_name in _TRANSPARENT_BUILTINS:
             yield from self.trace_expressions([call.func, *call.args], scope)
 
-    def _trace_lookups_during(self, call: ast.Call, scope: Scope, truth: bool | None) -> Iterator[Miss]:
+    def _trace_lookups_during(self, call: ast.Call, scope: Scope, truth: bool | None) -> Iterator[FailedLookup]:
         """Trace the lookups that failed while this call was on the stack."""
         for lookup in self._lookups:
             for depth, site in enumerate(lookup.stack):
@@ -218,7 +218,7 @@ class SkipTracer:
                     tracer._visited = self._visited.copy()
                     yield from tracer._trace_result(lookup.stack[depth - 1])
 
-    def _trace_helper(self, helper: object, call: ast.Call, strings: Sequence[str]) -> Iterator[Miss]:
+    def _trace_helper(self, helper: object, call: ast.Call, strings: Sequence[str]) -> Iterator[FailedLookup]:
         """Trace the function that a call runs, such as `has_module("aiter")`."""
         lookups = self._lookups
         if call.args or call.keywords:
@@ -229,7 +229,7 @@ class SkipTracer:
         tracer._visited = self._visited
         yield from tracer._trace_function(helper)
 
-    def _trace_function(self, candidate: object) -> Iterator[Miss]:
+    def _trace_function(self, candidate: object) -> Iterator[FailedLookup]:
         """Trace a function's result from its source. The result may be cached, so no lookup need fail in this call."""
         if not callable(candidate):
             return
@@ -238,7 +238,7 @@ class SkipTracer:
             code = function.__code__
             yield from self._trace_result(CallSite(code.co_filename, code.co_firstlineno, "", function.__globals__))
 
-    def _trace_result(self, site: CallSite) -> Iterator[Miss]:
+    def _trace_result(self, site: CallSite) -> Iterator[FailedLookup]:
         """Trace what decided the result of the function that contains this site."""
         scope = site.scope()
         function: ast.AST | None = scope.source.statement_at(site.line)
@@ -258,7 +258,7 @@ class SkipTracer:
                 yield from self.trace_expression(node.value, scope, truth=None)
 
 
-def find_catcher(lookup: Miss) -> ast.AST | None:
+def find_catcher(lookup: FailedLookup) -> ast.AST | None:
     """Return the innermost `try` or `with suppress` around a failed lookup that does not raise the error again."""
     for site in lookup.stack:
         source = read_source(site.file)
@@ -280,19 +280,19 @@ def _swallows_lookup(handler: ast.ExceptHandler) -> bool:
     return exception_name not in _UNRELATED_EXCEPTIONS and not isinstance(handler.body[-1], ast.Raise)
 
 
-def _failed_in(lookup: Miss, statement: ast.AST, scope: Scope) -> bool:
+def _failed_in(lookup: FailedLookup, statement: ast.AST, scope: Scope) -> bool:
     return any(site.file == scope.source.file and spans_line(statement, site.line) for site in lookup.stack)
 
 
-def _is_for_other_arguments(lookup: Miss, helper_name: str, strings: Sequence[str]) -> bool:
+def _is_for_other_arguments(lookup: FailedLookup, helper_name: str, strings: Sequence[str]) -> bool:
     """Return whether a lookup failed inside of this helper, but for none of the names in `strings`."""
     failed_in_helper = any(site.function == helper_name for site in lookup.stack)
     return failed_in_helper and not any(repr(string) in lookup.error for string in strings)
 
 
-def _repeat_lookup(owner: ast.expr, name: str, scope: Scope) -> Iterator[Miss]:
+def _repeat_lookup(owner: ast.expr, name: str, scope: Scope) -> Iterator[FailedLookup]:
     site = CallSite(scope.source.file, owner.lineno, "", {})
-    if lookup := watch.repeat_lookup(scope.value(owner), name, site):
+    if lookup := lookup_watcher.repeat_lookup(scope.value(owner), name, site):
         yield lookup
 
 

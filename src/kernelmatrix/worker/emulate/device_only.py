@@ -8,8 +8,8 @@ from collections.abc import Collection
 
 from ...model.events import SKIP_STATUS
 from ...model.plan import PlatformPlan
-from ..device.health import causes, describe
-from .emulation_state import REFUSED, EmulationLimit, emulation
+from ..device.health import describe_error, exception_chain
+from .emulation_state import DEVICE_ERROR_ATTRIBUTE, EmulationLimit, emulation
 
 # The module that defines `pytest.raises` depends on pytest's release.
 _PYTEST_RAISES_MODULES = {"_pytest.raises", "_pytest.python_api"}
@@ -31,25 +31,25 @@ _NO_RUNTIME = re.compile(
 )
 
 
-def explain(error: BaseException | None, platform: PlatformPlan) -> EmulationLimit | None:
+def find_emulation_limit(error: BaseException | None, platform: PlatformPlan) -> EmulationLimit | None:
     """Return the emulation limit that explains how a test, a script or an import ended, if there is one."""
-    for cause in causes(error):
-        if hasattr(cause, REFUSED):
+    for cause in exception_chain(error):
+        if hasattr(cause, DEVICE_ERROR_ATTRIBUTE):
             return None
         # A fixture with a wider scope raises its limit again in every test that uses it.
         if isinstance(cause, EmulationLimit):
             return cause
 
-    if emulation.shortfall and not _would_happen_on_device(error, emulation.shortfall):
-        return emulation.shortfall
+    if emulation.limit_reached and not _would_happen_on_device(error, emulation.limit_reached):
+        return emulation.limit_reached
     if not platform.target.emulated:
         return None
 
     # An error that is raised while handling a "no device" error is the handler's fault. A skip is not.
     may_be_skip = not isinstance(error, Exception)
-    for cause in causes(error, implicit=may_be_skip):
+    for cause in exception_chain(error, implicit=may_be_skip):
         if reason := unsupported_reason(cause, platform.device_only):
-            return emulation.shortfall or EmulationLimit(reason)
+            return emulation.limit_reached or EmulationLimit(reason)
     return None
 
 
@@ -81,7 +81,7 @@ def unsupported_reason(error: BaseException, device_packages: Collection[str]) -
 
 def _missing_requirement(error: BaseException, device_packages: Collection[str]) -> str | None:
     """Return the package, extension, library or runtime of the device that the error says is missing."""
-    message = describe(error)
+    message = describe_error(error)
 
     may_be_skip = not isinstance(error, Exception)
     if isinstance(error, ImportError) or may_be_skip:

@@ -17,10 +17,10 @@ from ...model.events import Event, Found
 from ...model.finding_kinds import Kind
 from ...model.findings import Finding
 from ...model.results import Outcome
-from ...model.targets import Effort
+from ...model.targets import EmulationEffort
 
 # The attribute that marks an exception which the real device would raise too. Its text names the kernel and the target.
-REFUSED = "kernelmatrix_refused"
+DEVICE_ERROR_ATTRIBUTE = "kernelmatrix_refused"
 NEVER_TIMED = "measures time, which emulation never does"
 
 _MAX_SHARE_OF_TIMEOUT = 0.8
@@ -57,23 +57,23 @@ class EmulationState:
     """
 
     def __init__(self) -> None:
-        self.effort = Effort(budget=math.inf)
+        self.effort = EmulationEffort(budget=math.inf)
         self.report: Callable[[Event], None] = lambda _: None
         self.launches: Counter[str] = Counter()  # by backend
         self.on_launch: Callable[[str], None] = lambda _: None
-        self.compiled_for: set[str] = set()  # the architectures of the Triton kernels that were launched
-        self.begin()
+        self.launched_architectures: set[str] = set()  # the architectures of the Triton kernels that were launched
+        self.begin_test()
 
-    def begin(self, timeout: float = 0.0) -> None:
+    def begin_test(self, timeout: float = 0.0) -> None:
         """Start a test with a full budget. A timeout of 0 means that there is none."""
         self.spent_seconds = 0.0
         self.memory = DeviceMemory()
-        self.shortfall: EmulationLimit | None = None
+        self.limit_reached: EmulationLimit | None = None
         # Whether a kernel of this test has been compiled for the target.
-        self.compiled = False
+        self.has_compiled = False
         # Whether the test may continue after a launch that was not run. Such a launch leaves garbage in its outputs,
         # so this is set only while nothing that outlives the test can keep them.
-        self.may_go_on = False
+        self.may_continue = False
         self._deadline = math.inf
         if timeout:
             self._deadline = _monotonic() + timeout * _MAX_SHARE_OF_TIMEOUT
@@ -89,51 +89,51 @@ class EmulationState:
         """Charge some work to the budget. Stop the test if it is over its budget, or close to its timeout."""
         self.spent_seconds += seconds
         if self.spent_seconds > self.effort.budget:
-            self.too_large(self.over_budget_message(work))
+            self.give_up(self.over_budget_message(work))
         if _monotonic() > self._deadline:
-            self.too_large(f"{work} was still being emulated when the test's timeout drew near")
+            self.give_up(f"{work} was still being emulated when the test's timeout drew near")
 
     def over_budget_message(self, work: str) -> str:
         return f"{work} takes the test over its emulation budget of {self.effort.budget:g} s"
 
-    def too_large(self, reason: str) -> NoReturn:
+    def give_up(self, reason: str) -> NoReturn:
         """Stop the test as `compiled` if it has compiled a kernel, and otherwise as `unsupported`."""
-        self._stop(reason, Outcome.COMPILED if self.compiled else Outcome.UNSUPPORTED)
+        self._stop(reason, Outcome.COMPILED if self.has_compiled else Outcome.UNSUPPORTED)
 
     def stop_unsupported(self, reason: str) -> NoReturn:
         """Stop the test as `unsupported`."""
         self._stop(reason, Outcome.UNSUPPORTED)
 
-    def unchecked(self, reason: str) -> None:
+    def record_unrun_kernel(self, reason: str) -> None:
         """Record that a kernel was compiled but will not be run.
 
         The test continues if it may, so that its later kernels are compiled too.
         """
-        if not self.shortfall:
-            self.shortfall = EmulationLimit(reason, Outcome.COMPILED)
-        if not self.may_go_on:
+        if not self.limit_reached:
+            self.limit_reached = EmulationLimit(reason, Outcome.COMPILED)
+        if not self.may_continue:
             self.stop_if_limit_reached()
 
     def stop_if_limit_reached(self) -> None:
         __tracebackhide__ = True
-        if not self.shortfall:
+        if not self.limit_reached:
             return
         failure = sys.exc_info()[1]
-        if not self.shortfall.was_raised and isinstance(failure, (AssertionError, NameError)):
+        if not self.limit_reached.was_raised and isinstance(failure, (AssertionError, NameError)):
             raise failure  # the test has already failed, and is in a `finally` block
-        self._raise(self.shortfall)
+        self._raise(self.limit_reached)
 
     def warn(self, kind: Kind, subject: str, message: str) -> None:
         self.report(Found(Finding.of(kind, subject, message)))
 
     def _stop(self, reason: str, outcome: Outcome) -> NoReturn:
         """Raise the first limit that the test has reached, which may be an earlier one than this."""
-        if not self.shortfall:
+        if not self.limit_reached:
             failure = sys.exc_info()[1]
             if isinstance(failure, (AssertionError, OutOfBounds)):
                 raise failure  # the test has already failed, and is in a `finally` block
-            self.shortfall = EmulationLimit(reason, outcome)
-        self._raise(self.shortfall)
+            self.limit_reached = EmulationLimit(reason, outcome)
+        self._raise(self.limit_reached)
 
     @staticmethod
     def _raise(limit: EmulationLimit) -> NoReturn:

@@ -17,18 +17,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from ...model.targets import Effort, Target
-from ...model.tpus import without_a_chip
+from ...model.targets import EmulationEffort, Target
+from ...model.tpus import compile_only_variables
 from ..processes.import_hooks import when_imported
 from .emulation_state import emulation
 
 # Why a framework could not be patched, by its name. In a run, the device check then fails with this reason.
-broken: dict[str, str] = {}
+patch_failures: dict[str, str] = {}
 
 _installed_targets: set[str] = set()
 
 
-def install(target: Target, effort: Effort) -> None:
+def install(target: Target, effort: EmulationEffort) -> None:
     """Set the emulation's budget, and register the import hooks that this target needs."""
     if target.emulated:
         emulation.effort = effort
@@ -50,15 +50,15 @@ def install(target: Target, effort: Effort) -> None:
         _emulate_device(target)
 
 
-def interpreting() -> bool:
+def triton_interpret_is_set() -> bool:
     """Return whether the environment turns on Triton's interpreter."""
     return os.environ.get("TRITON_INTERPRET", "").lower() in ("1", "true", "on", "yes", "y")
 
 
-def turned_on_by(backend: str) -> str:
+def interpreter_setting(backend: str) -> str:
     """Return the setting that makes this backend interpret every kernel of the process, or "" if there is none."""
     if backend == "triton":
-        return "TRITON_INTERPRET" if interpreting() else ""
+        return "TRITON_INTERPRET" if triton_interpret_is_set() else ""
     mode = getattr(sys.modules.get("jax._src.config"), "pallas_tpu_interpret_mode_context_manager", None)
     if mode is not None and mode.value:
         return "Pallas's TPU interpret mode"
@@ -100,7 +100,7 @@ def _turn_on_pallas_interpreter(pallas: Any) -> None:
 
 
 def _patch_triton(target: Target) -> None:
-    if target.emulated or interpreting():
+    if target.emulated or triton_interpret_is_set():
         with _recording_failure("triton", "its interpreter cannot be repaired, and gets bf16 and fp8 wrong"):
             from . import triton
 
@@ -116,7 +116,7 @@ def _emulate_device(target: Target) -> None:
             apply_patches = getattr(importlib.import_module(f"{__package__}.{module}"), function)
             apply_patches(target)
 
-    os.environ.update(without_a_chip(target))  # the host has done this already, except under plain pytest
+    os.environ.update(compile_only_variables(target))  # the host has done this already, except under plain pytest
     when_imported("jax.experimental.pallas", lambda _: patch("jax", module="pallas", function="compile_each_call"))
     if target.kind == "tpu":
         when_imported("jax", lambda _: patch("jax", module="pallas", function="disguise_devices"))
@@ -139,5 +139,5 @@ def _recording_failure(framework: str, consequence: str) -> Iterator[None]:
     try:
         yield
     except (AttributeError, ImportError) as error:
-        broken[framework] = f"{consequence} ({error})"
-        warnings.warn(f"kernelmatrix: {framework}: {broken[framework]}", stacklevel=1)
+        patch_failures[framework] = f"{consequence} ({error})"
+        warnings.warn(f"kernelmatrix: {framework}: {patch_failures[framework]}", stacklevel=1)

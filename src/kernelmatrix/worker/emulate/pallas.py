@@ -18,9 +18,9 @@ import numpy as np
 
 from ...model.targets import Target
 from ...model.text import first_line
-from ...model.tpus import TPUS, without_a_chip
-from ..device.health import describe
-from .emulation_state import REFUSED, EmulationLimit, emulation
+from ...model.tpus import TPUS, compile_only_variables
+from ..device.health import describe_error
+from .emulation_state import DEVICE_ERROR_ATTRIBUTE, EmulationLimit, emulation
 
 # Estimates of the interpreter's costs.
 _SECONDS_PER_BLOCK = 4e-3  # one operand in one step of the grid
@@ -110,16 +110,16 @@ def _lower(target: Target, primitive: Any, original_rule: Any, context: Any, *op
     kernel_name = body.debug_info.func_name
     native_call = functools.partial(primitive.bind, **{**params, "interpret": False})
     _compile_for_tpu(native_call, context, kernel_name, target)
-    emulation.compiled = True
+    emulation.has_compiled = True
 
     if "prng_random_bits" in str(body):
-        emulation.too_large(f"Pallas's interpreter gives zeros for the random bits of {kernel_name}")
+        emulation.give_up(f"Pallas's interpreter gives zeros for the random bits of {kernel_name}")
     if "grid_mapping" in params and not emulation.can_afford(_estimate_seconds(params["grid_mapping"])):
-        emulation.too_large(emulation.over_budget_message(kernel_name))
+        emulation.give_up(emulation.over_budget_message(kernel_name))
     try:
         return original_rule(context, *operands, **params)
     except Exception as error:  # noqa: BLE001 - the kernel compiles for the chip, so the interpreter is at fault
-        emulation.too_large(f"Pallas's interpreter cannot run {kernel_name}: {first_line(describe(error))}")
+        emulation.give_up(f"Pallas's interpreter cannot run {kernel_name}: {first_line(describe_error(error))}")
 
 
 def _compile_for_tpu(call: Callable[..., Any], context: Any, kernel_name: str, target: Target) -> None:
@@ -128,7 +128,7 @@ def _compile_for_tpu(call: Callable[..., Any], context: Any, kernel_name: str, t
     Lowering finds bad block shapes and missing primitives. Only libtpu finds what overflows VMEM.
     """
     __tracebackhide__ = True
-    chip = _describe_chip(target.arch, tuple(without_a_chip(target).items()))
+    chip = _describe_chip(target.arch, tuple(compile_only_variables(target).items()))
     sharding = jax.sharding.SingleDeviceSharding(chip) if chip else None
 
     axis_context = context.module_context.axis_context
@@ -149,7 +149,7 @@ def _compile_for_tpu(call: Callable[..., Any], context: Any, kernel_name: str, t
             lowered.compile()
     except Exception as error:
         one_line = " ".join(str(error).split())
-        setattr(error, REFUSED, f"{kernel_name} does not compile for {target.name}: {one_line}")
+        setattr(error, DEVICE_ERROR_ATTRIBUTE, f"{kernel_name} does not compile for {target.name}: {one_line}")
         raise
 
 
@@ -176,7 +176,7 @@ def _charge_to_budget(access: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(access)
     def charged(*args: Any, **kwargs: Any) -> Any:
-        emulation.compiled = True  # perhaps by an earlier test, whose executable this test shares
+        emulation.has_compiled = True  # perhaps by an earlier test, whose executable this test shares
         result = access(*args, **kwargs)
         try:
             emulation.spend(_SECONDS_PER_ACCESS + getattr(result, "nbytes", 0) * _SECONDS_PER_BYTE, "a Pallas kernel")

@@ -18,7 +18,7 @@ from ...model.ids import Selector, file_of
 from ...model.results import Outcome
 from .. import private
 from ..device import frameworks
-from ..device.health import describe
+from ..device.health import describe_error
 from ..drift import attribution
 from ..emulate import device_only
 from ..emulate.emulation_state import EmulationLimit
@@ -55,7 +55,7 @@ class CollectionImports:
     def load_conftest(self, path: Path, do_import: Callable[[], ModuleType]) -> ModuleType:
         """Import a conftest, or return an empty module if it is not part of this batch."""
         __tracebackhide__ = True
-        name = self._process.relative(path)
+        name = self._process.relative_path(path)
         # pytest loads the conftests of folders called test* before it asks what to ignore.
         is_unwanted = self._set_aside.covers(name) or why_excluded(self._process.plan.exclusions, name)
         if is_unwanted or not self.import_names.claim(path):
@@ -78,7 +78,7 @@ class CollectionImports:
         if isinstance(collector, (pytest.Session, pytest.Directory)):
             self._set_current_file("")
         else:
-            self._set_current_file(self._process.relative(collector.path))
+            self._set_current_file(self._process.relative_path(collector.path))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_make_collect_report(
@@ -118,7 +118,7 @@ class CollectionImports:
         self._restore_lease()
         if path != self._current_file:
             self._current_file = path
-            self._log_offset = self._process.enter("import" if path else "startup", path)
+            self._log_offset = self._process.enter_phase("import" if path else "startup", path)
 
     def _apply_failure_patterns(
         self, collector: pytest.Collector, report: pytest.CollectReport
@@ -126,11 +126,11 @@ class CollectionImports:
         """Return a failed report if the file's import printed a line that counts as a failure, or else `report`."""
         if not isinstance(collector, pytest.File):
             return report
-        line = self._process.failing_line(self._log_offset)
+        line = self._process.failure_in_output(self._log_offset)
         if not line:
             return report
         output = self._process.output_since(self._log_offset)
-        self._process.settle(collector.nodeid, Outcome.FAILED, line, "", output)
+        self._process.finish_without_running(collector.nodeid, Outcome.FAILED, line, "", output)
         return pytest.CollectReport(collector.nodeid, "failed", line, [])
 
     def _report_import_error(
@@ -138,19 +138,21 @@ class CollectionImports:
     ) -> Outcome:
         """Journal the outcome of a file that could not be imported, and return that outcome."""
         process = self._process
-        failed_lookup = attribution.of_exception(cause)
-        missing_device = failed_lookup and attribution.for_want_of_a_device(failed_lookup, process.plan)
-        why_unsupported = unmet_need or device_only.explain(cause, process.plan.platform) or missing_device
+        failed_lookup = attribution.lookup_behind_exception(cause)
+        missing_device = failed_lookup and attribution.missing_device_reason(failed_lookup, process.plan)
+        why_unsupported = unmet_need or device_only.find_emulation_limit(cause, process.plan.platform) or missing_device
         if why_unsupported:
-            return process.settle(name, Outcome.UNSUPPORTED, str(why_unsupported))
+            return process.finish_without_running(name, Outcome.UNSUPPORTED, str(why_unsupported))
 
         if isinstance(cause, _SKIP_EXCEPTIONS):
-            outcome = process.settle(name, Outcome.SKIPPED, str(cause))
+            outcome = process.finish_without_running(name, Outcome.SKIPPED, str(cause))
         else:
-            reason = describe(cause)
-            outcome = process.settle(name, Outcome.FAILED, reason, detail, process.output_since(self._log_offset))
+            reason = describe_error(cause)
+            outcome = process.finish_without_running(
+                name, Outcome.FAILED, reason, detail, process.output_since(self._log_offset)
+            )
         if outcome is not Outcome.KNOWN_GAP:  # a known gap names its cause already
-            process.blame(failed_lookup, name, outcome)
+            process.report_failed_lookup(failed_lookup, name, outcome)
         return outcome
 
     def _restore_lease(self) -> None:
@@ -169,10 +171,10 @@ class CollectionImports:
             subject = self._current_file or "conftest"
             change = f"set {name} to {value!r} in place of the leased device"
             if frameworks.device_started(process.plan.platform.target):
-                process.find(Kind.LEASE_BROKEN, subject, f"{change} and then started it; remove that setting")
+                process.report_finding(Kind.LEASE_BROKEN, subject, f"{change} and then started it; remove that setting")
                 process.emit(Requested(process.name, "stop", "a process is on a device that it did not lease"))
                 os._exit(1)
-            process.find(Kind.LEASE_BROKEN, subject, f"{change}; undone", severity="warning")
+            process.report_finding(Kind.LEASE_BROKEN, subject, f"{change}; undone", severity="warning")
 
 
 def _unwrap(error: BaseException) -> BaseException:

@@ -16,7 +16,7 @@ import pytest
 
 from ...model import codec
 from ...model.events import Collected, DeviceLost, Requested
-from ...model.text import some
+from ...model.text import first_few
 from .. import private
 from ..processes import command_lines
 from ..processes.process import Process
@@ -50,7 +50,9 @@ class Controller:
         plan = self._process.plan
         for lease, spec in enumerate(specs):
             # A replacement is started from the same spec, and so takes over the lease.
-            spec.python = shlex.join(command_lines.kept(plan, "worker", command_lines.python(plan), lease))
+            spec.python = shlex.join(
+                command_lines.under_reaper(plan, "worker", command_lines.python_command(plan), lease)
+            )
             self._lease_by_command[spec.python] = lease
         private.wait_for_workers_to_exit(self._config)
 
@@ -132,9 +134,9 @@ class Controller:
         lease = self._lease_by_command[node.gateway.spec.python]
         if plan.platform.target.runs_on.kind == "cpu" or not plan.frameworks:
             return True
-        probe = command_lines.module(plan, "device.probe", plan.frameworks[0])
-        command = command_lines.kept(plan, "probe", probe, lease)
-        for _ in range(command_lines.PROBES):
+        probe = command_lines.module_command(plan, "device.probe", plan.frameworks[0])
+        command = command_lines.under_reaper(plan, "probe", probe, lease)
+        for _ in range(command_lines.MAX_PROBE_ATTEMPTS):
             if subprocess.call(command, stdin=subprocess.DEVNULL) == 0:
                 return True
         self._process.emit(DeviceLost(self._process.name, plan.leases[lease].devices))
@@ -144,5 +146,5 @@ class Controller:
 def _describe_difference(first: Collected, second: Collected) -> str:
     only_in_one = sorted(set(first.tests).symmetric_difference(second.tests))
     if only_in_one:
-        return f"different tests ({some(only_in_one, 3)})"
+        return f"different tests ({first_few(only_in_one, 3)})"
     return "the tests in different orders"

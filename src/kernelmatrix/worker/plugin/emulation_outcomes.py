@@ -11,10 +11,10 @@ from ...model.plan import PlatformPlan
 from .. import private
 from ..emulate import device_only
 from ..emulate.emulation_state import EmulationLimit, emulation
-from .markers import INSTEAD_OF_SKIPPED, marked_timeout
+from .markers import SKIP_OUTCOME, marked_timeout
 
 
-class Emulated:
+class EmulationOutcomes:
     """The pytest plugin for platforms that are emulated, or that run a backend in an interpreter."""
 
     def __init__(self, platform: PlatformPlan, timeout: float = 0.0) -> None:
@@ -24,25 +24,25 @@ class Emulated:
         private.treat_as_test_outcome(EmulationLimit)
 
     def pytest_collectstart(self) -> None:
-        emulation.begin(self._timeout)
+        emulation.begin_test(self._timeout)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
         if self._timeout:
-            emulation.begin(marked_timeout(item) or self._timeout)
+            emulation.begin_test(marked_timeout(item) or self._timeout)
         else:
-            emulation.begin()
+            emulation.begin_test()
         yield
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_call(self) -> Generator[None]:
-        emulation.may_go_on = True
+        emulation.may_continue = True
         yield
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_teardown(self) -> Generator[None]:
         """Let fixtures clean up with a new budget, and without being stopped by the limit that the test reached."""
-        emulation.begin()
+        emulation.begin_test()
         yield
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -55,9 +55,9 @@ class Emulated:
         report = yield
 
         error = call.excinfo.value if call.excinfo else None
-        limit = device_only.explain(error, self._platform)
+        limit = device_only.find_emulation_limit(error, self._platform)
         if not limit and hasattr(report, "wasxfail"):
-            limit = emulation.shortfall  # a test whose kernels did not run cannot confirm a known gap
+            limit = emulation.limit_reached  # a test whose kernels did not run cannot confirm a known gap
 
         if limit:
             self._skip_at_limit(item, report, limit)
@@ -71,7 +71,7 @@ class Emulated:
         """Turn the report into a skip for pytest, and note the real outcome for the journal."""
         if self.first_limit is None:
             self.first_limit = EmulationLimit(str(limit), limit.outcome)
-        item.stash[INSTEAD_OF_SKIPPED] = limit.outcome
+        item.stash[SKIP_OUTCOME] = limit.outcome
         report.outcome = "skipped"
         report.longrepr = (str(item.path), 0, str(limit))
         vars(report).pop("wasxfail", None)

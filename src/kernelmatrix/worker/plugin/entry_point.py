@@ -12,15 +12,15 @@ import pytest
 from ...model import codec
 from ...model.plan import Plan
 from .. import private
-from ..drift.drift_plugin import Drift
-from ..drift.failed_lookups import watch
+from ..drift.drift_plugin import DriftPlugin
+from ..drift.failed_lookups import lookup_watcher
 from ..processes import warm_start
-from ..processes.process import Process, current
+from ..processes.process import Process, current_process
 from . import fixtures
 from .children import Children
 from .collection_imports import CollectionImports
 from .controller import Controller
-from .emulation_outcomes import Emulated
+from .emulation_outcomes import EmulationOutcomes
 from .leaks import Leaks
 from .markers import Markers
 from .narrowing import Narrowing
@@ -40,11 +40,11 @@ def pytest_addoption(pluginmanager: pytest.PytestPluginManager) -> None:
 
     This is pytest's earliest hook. Our fixtures come first, so that a conftest can override them.
     """
-    process = current()
+    process = current_process()
     plan = process.plan
     if process.role == "worker":
         os.dup2(2, 1)  # execnet has pointed stdout at /dev/null
-    warm_start.start_watching(process)
+    warm_start.start_watching_environ(process)
     process.prepare_imports()
 
     markers = Markers(plan.platform)
@@ -53,9 +53,9 @@ def pytest_addoption(pluginmanager: pytest.PytestPluginManager) -> None:
     pluginmanager.register(fixtures)
     if plan.platform.target.interpreted:
         timeout = 0.0 if plan.attached else plan.timeout
-        pluginmanager.register(Emulated(plan.platform, timeout))
-    if watch.upstreams:
-        pluginmanager.register(Drift(process))
+        pluginmanager.register(EmulationOutcomes(plan.platform, timeout))
+    if lookup_watcher.upstreams:
+        pluginmanager.register(DriftPlugin(process))
     pluginmanager.register(imports, _IMPORTS_PLUGIN)
     private.wrap_conftest_imports(pluginmanager, imports.load_conftest)
 
@@ -63,7 +63,7 @@ def pytest_addoption(pluginmanager: pytest.PytestPluginManager) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
     """Adjust pytest's options for this batch, and register the remaining plugins."""
-    process = current()
+    process = current_process()
     manager = config.pluginmanager
     markers: Markers = manager.getplugin(_MARKERS_PLUGIN)
     imports: CollectionImports = manager.getplugin(_IMPORTS_PLUGIN)

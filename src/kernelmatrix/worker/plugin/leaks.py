@@ -99,7 +99,7 @@ class Leaks:
     def _restore_setting(self, name: str) -> None:
         setting = SETTINGS[name]
         with contextlib.suppress(OSError):  # the old working folder is gone
-            setting.write(frameworks.imported(setting.module), self._baseline[name])
+            setting.write(frameworks.imported_module(setting.module), self._baseline[name])
 
     @contextlib.contextmanager
     def _lasting_changes(self) -> Iterator[None]:

@@ -16,7 +16,7 @@ from ...model.needs import DeviceRequest, Need
 from ...model.ops import Op
 from ...model.plan import PlatformPlan
 from ...model.targets import spelling_key
-from ...model.text import unknown
+from ...model.text import unknown_name
 
 T = TypeVar("T")
 
@@ -62,7 +62,7 @@ class MarkerParser:
     def _parse_op(self, name: str) -> Op:
         ops = {op.name: op for op in self._platform.ops}
         if name not in ops:
-            raise MarkerError(f"@pytest.mark.op: {unknown('operator', str(name), ops)}")
+            raise MarkerError(f"@pytest.mark.op: {unknown_name('operator', str(name), ops)}")
         return ops[name]
 
     def _parse_known_gap(
@@ -120,7 +120,7 @@ def _resolve_names(marker: str, arguments: Iterable[Any], known_names: tuple[str
             elif name := spellings.get(spelling_key(str(word))):
                 names.append(name)
             else:
-                raise MarkerError(f"@pytest.mark.{marker}: {unknown('name', str(word), known_names)}")
+                raise MarkerError(f"@pytest.mark.{marker}: {unknown_name('name', str(word), known_names)}")
     return tuple(names)
 
 

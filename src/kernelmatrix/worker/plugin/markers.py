@@ -17,12 +17,12 @@ from ...model.needs import DeviceRequest, Need
 from ...model.ops import Op
 from ...model.plan import PlatformPlan
 from ...model.results import Outcome
-from ..device.health import describe
+from ..device.health import describe_error
 from ..emulate.emulation_state import NEVER_TIMED
 from .marker_parser import MarkerError, MarkerParser
 
 # The real outcome of a test that pytest sees as skipped. pytest has no word for `unsupported` or `compiled`.
-INSTEAD_OF_SKIPPED = pytest.StashKey[Outcome]()
+SKIP_OUTCOME = pytest.StashKey[Outcome]()
 MARKERS = pytest.StashKey["Markers"]()
 _MARKS = pytest.StashKey["Marks"]()
 
@@ -103,7 +103,7 @@ class Markers:
         report = yield
         if report.failed and call.excinfo:
             for gap in self.marks_for(item).gaps:
-                if gap.explains(Outcome.FAILED, describe(call.excinfo.value)):
+                if gap.explains(Outcome.FAILED, describe_error(call.excinfo.value)):
                     report.outcome = "skipped"
                     report.wasxfail = gap.reason
                     break
@@ -115,7 +115,7 @@ class Markers:
         is_benchmark = bool(timing_fixtures)
         why_not_timed = None
         if is_benchmark and not self.platform.target.emulated:
-            needs.append(Need(seat=DeviceRequest(serial=True)))
+            needs.append(Need(device_request=DeviceRequest(serial=True)))
         elif "benchmark" in timing_fixtures:  # pytest-benchmark's. In emulation, `bench` can at least compile.
             why_not_timed = NEVER_TIMED
 
@@ -139,7 +139,7 @@ class Markers:
 
     def _why_impl_is_not_timed(self, op: Op, impl: str, is_benchmark: bool) -> str | None:
         target = self.platform.target
-        if reason := op.why_not(impl, [target]):
+        if reason := op.why_not_timed(impl, [target]):
             return reason
         if is_benchmark and target.emulated and op.impls[impl] not in target.interpreted:
             return NEVER_TIMED  # and it has no kernel to compile
@@ -148,7 +148,7 @@ class Markers:
     def _gaps_for(self, item: pytest.Item) -> tuple[Gap, ...]:
         """Return the gaps that apply here: those of the markers, and then those of the configuration."""
         platform = self.platform
-        marked = [gap for gap in self._parser.gaps(item) if gap.holds_on(platform.name, platform.target)]
+        marked = [gap for gap in self._parser.gaps(item) if gap.applies_to(platform.name, platform.target)]
         return tuple(marked + platform.gaps_for(item.nodeid))
 
     def _tolerances_for(self, item: pytest.Item) -> tuple[Tolerance, ...]:
@@ -156,7 +156,7 @@ class Markers:
         platform = self.platform
         tolerances = [tolerance for tolerance in platform.tolerances if tolerance.covers(item.nodeid)]
         for tolerance in reversed(list(self._parser.tolerances(item))):
-            if tolerance.holds_on(platform.name, platform.target):
+            if tolerance.applies_to(platform.name, platform.target):
                 tolerances.append(tolerance)
         return tuple(tolerances)
 
@@ -164,14 +164,14 @@ class Markers:
         """Return why this platform does not meet one of these needs, or None if it meets them all."""
         platform = self.platform
         for need in needs:
-            if reason := need.unmet(platform.target, platform.devices, platform.vocabulary, _is_installed):
+            if reason := need.why_unmet(platform.target, platform.devices, platform.vocabulary, _is_installed):
                 return reason
         return None
 
 
 def skip_as_unsupported(item: pytest.Item, reason: str) -> None:
     """End the test with the outcome `unsupported`."""
-    item.stash[INSTEAD_OF_SKIPPED] = Outcome.UNSUPPORTED
+    item.stash[SKIP_OUTCOME] = Outcome.UNSUPPORTED
     pytest.skip(reason)
 
 
@@ -194,7 +194,7 @@ def _join_needs(needs: Iterable[Need]) -> Need:
     device_request = DeviceRequest()
     for need in needs:
         names += need.names
-        device_request = device_request.joined(need.seat)
+        device_request = device_request.combined_with(need.device_request)
     return Need(names, device_request)
 
 

@@ -108,7 +108,7 @@ class Narrowing:
 
     def _has_tests(self, path: Path) -> bool:
         """Return whether this file or folder has a test file of the suite."""
-        is_in_suite = Selector(self._process.plan.paths).touches(self._process.relative(path))
+        is_in_suite = Selector(self._process.plan.paths).touches(self._process.relative_path(path))
         if not is_in_suite or path.name.startswith("."):
             return False
         patterns = self._config.getini("python_files")
@@ -122,7 +122,9 @@ class Narrowing:
             plugin_name = function.__module__.removeprefix("_pytest.")
             self._process.emit(Narrowed(f"tests removed by {plugin_name}"))
         elif flags := self._project_flags_in_use():
-            self._process.emit(Narrowed(f"tests removed by {self._process.relative(file)} under {' '.join(flags)}"))
+            self._process.emit(
+                Narrowed(f"tests removed by {self._process.relative_path(file)} under {' '.join(flags)}")
+            )
 
     def _project_file(self, function: Any) -> Path | None:
         """Return the function's file, if that belongs to the project."""
@@ -181,4 +183,4 @@ def _any_removed(before: list[Any], after: list[Any]) -> bool:
         return False
     kept_ids = {item.nodeid for item in after}
     kept = Selector(kept_ids)
-    return any(item.nodeid not in kept_ids and not kept.holds_more_than(item.nodeid) for item in missing)
+    return any(item.nodeid not in kept_ids and not kept.selects_part_of(item.nodeid) for item in missing)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 
 import pytest
 
-from ...model.declared import judge, stale_gap
+from ...model.declared import apply_gaps, stale_gap
 from ...model.events import Finished, Found, Requested
 from ...model.finding_kinds import Kind
 from ...model.findings import not_timed
@@ -21,15 +21,15 @@ from ...model.text import clip
 from .. import private
 from ..device import health
 from ..device.device_check import DeviceCheck
-from ..drift.drift_plugin import BLAMED
+from ..drift.drift_plugin import BLAMED_LOOKUP
 from ..emulate.emulation_state import emulation
 from ..processes.own_imports import OwnImports
-from ..processes.process import DETAIL_LIMIT, Process
+from ..processes.process import MAX_DETAIL_LENGTH, Process
 from ..timing.bench_fixture import read_pytest_benchmark
 from .fixtures import BENCH, RELAXATIONS
 from .fold_reports import ERROR_ATTRIBUTE, fold_reports
 from .leaks import Leaks
-from .markers import INSTEAD_OF_SKIPPED, Markers, marked_timeout
+from .markers import SKIP_OUTCOME, Markers, marked_timeout
 from .retries import Retries
 from .teardowns import Teardowns
 
@@ -88,12 +88,12 @@ class Outcomes:
         except (KeyboardInterrupt, pytest.exit.Exception) as interrupt:
             if any(report.failed for report in self._test.reports):  # the user quit the debugger
                 self._finish_test(item, _now() - started, leftovers=[])
-            process.emit(Requested(process.name, "stop", f"{item.nodeid} raised {health.describe(interrupt)}"))
+            process.emit(Requested(process.name, "stop", f"{item.nodeid} raised {health.describe_error(interrupt)}"))
             raise
 
         if leaks:
             action = "undone" if process.plan.undo_leaks else "left as it is"
-            process.find(Kind.STATE_LEAK, item.nodeid, f"{', '.join(leaks)}; {action}")
+            process.report_finding(Kind.STATE_LEAK, item.nodeid, f"{', '.join(leaks)}; {action}")
         # These two are not findings. They are journaled with the leaks, in case the process dies at exit.
         if private.exit_handler_count() > exit_handlers_before:
             leaks.append("registered an exit handler")
@@ -161,12 +161,12 @@ class Outcomes:
         gaps = self._markers.marks_for(item).gaps
         if any(gap.outcomes != ("failed",) for gap in gaps):  # a known gap allows this test to end the process
             self._device_check.after_last_test()
-        offset = self._process.enter("test", item.nodeid, marked_timeout(item), gaps)
+        offset = self._process.enter_phase("test", item.nodeid, marked_timeout(item), gaps)
         self._test = _RunningTest(log_offset=offset, scanned_offset=offset)
 
     def _note_error(self, report: pytest.TestReport, error: BaseException) -> None:
         test = self._test
-        setattr(report, ERROR_ATTRIBUTE, clip(health.describe(error), DETAIL_LIMIT))
+        setattr(report, ERROR_ATTRIBUTE, clip(health.describe_error(error), MAX_DETAIL_LENGTH))
         test.fatal_error = test.fatal_error or health.fatal_error(error)
         is_expected = hasattr(report, "wasxfail")
         if test.first_error_was_expected is None:
@@ -180,17 +180,17 @@ class Outcomes:
             if title not in self._test.logged_sections:  # each phase's report repeats the earlier sections
                 self._test.logged_sections.add(title)
                 self._process.add_to_log(f"--- {title} ---\n{text}\n")
-        report.sections = [(title, clip(text, DETAIL_LIMIT)) for title, text in report.sections]
+        report.sections = [(title, clip(text, MAX_DETAIL_LENGTH)) for title, text in report.sections]
 
     def _find_silent_fault(self) -> str | None:
         """Return a fault that raised no exception in the test: a device error, or a failure pattern in its output."""
         test = self._test
-        device_error = health.check(self._process.plan.platform.target, thorough=test.had_error)
+        device_error = health.device_error(self._process.plan.platform.target, thorough=test.had_error)
         if device_error:
             test.fatal_error = test.fatal_error or device_error
             return f"the device failed after the test returned: {device_error}"
-        test.scanned_offset = self._process.offset()
-        return self._process.failing_line(test.log_offset)
+        test.scanned_offset = self._process.log_offset()
+        return self._process.failure_in_output(test.log_offset)
 
     def _report_from_fork(self, item: pytest.Item, last_report: pytest.TestReport) -> None:
         """In a child of pytest-forked, report what the parent process cannot see."""
@@ -204,7 +204,7 @@ class Outcomes:
         process = self._process
         target = process.plan.platform.target
         observed = self._build_result(item, duration)
-        result, findings = judge(observed, self._markers.marks_for(item).gaps, target)
+        result, findings = apply_gaps(observed, self._markers.marks_for(item).gaps, target)
         if observed.outcome is Outcome.PASSED and not target.emulated:
             for report in self._test.reports:
                 if hasattr(report, "wasxfail"):  # it was expected to fail
@@ -212,7 +212,7 @@ class Outcomes:
 
         is_excused = result.outcome is not observed.outcome
         if not is_excused:  # a known gap names its cause already
-            process.blame(item.stash.get(BLAMED, None), item.nodeid, observed.outcome)
+            process.report_failed_lookup(item.stash.get(BLAMED_LOOKUP, None), item.nodeid, observed.outcome)
         for finding in findings:
             process.emit(Found(finding))
 
@@ -224,8 +224,8 @@ class Outcomes:
         """Return the test's result from pytest's reports, corrected for what those do not show."""
         process = self._process
         test = self._test
-        outcome, reason, evidence = fold_reports(test.reports, item.stash.get(INSTEAD_OF_SKIPPED, Outcome.SKIPPED))
-        if outcome is Outcome.PASSED and (line := process.failing_line(test.scanned_offset)):
+        outcome, reason, evidence = fold_reports(test.reports, item.stash.get(SKIP_OUTCOME, Outcome.SKIPPED))
+        if outcome is Outcome.PASSED and (line := process.failure_in_output(test.scanned_offset)):
             outcome, reason = Outcome.FAILED, line
         detail = "\n\n".join(report.longreprtext for report in evidence)
 
@@ -244,7 +244,7 @@ class Outcomes:
             output = process.output_since(test.log_offset)
         if reason.endswith(_TRITON_COMPILER_ERROR):
             reason = self._add_compiler_diagnostic(reason)
-        return process.result(item.nodeid, outcome, reason, detail, output, duration)
+        return process.make_result(item.nodeid, outcome, reason, detail, output, duration)
 
     def _outcome_after_retry(self, last_outcome: Outcome) -> Outcome | None:
         """Return the outcome of a test that failed and was run again, or None if that of the last try stands."""

@@ -96,7 +96,7 @@ SETTINGS = {
 def take_snapshot() -> Snapshot:
     """Return the environment variables, and the settings of the modules that are imported."""
     snapshot: Snapshot = private.raw_environ()
-    modules = {name: frameworks.imported(name) for name in ("os", "sys", "torch", "jax")}
+    modules = {name: frameworks.imported_module(name) for name in ("os", "sys", "torch", "jax")}
     for name, setting in SETTINGS.items():
         module = modules[setting.module]
         if module is not None:

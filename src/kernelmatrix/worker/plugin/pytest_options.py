@@ -66,7 +66,7 @@ def read_options(process: Process, config: pytest.Config) -> Configured:
 def _relative_test_id(process: Process, argument: str) -> str:
     """Return a path or a test id from the command line, relative to the project's root."""
     path, separator, name = argument.partition("::")
-    return process.relative(Path(process.plan.root, path)) + separator + name
+    return process.relative_path(Path(process.plan.root, path)) + separator + name
 
 
 def _filter_arguments(user_options: argparse.Namespace) -> list[str]:

@@ -39,7 +39,7 @@ class _TestHistory:
 
     def note_error(self, error: BaseException) -> None:
         if self.first_failure is None and health.is_failure(error):
-            reason = health.describe(error)
+            reason = health.describe_error(error)
             detail = "".join(traceback.format_exception(error, limit=-_MAX_TRACEBACK_FRAMES))
             self.first_failure = (reason, detail)
 

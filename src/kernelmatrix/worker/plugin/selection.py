@@ -83,7 +83,7 @@ class Selection:
         This is a wrapper, because pytest asks no other plugin after a conftest has answered False.
         """
         ignored = yield
-        if not self._wants_path(self._process.relative(collection_path)):
+        if not self._wants_path(self._process.relative_path(collection_path)):
             return True
         return ignored
 
@@ -92,7 +92,7 @@ class Selection:
         """Defer a file that this process should not import, by answering with an empty report."""
         if not isinstance(collector, pytest.File):
             return None
-        path = self._process.relative(collector.path)
+        path = self._process.relative_path(collector.path)
         if self._plan.list_files or path in self._postponed or not self._import_names.claim(collector.path):
             self._deferred_files[path] = None
             return pytest.CollectReport(collector.nodeid, "passed", None, [])
@@ -148,7 +148,7 @@ class Selection:
         """End a batch that only lists files. It exits here, so that the conftests do not see an empty session."""
         self._keep_this_shard([], session.config)
         self._process.emit(self.collected_event(session))
-        self._process.enter("exit")
+        self._process.enter_phase("exit")
         self._process.emit(Concluded(self._process.name, 0))
         os._exit(0)
 
@@ -180,13 +180,13 @@ class Selection:
         """
         plan = self._plan
         if reason := why_excluded(plan.exclusions, item.nodeid):
-            self._process.settle(item.nodeid, Outcome.UNSUPPORTED, reason)
+            self._process.finish_without_running(item.nodeid, Outcome.UNSUPPORTED, reason)
             return False
         marks = self._markers.marks_for(item)
         if plan.only_benchmarks and not marks.is_benchmark:
             return False
-        device_request = plan.seat.joined(marks.need.seat)
-        if device_request == plan.seat or marks.why_unsupported or plan.collect_only:
+        device_request = plan.device_request.combined_with(marks.need.device_request)
+        if device_request == plan.device_request or marks.why_unsupported or plan.collect_only:
             return True
         self._deferred_tests.append(Deferred(item.nodeid, device_request))
         return False

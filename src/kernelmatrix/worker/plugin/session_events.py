@@ -9,7 +9,7 @@ import pytest
 
 from ...model.events import Concluded, Covered, Raised
 from ...model.text import first_line
-from ..device.health import describe
+from ..device.health import describe_error
 from ..processes import warm_start
 from ..processes.process import Process
 from . import controller
@@ -33,13 +33,13 @@ class SessionEvents:
         self._session = session
         yield
         if self._process.role == "controller":
-            self._process.enter("idle")
+            self._process.enter_phase("idle")
         if self._process.role != "worker":
             self._take_over_min_coverage(session.config)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        warm_start.stop_watching()
+        warm_start.stop_watching_environ()
         error = sys.exc_info()[1]  # pytest calls this hook from a `finally`
         if error is not None:
             return
@@ -48,18 +48,18 @@ class SessionEvents:
             controller.send_collection(self._process, session, collected)
         else:
             self._process.emit(collected)
-        self._process.enter("idle")
+        self._process.enter_phase("idle")
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None]:
-        self._process.enter("exit")
+        self._process.enter_phase("exit")
         yield
         self._report_coverage(session.config)
 
     @pytest.hookimpl(wrapper=True, trylast=True, optionalhook=True)
     def pytest_terminal_summary(self) -> Generator[None]:
         """Save what plugins add to the summary. As the innermost wrapper, this leaves out pytest's list of failures."""
-        start = self._process.offset()
+        start = self._process.log_offset()
         yield
         if self._process.role != "worker":
             self._summary = self._process.output_since(start, _MAX_SUMMARY_BYTES)
@@ -67,7 +67,7 @@ class SessionEvents:
     @pytest.hookimpl(tryfirst=True)
     def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         # The controller's copy of a worker's error is that worker's whole traceback, followed by "assert False".
-        message = describe(excinfo.value).strip().partition("\nassert False")[0]
+        message = describe_error(excinfo.value).strip().partition("\nassert False")[0]
         last_line = message.rpartition("\n")[2]
         self._process.emit(Raised(self._process.name, first_line(last_line)))
 

@@ -19,7 +19,7 @@ from ...model.text import clip, first_line
 from .. import private
 from ..device import health
 from ..emulate import device_only
-from ..processes.process import DETAIL_LIMIT, Process
+from ..processes.process import MAX_DETAIL_LENGTH, Process
 
 # If warnings are errors, pytest raises a thread's or a destructor's error as one of these, at the end of the phase.
 _DELAYED_ERRORS = (pytest.PytestUnhandledThreadExceptionWarning, pytest.PytestUnraisableExceptionWarning)
@@ -46,7 +46,7 @@ class Teardowns:
         if self._last_ended and call.when == "teardown" and call.excinfo:
             error = call.excinfo.value
             if isinstance(error, _DELAYED_ERRORS):
-                self._report_failure(self._last_ended, health.describe(error))
+                self._report_failure(self._last_ended, health.describe_error(error))
         self._last_ended = ""
 
     def run(self, name: str, tear_down: Callable[[], object]) -> None:
@@ -55,7 +55,7 @@ class Teardowns:
         process = self._process
         outer_name = self._current
         self._set_current(name)
-        log_offset = process.offset()
+        log_offset = process.log_offset()
         # Kernels run asynchronously, so the last test's fault may show only now.
         device_failed_before = self.device_has_failed or self._device_fault() is not None
         try:
@@ -64,11 +64,11 @@ class Teardowns:
             if device_failed_before or not self._is_teardown_failure(error):
                 raise
             detail = "".join(traceback.format_exception(error, limit=-_MAX_TRACEBACK_FRAMES))
-            self._report_failure(name, f"{first_line(health.describe(error))}\n{clip(detail, DETAIL_LIMIT)}")
+            self._report_failure(name, f"{first_line(health.describe_error(error))}\n{clip(detail, MAX_DETAIL_LENGTH)}")
             if process.plan.attached or health.fatal_error(error):  # for the debugger, or to retire the process
                 raise
         else:
-            if line := process.failing_line(log_offset):
+            if line := process.failure_in_output(log_offset):
                 self._report_failure(name, line)
             elif not device_failed_before and (fault := self._device_fault()):
                 self._report_failure(name, f"the device failed after it: {fault}")
@@ -78,10 +78,10 @@ class Teardowns:
 
     def _is_teardown_failure(self, error: BaseException) -> bool:
         """Return whether this is a real failure, and not a skip, an interrupt or a limit of emulation."""
-        return health.is_failure(error) and not device_only.explain(error, self._process.plan.platform)
+        return health.is_failure(error) and not device_only.find_emulation_limit(error, self._process.plan.platform)
 
     def _device_fault(self) -> str | None:
-        return health.check(self._process.plan.platform.target, thorough=False)
+        return health.device_error(self._process.plan.platform.target, thorough=False)
 
     def _set_current(self, name: str) -> None:
         """Tell the host which teardown is running, in case the process dies in it."""

@@ -14,11 +14,11 @@ from ...model.plan import Plan
 # Test processes import the host's `worker` and `model` under this name, so that they hide no installed copy.
 PACKAGE = "_kernelmatrix"
 # How many probes must fail before a device counts as lost. A device that has just been reset may fail the first.
-PROBES = 2
+MAX_PROBE_ATTEMPTS = 2
 _REAPER_SCRIPT = str(Path(__file__).with_name("reaper.py"))
 
 
-def python(plan: Plan) -> list[str]:
+def python_command(plan: Plan) -> list[str]:
     """Return the command that starts the platform's interpreter.
 
     It is unbuffered, so that a crash loses no output, and each line is logged with the test that printed it.
@@ -26,12 +26,12 @@ def python(plan: Plan) -> list[str]:
     return [plan.python, "-u", "-X", "faulthandler"]
 
 
-def module(plan: Plan, name: str, *args: str) -> list[str]:
+def module_command(plan: Plan, name: str, *args: str) -> list[str]:
     """Return the command that runs a module of the `worker` package."""
-    return [*python(plan), "-m", f"{PACKAGE}.worker.{name}", *args]
+    return [*python_command(plan), "-m", f"{PACKAGE}.worker.{name}", *args]
 
 
-def kept(plan: Plan, role: Role, command: Sequence[str], lease: int = 0) -> list[str]:
+def under_reaper(plan: Plan, role: Role, command: Sequence[str], lease: int = 0) -> list[str]:
     """Wrap a command in a reaper, as a process of the plan's batch. `lease` is an index into the plan's leases."""
     env: dict[str, str | None] = dict(plan.leases[lease].env)  # None removes a variable
     warm_socket = plan.warm
@@ -59,7 +59,7 @@ def kept(plan: Plan, role: Role, command: Sequence[str], lease: int = 0) -> list
     return _reaper_command(plan.python, spec, command)
 
 
-def kept_quietly(command: Sequence[str]) -> list[str]:
+def under_quiet_reaper(command: Sequence[str]) -> list[str]:
     """Wrap a command in a reaper with no journal and no log. It is part of no batch, but must not outlive the host."""
     spec = {"env": {}, "batch": "", "role": "", "warm": "", "journal": "", "attached": "", "core_dumps": ""}
     return _reaper_command(sys.executable, spec, command)

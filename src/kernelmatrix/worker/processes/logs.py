@@ -51,7 +51,7 @@ class Log:
             return f"[... {skipped:,} earlier bytes are in the log ...]\n{text}"
         return text
 
-    def failing_line(self, start: int, patterns: Sequence[str]) -> str | None:
+    def failure_in_output(self, start: int, patterns: Sequence[str]) -> str | None:
         """Return a reason to fail, if the text after the offset `start` matches one of these patterns."""
         if match := self.search(start, patterns):
             return f"its output matches the failure pattern {match.pattern!r}: {match.line}"

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ...model import codec
-from ...model.declared import Gap, judge
+from ...model.declared import Gap, apply_gaps
 from ...model.events import Entered, Event, Finished, Found, Phase, log_of
 from ...model.finding_kinds import Kind, Severity
 from ...model.findings import Finding
@@ -24,7 +24,7 @@ from ...model.plan import Plan
 from ...model.results import Outcome, TestResult
 from ...model.text import clip
 from ..drift import attribution
-from ..drift.failed_lookups import Miss, watch
+from ..drift.failed_lookups import FailedLookup, lookup_watcher
 from ..emulate import interpret
 from ..emulate.emulation_state import emulation
 from .import_hooks import when_imported
@@ -32,8 +32,8 @@ from .logs import TAIL_BYTES, Log
 from .redirect import RedirectFinder
 
 # In characters, for the fields of a test's result.
-DETAIL_LIMIT = 20_000
-REASON_LIMIT = 2_000
+MAX_DETAIL_LENGTH = 20_000
+MAX_REASON_LENGTH = 2_000
 
 _STDERR = 2
 _C_INT_ZERO = bytes(4)
@@ -77,8 +77,8 @@ class Process:
         platform = self.plan.platform
         if self.plan.redirect and not any(isinstance(finder, RedirectFinder) for finder in sys.meta_path):
             sys.meta_path.insert(0, RedirectFinder(*self.plan.redirect))
-        watch.start((*platform.upstreams, *platform.device_only))
-        if watch.upstreams:
+        lookup_watcher.start((*platform.upstreams, *platform.device_only))
+        if lookup_watcher.upstreams:
             when_imported("unittest", attribution.watch_unittest)
         interpret.install(platform.target, self.plan.effort)
         emulation.report = self._emit_unless_forked
@@ -100,13 +100,13 @@ class Process:
         """
         _write_all(self._journal, codec.journal_line(event))
 
-    def enter(self, phase: Phase, subject: str = "", timeout: float = 0.0, gaps: tuple[Gap, ...] = ()) -> int:
+    def enter_phase(self, phase: Phase, subject: str = "", timeout: float = 0.0, gaps: tuple[Gap, ...] = ()) -> int:
         """Tell the host that a phase begins, with a new time limit. Return the log offset where its output begins."""
-        offset = self.offset()
+        offset = self.log_offset()
         self.emit(Entered(self.name, phase, subject, offset, timeout, gaps))
         return offset
 
-    def offset(self) -> int:
+    def log_offset(self) -> int:
         """Wait until all that has been printed so far is in the log, and return the size of the log."""
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(AttributeError, OSError, ValueError):  # a test has replaced or closed it
@@ -119,30 +119,30 @@ class Process:
 
     def output_since(self, offset: int, limit: int = TAIL_BYTES) -> str:
         """Return the last `limit` bytes of what has been printed since this offset in the log."""
-        if self.offset() > offset:
+        if self.log_offset() > offset:
             return self.log.tail(offset, limit)
         return ""
 
-    def failing_line(self, offset: int) -> str | None:
+    def failure_in_output(self, offset: int) -> str | None:
         """Return a reason to fail, if the output since this offset matches one of the suite's `fail_patterns`."""
         patterns = self.plan.fail_patterns
-        if patterns and self.offset() > offset:
-            return self.log.failing_line(offset, patterns)
+        if patterns and self.log_offset() > offset:
+            return self.log.failure_in_output(offset, patterns)
         return None
 
     def add_to_log(self, text: str) -> None:
         _write_all(self._output, text.encode(errors="backslashreplace"))
 
-    def find(self, kind: Kind, subject: str, message: str, *, severity: Severity | None = None) -> None:
+    def report_finding(self, kind: Kind, subject: str, message: str, *, severity: Severity | None = None) -> None:
         """Report a finding."""
         self.emit(Found(Finding.of(kind, subject, message, severity=severity)))
 
-    def blame(self, miss: Miss | None, test_id: str, outcome: Outcome) -> None:
+    def report_failed_lookup(self, miss: FailedLookup | None, test_id: str, outcome: Outcome) -> None:
         """Report the findings, if any, for a test whose outcome comes from a failed lookup in an upstream."""
-        for finding in attribution.findings(miss, test_id, outcome, self.plan):
+        for finding in attribution.drift_findings(miss, test_id, outcome, self.plan):
             self.emit(Found(finding))
 
-    def result(
+    def make_result(
         self, test_id: str, outcome: Outcome, reason: str, detail: str = "", output: str = "", duration: float = 0.0
     ) -> TestResult:
         """Return the result of a test in this process. A long reason or detail is shortened."""
@@ -152,22 +152,24 @@ class Process:
             variant=self.plan.variant,
             attempt=self.plan.attempt,
             outcome=outcome,
-            reason=clip(reason, REASON_LIMIT),
-            detail=clip(detail, DETAIL_LIMIT),
+            reason=clip(reason, MAX_REASON_LENGTH),
+            detail=clip(detail, MAX_DETAIL_LENGTH),
             output=output,
             duration=round(duration, 4),
             log=log_of(self.name),
         )
 
-    def settle(self, test_id: str, outcome: Outcome, reason: str, detail: str = "", output: str = "") -> Outcome:
+    def finish_without_running(
+        self, test_id: str, outcome: Outcome, reason: str, detail: str = "", output: str = ""
+    ) -> Outcome:
         """Report the outcome of a test or a file that will not run. Return that outcome after known gaps apply."""
         platform = self.plan.platform
-        result = self.result(test_id, outcome, reason, detail, output)
-        test, _ = judge(result, platform.gaps_for(test_id), platform.target)
+        result = self.make_result(test_id, outcome, reason, detail, output)
+        test, _ = apply_gaps(result, platform.gaps_for(test_id), platform.target)
         self.emit(Finished(self.name, test, excused=test.outcome is not outcome))
         return test.outcome
 
-    def relative(self, path: os.PathLike[str]) -> str:
+    def relative_path(self, path: os.PathLike[str]) -> str:
         """Return a path relative to the project's root."""
         return os.path.relpath(path, self.plan.root)
 
@@ -180,7 +182,7 @@ def _write_all(file: io.FileIO, data: bytes) -> None:
 
 
 @functools.cache
-def current() -> Process:
+def current_process() -> Process:
     """Return this process, as its reaper has described it in an environment variable."""
     # The variable is removed, so that a pytest which a test starts is not part of this run.
     name, plan_path, lease_index = json.loads(os.environ.pop("KERNELMATRIX_PROCESS"))

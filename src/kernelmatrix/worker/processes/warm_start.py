@@ -24,10 +24,10 @@ from typing import Any, NoReturn
 from ...model.events import Requested
 from .. import private
 from ..device import frameworks
-from ..device.health import describe
+from ..device.health import describe_error
 from . import reaper
 from .command_lines import PACKAGE
-from .process import Process, current
+from .process import Process, current_process
 
 # Native libraries read variables with these prefixes as they load. `os.environ` does not see those reads.
 _NATIVE_VARIABLE = re.compile(
@@ -45,7 +45,7 @@ _original_unsetenv = os.unsetenv
 def main() -> None:
     global _read_at_import  # noqa: PLW0603 - a forked child inherits it
     socket_path, *modules = sys.argv[1:]
-    process = current()
+    process = current_process()
     env_before = dict(os.environ)
     gc.disable()  # imports make many objects, and little garbage
     _read_at_import = _preload(process, modules)
@@ -72,7 +72,7 @@ def _preload(process: Process, modules: list[str]) -> set[str]:
                 importlib.import_module(module)
             except Exception as error:  # noqa: BLE001 - a cold start reports it where it belongs
                 traceback.print_exc()
-                _request_cold_start(process, f"importing {module} raised {describe(error)}")
+                _request_cold_start(process, f"importing {module} raised {describe_error(error)}")
 
     if frameworks.device_started(process.plan.platform.target) or _has_open_device_file():
         _request_cold_start(process, "the preloaded modules start a device, which a forked process cannot use")
@@ -134,7 +134,7 @@ def _fork_for_each_request(socket_path: str, process: Process) -> socket.socket:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     gc.freeze()  # or each child's collector would touch, and so copy, every page
     gc.enable()
-    process.enter("idle")
+    process.enter_phase("idle")
     while True:
         connection, _ = listener.accept()
         if os.fork() == 0:
@@ -161,7 +161,7 @@ def _receive_request(connection: socket.socket, set_by_imports: dict[str, str]) 
 
 def _run_command(command: list[str]) -> None:
     """Do what a new interpreter would do with this command line."""
-    current.cache_clear()
+    current_process.cache_clear()
     _reseed_random_generators()
     if "-m" not in command:  # execnet's bootstrap code for an xdist worker
         sys.argv[:] = ["-c"]
@@ -174,8 +174,8 @@ def _run_command(command: list[str]) -> None:
         runpy.run_module(module, run_name="__main__", alter_sys=True)
     except SystemExit as system_exit:
         # A controller can skip the slow shutdown: it ran no test, and its workers show that the imports exit cleanly.
-        if current().role == "controller" and isinstance(system_exit.code, int):
-            private.leave_quickly(system_exit.code)
+        if current_process().role == "controller" and isinstance(system_exit.code, int):
+            private.exit_quickly(system_exit.code)
         raise
 
 
@@ -187,7 +187,7 @@ def _reseed_random_generators() -> None:
         torch_generator.seed()
 
 
-def start_watching(process: Process) -> None:
+def start_watching_environ(process: Process) -> None:
     """In a fork, ask for a cold start if collection changes a variable that the preloaded modules may have read."""
     variables_read = _read_at_import
     if variables_read is None:
@@ -213,7 +213,7 @@ def start_watching(process: Process) -> None:
     os.unsetenv = unsetenv
 
 
-def stop_watching() -> None:
+def stop_watching_environ() -> None:
     """Stop watching the environment variables, because collection has ended."""
     if _read_at_import is not None:
         os.putenv = _original_putenv

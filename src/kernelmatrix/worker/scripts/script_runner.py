@@ -12,26 +12,26 @@ from ...model.events import SKIP_STATUS, Interpreted, Raised, Skipping
 from ...model.results import Outcome
 from ...model.text import clip
 from ..device.device_check import DeviceCheck
-from ..device.health import describe
+from ..device.health import describe_error
 from ..drift import attribution
 from ..emulate import device_only
 from ..emulate.emulation_state import emulation
 from ..processes.import_hooks import when_imported
 from ..processes.own_imports import OwnImports
-from ..processes.process import REASON_LIMIT, Process, current
+from ..processes.process import MAX_REASON_LENGTH, Process, current_process
 from .script_tests import TestRunnerWatcher
 
 
 def main() -> None:
     """Run the script that this process's plan names."""
-    process = current()
+    process = current_process()
     # These are not left to interpreter options, because a launcher starts its ranks with options of its own.
     faulthandler.enable()
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
 
     process.prepare_imports()
-    emulation.begin(process.plan.timeout if process.plan.platform.target.emulated else 0.0)
-    emulation.may_go_on = True
+    emulation.begin_test(process.plan.timeout if process.plan.platform.target.emulated else 0.0)
+    emulation.may_continue = True
     watcher = TestRunnerWatcher(process)
     device_check = DeviceCheck(process)
     when_imported("pytest", watcher.watch_pytest)
@@ -76,13 +76,13 @@ def _run_script(process: Process) -> None:
         _exit_with_traceback(process, error)
 
     if not process.is_a_fork and not _report_emulation_limit(process, None):
-        failed_lookup = attribution.of_early_return(vars(module).get("main"))
-        process.blame(failed_lookup, script, Outcome.PASSED)
+        failed_lookup = attribution.lookup_behind_early_return(vars(module).get("main"))
+        process.report_failed_lookup(failed_lookup, script, Outcome.PASSED)
 
 
 def _report_emulation_limit(process: Process, error: BaseException | None) -> bool:
     """Journal the emulation limit that the script has reached, if any. Return whether there was one."""
-    limit = device_only.explain(error, process.plan.platform)
+    limit = device_only.find_emulation_limit(error, process.plan.platform)
     if limit is None:
         return False
     process.emit(Skipping(process.name, str(limit), limit.outcome))
@@ -103,16 +103,16 @@ def _report_skip_or_drift(process: Process, module: types.ModuleType, error: Bas
     else:
         outcome = Outcome.PASSED
 
-    failed_lookup = attribution.of_exception(error)
+    failed_lookup = attribution.lookup_behind_exception(error)
     if not failed_lookup and not exit_code:
-        failed_lookup = attribution.of_early_return(vars(module).get("main"))
-    if failed_lookup and (reason := attribution.for_want_of_a_device(failed_lookup, process.plan)):
+        failed_lookup = attribution.lookup_behind_early_return(vars(module).get("main"))
+    if failed_lookup and (reason := attribution.missing_device_reason(failed_lookup, process.plan)):
         process.emit(Skipping(process.name, reason, Outcome.UNSUPPORTED))
         return True
 
     may_be_known_gap = outcome is Outcome.FAILED and process.plan.platform.gaps_for(script)
     if not may_be_known_gap:
-        process.blame(failed_lookup, script, outcome)
+        process.report_failed_lookup(failed_lookup, script, outcome)
 
     if outcome is not Outcome.SKIPPED:
         return False
@@ -140,7 +140,7 @@ def _is_skip_exception(error: BaseException) -> bool:
 
 def _exit_with_traceback(process: Process, error: BaseException) -> NoReturn:
     """Journal an uncaught exception, print it as Python would, and exit with 1."""
-    process.emit(Raised(process.name, clip(describe(error), REASON_LIMIT)))
+    process.emit(Raised(process.name, clip(describe_error(error), MAX_REASON_LENGTH)))
     script_traceback = error.__traceback__ and error.__traceback__.tb_next  # without the frame of `_run_script`
     sys.excepthook(type(error), error.with_traceback(script_traceback), script_traceback)
     sys.exit(1)

@@ -12,7 +12,7 @@ from typing import Any
 from ...model.events import Raised, Skipping
 from ...model.results import Outcome
 from ..drift import attribution
-from ..drift.failed_lookups import watch
+from ..drift.failed_lookups import lookup_watcher
 from ..emulate.emulation_state import EmulationLimit, emulation
 from ..processes.process import Process
 
@@ -36,25 +36,25 @@ class TestRunnerWatcher:
         original_main = pytest.main
 
         def main(args: Any = None, plugins: Any = None) -> Any:
-            from ..drift.drift_plugin import Drift
-            from ..plugin.emulation_outcomes import Emulated
+            from ..drift.drift_plugin import DriftPlugin
+            from ..plugin.emulation_outcomes import EmulationOutcomes
             from ..plugin.teardowns import Teardowns
 
             if self._teardowns is None:
                 self._teardowns = Teardowns(process)
-            emulation_plugin = Emulated(process.plan.platform, process.plan.timeout)
+            emulation_plugin = EmulationOutcomes(process.plan.platform, process.plan.timeout)
             plugins = list(plugins or ())
             plugins += [self, self._teardowns]
             if process.plan.platform.target.interpreted:
                 plugins.append(emulation_plugin)
-            if watch.upstreams:
-                plugins.append(Drift(process, alone=True))
+            if lookup_watcher.upstreams:
+                plugins.append(DriftPlugin(process, alone=True))
 
             # Each test resets the emulation limit, but the whole script has one outcome.
-            earlier_limit = emulation.shortfall
+            earlier_limit = emulation.limit_reached
             with self._nested():
                 status = original_main(args, plugins)
-            emulation.shortfall = earlier_limit or emulation_plugin.first_limit
+            emulation.limit_reached = earlier_limit or emulation_plugin.first_limit
 
             if status in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
                 self._report_no_failure(skip_reason="pytest.main() passed no test")
@@ -120,8 +120,8 @@ class TestRunnerWatcher:
     def _report_unittest_result(self, result: Any) -> None:
         for test, _ in result.skipped:
             method = getattr(test, getattr(test, "_testMethodName", ""), None)
-            failed_lookup = attribution.of_unittest(test, method)
-            self._process.blame(failed_lookup, self._process.plan.paths[0], Outcome.SKIPPED)
+            failed_lookup = attribution.lookup_behind_unittest_skip(test, method)
+            self._process.report_failed_lookup(failed_lookup, self._process.plan.paths[0], Outcome.SKIPPED)
 
         # unittest counts an emulation limit as an error, and keeps only its text.
         errors = [text for _, text in result.errors if f"{EmulationLimit.__qualname__}: " not in text]

@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeVar
 
 import pytest
 
-from ...model.results import Benchmark, identity, scalar
+from ...model.results import Benchmark, benchmark_labels, scalar
 from ...model.targets import Target
 from ..emulate.emulation_state import NEVER_TIMED, EmulationLimit, emulation
 from . import timers
@@ -74,7 +74,9 @@ class Bench:
         """Record the time, and also the bandwidth and the throughput if the test gave the amount of work."""
 
         def add(metric: str, unit: str, samples: list[float]) -> None:
-            self.records.append(Benchmark.of(samples, **labels, metric=metric, unit=unit, method=timing.method))
+            self.records.append(
+                Benchmark.from_samples(samples, **labels, metric=metric, unit=unit, method=timing.method)
+            )
 
         add("time", "us", _to_microseconds(timing.seconds))
         if bytes_moved:
@@ -89,12 +91,12 @@ def _compile_and_stop(fn: Callable[[], object]) -> NoReturn:
     A benchmark uses the shapes that matter, so the compiler's resource measurements are worth having.
     """
     __tracebackhide__ = True
-    emulation.compiled = False
-    emulation.unchecked(NEVER_TIMED)
+    emulation.has_compiled = False
+    emulation.record_unrun_kernel(NEVER_TIMED)
     with contextlib.suppress(EmulationLimit):
         fn()
-    emulation.shortfall = None
-    emulation.too_large(NEVER_TIMED)
+    emulation.limit_reached = None
+    emulation.give_up(NEVER_TIMED)
 
 
 def read_pytest_benchmark(item: pytest.Item) -> list[Benchmark]:
@@ -107,7 +109,7 @@ def read_pytest_benchmark(item: pytest.Item) -> list[Benchmark]:
         return []
     samples = _to_microseconds(seconds)
     labels = _labels(item, {}, None)
-    return [Benchmark.of(samples, **labels, metric="time", unit="us", method="pytest-benchmark")]
+    return [Benchmark.from_samples(samples, **labels, metric="time", unit="us", method="pytest-benchmark")]
 
 
 def _labels(item: pytest.Item, given: Mapping[str, str | None], params: Mapping[str, object] | None) -> dict[str, Any]:
@@ -120,7 +122,7 @@ def _labels(item: pytest.Item, given: Mapping[str, str | None], params: Mapping[
     parameters.update({key: value for key, value in given.items() if value is not None})
 
     test_name = item.nodeid.partition("::")[2]
-    labels = identity(test_name, parameters)
+    labels = benchmark_labels(test_name, parameters)
     if params is not None:
         labels["params"] = {str(key): scalar(value) for key, value in params.items()}
     labels["test"] = item.nodeid

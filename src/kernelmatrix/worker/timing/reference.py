@@ -78,7 +78,7 @@ def _check_scalar(actual: Any, expected: Any, rtol: float, atol: float) -> None:
 
 def _check_array(actual: Any, expected: Any, rtol: float, atol: float, *, scale_atol: bool) -> None:
     __tracebackhide__ = True
-    torch = frameworks.imported("torch")
+    torch = frameworks.imported_module("torch")
     if torch is not None and isinstance(actual, torch.Tensor):
         expected = torch.as_tensor(expected, device=actual.device)
         actual = _to_wide_tensor(actual)

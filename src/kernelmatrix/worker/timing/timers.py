@@ -49,7 +49,7 @@ class _EventTiming(NamedTuple):
 
 def wait_for(result: T) -> T:
     """Return `result` once it is computed. JAX returns arrays before that."""
-    jax = frameworks.imported("jax")
+    jax = frameworks.imported_module("jax")
     if jax is not None:
         jax.block_until_ready(result)
     return result
@@ -57,11 +57,11 @@ def wait_for(result: T) -> T:
 
 def measure(fn: Callable[[], object], first_result: object, target: Target, max_seconds: float) -> Timing:
     """Time `fn()` with the method that suits its framework. The warm-up and the sampling each get `max_seconds`."""
-    jax = frameworks.imported("jax")
+    jax = frameworks.imported_module("jax")
     if jax is not None and any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(first_result)):
         method = "wall clock"
         sampler = _wall_clock_sampler(lambda: jax.block_until_ready(fn()))
-    elif device := frameworks.torch_device(target):
+    elif device := frameworks.torch_device_module(target):
         method = "device events"
         sampler = _device_event_sampler(fn, device, target)
     else:
@@ -130,7 +130,7 @@ def _wall_clock_sampler(fn: Callable[[], object]) -> Sampler:
 
 def _device_event_sampler(fn: Callable[[], object], device: Any, target: Target) -> Sampler:
     """Return a sampler that times `fn()` with torch's device events, and flushes the cache before each call."""
-    torch = frameworks.imported("torch")
+    torch = frameworks.imported_module("torch")
     flush_buffer = torch.empty(_FLUSH_BYTES // 4, dtype=torch.int32, device=target.device)
 
     def time_calls(call: Callable[[], object], count: int, flushes: int) -> _EventTiming:

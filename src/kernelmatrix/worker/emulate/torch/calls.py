@@ -70,7 +70,7 @@ def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return _SPECIAL_CASES[name](function, *args, **kwargs)
 
     inputs = list(tensors_in((args, *kwargs.values())))
-    if emulation.shortfall and garbage_values.reads_values(name, args, inputs):
+    if emulation.limit_reached and garbage_values.reads_values(name, args, inputs):
         emulation.stop_if_limit_reached()
 
     is_from_list = name in ("tensor", "as_tensor") and args and isinstance(args[0], (tuple, list))
@@ -86,7 +86,7 @@ def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     try:
         result = run()
     except Exception as error:
-        if emulation.shortfall and not garbage_values.fails_for_any_values(function, args, kwargs, error):
+        if emulation.limit_reached and not garbage_values.fails_for_any_values(function, args, kwargs, error):
             emulation.stop_if_limit_reached()
         raise
     return _place_result(result, name, inputs, place, was_requested=requested_place is not None)

@@ -111,4 +111,4 @@ def _check_memory(extra_bytes: int) -> None:
     gc.collect()
     if emulation.memory.used_bytes + extra_bytes > _MAX_DEVICE_BYTES:
         max_gib = _MAX_DEVICE_BYTES // GIB
-        emulation.too_large(f"needs over {max_gib} GiB of the device's memory, which is too much to emulate")
+        emulation.give_up(f"needs over {max_gib} GiB of the device's memory, which is too much to emulate")

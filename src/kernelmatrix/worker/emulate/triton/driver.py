@@ -22,8 +22,8 @@ from triton.runtime import JITFunction, OutOfResources, _allocation
 from ....model.finding_kinds import Kind
 from ....model.targets import Target
 from ....model.text import first_line
-from ...device.health import causes, describe
-from ..emulation_state import NEVER_TIMED, REFUSED, OutOfBounds, emulation
+from ...device.health import describe_error, exception_chain
+from ..emulation_state import DEVICE_ERROR_ATTRIBUTE, NEVER_TIMED, OutOfBounds, emulation
 from ..gpus import Gpu
 from . import launch, resources
 from .autotune import Tuning
@@ -116,9 +116,13 @@ def _mark_compile_errors(target: Target) -> None:
             try:
                 return original_run(self, *args, grid=grid, warmup=warmup, **kwargs)
             except Exception as error:
-                if not hasattr(error, REFUSED) and not _raised_after_compiling(error):
+                if not hasattr(error, DEVICE_ERROR_ATTRIBUTE) and not _raised_after_compiling(error):
                     label = _label_of_call(self, args, kwargs)
-                    setattr(error, REFUSED, f"{label} does not compile for {target.name}: {_compiler_message(error)}")
+                    setattr(
+                        error,
+                        DEVICE_ERROR_ATTRIBUTE,
+                        f"{label} does not compile for {target.name}: {_compiler_message(error)}",
+                    )
                 raise
 
     JITFunction.run = run
@@ -145,8 +149,8 @@ def _compiler_message(error: BaseException) -> str:
 
     The compiler starts its text with a quote of the source, and wraps the error once for every inlined function.
     """
-    *_, root_cause = causes(error, implicit=False)
-    return first_line(str(getattr(root_cause, "error_message", None) or describe(root_cause)))
+    *_, root_cause = exception_chain(error, implicit=False)
+    return first_line(str(getattr(root_cause, "error_message", None) or describe_error(root_cause)))
 
 
 def _load(kernel: Any, target: Target) -> None:
@@ -174,15 +178,21 @@ def _check_resource_limits(kernel: Any, target: Target) -> None:
         if limit is not None and required > limit:
             # An autotuner skips a configuration that raises this type of error.
             error = OutOfResources(required, limit, resource.replace("_", " "))
-            setattr(error, REFUSED, f"{resources.label(kernel)} needs {required} {unit}, and {target.name} has {limit}")
+            setattr(
+                error,
+                DEVICE_ERROR_ATTRIBUTE,
+                f"{resources.label(kernel)} needs {required} {unit}, and {target.name} has {limit}",
+            )
             raise error
 
 
 def _launch(kernel: Any, target: Target, *args: Any) -> None:
     """Check a launch as the device would, and then interpret it if possible."""
     __tracebackhide__ = True
-    emulation.compiled = True
-    emulation.compiled_for.add(re.sub(r"^sm(?=\d)", "sm_", kernel.metadata.arch))  # Triton writes sm_90 as sm90
+    emulation.has_compiled = True
+    emulation.launched_architectures.add(
+        re.sub(r"^sm(?=\d)", "sm_", kernel.metadata.arch)
+    )  # Triton writes sm_90 as sm90
 
     grid = args[:3]
     _check_grid(kernel, target, grid)
@@ -190,12 +200,12 @@ def _launch(kernel: Any, target: Target, *args: Any) -> None:
         # As on the device, this fails unless the user has called `triton.set_allocator`.
         allocate = _allocation._allocator.get()
         allocate(scratch_size, kernel.metadata.global_scratch_align, 0)
-    if Tuning.only_checking_fit or emulation.shortfall:
+    if Tuning.only_checking_fit or emulation.limit_reached:
         return
 
     function = getattr(kernel.src, "fn", None)
     if function is None or function.is_gluon():
-        emulation.unchecked("Triton's interpreter cannot run Gluon, or a kernel that was compiled from IR")
+        emulation.record_unrun_kernel("Triton's interpreter cannot run Gluon, or a kernel that was compiled from IR")
         return
 
     arguments = dict(zip(function.arg_names, args[_FIRST_KERNEL_ARGUMENT:], strict=True))
@@ -205,9 +215,11 @@ def _launch(kernel: Any, target: Target, *args: Any) -> None:
     except (OutOfBounds, AssertionError):
         raise
     except Uninterpretable as reason:
-        emulation.unchecked(str(reason))
+        emulation.record_unrun_kernel(str(reason))
     except Exception as error:  # noqa: BLE001 - the compiler has accepted the kernel, so the interpreter is at fault
-        emulation.unchecked(f"Triton's interpreter fails on {kernel.name}: {first_line(describe(error))}")
+        emulation.record_unrun_kernel(
+            f"Triton's interpreter fails on {kernel.name}: {first_line(describe_error(error))}"
+        )
 
 
 def _check_grid(kernel: Any, target: Target, grid: Sequence[int]) -> None:
@@ -215,7 +227,7 @@ def _check_grid(kernel: Any, target: Target, grid: Sequence[int]) -> None:
     if target.vendor == "nvidia" and all(grid) and max(grid[1:]) > _MAX_NVIDIA_GRID_YZ:
         limit = f"{target.name} has {_MAX_NVIDIA_GRID_YZ} on the second and third axes"
         error = RuntimeError(f"{resources.label(kernel)} needs a grid of {grid}, and {limit}")
-        setattr(error, REFUSED, str(error))
+        setattr(error, DEVICE_ERROR_ATTRIBUTE, str(error))
         raise error
 
 
