@@ -94,7 +94,7 @@ class Devices:
         for device in self.pool.drop(device_ids):
             remaining = len(self.pool.devices)
             message = f"device {device.id} ({device.name}) no longer computes, even in a new process; {remaining} left"
-            self._supervisor.report(Kind.DEVICE_LOST, self._plan.platform.session, message)
+            self._supervisor.report_finding(Kind.DEVICE_LOST, self._plan.platform.session, message)
 
 
 def _distinct(leases: Iterable[Lease]) -> list[Lease]:

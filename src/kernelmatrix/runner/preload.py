@@ -62,7 +62,7 @@ class Preload(contextlib.ExitStack):
         """Make all later batches start cold, and report why. Batches that have already forked keep running."""
         if self._enabled:
             subject = suite_label(self._plan.suite, self._plan.variant)
-            self._supervisor.report(Kind.COLD_START, subject, f"started without preloading: {reason}")
+            self._supervisor.report_finding(Kind.COLD_START, subject, f"started without preloading: {reason}")
         self._enabled = False
         self.socket = ""
 

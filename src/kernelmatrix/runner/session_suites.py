@@ -151,7 +151,7 @@ class SessionSuites:
         platform = self._plan.platform
         if platform.target.kind != "cpu" and not self._plan.frameworks:
             message = "has none of torch, Triton and JAX among its `frameworks`, so nothing has proved the device"
-            self._supervisor.report(Kind.DEVICE_UNPROVEN, platform.session, message)
+            self._supervisor.report_finding(Kind.DEVICE_UNPROVEN, platform.session, message)
 
     def _plan_suites(self) -> list[SuiteRun]:
         """Put every selected suite in the journal, and return those that have something to run."""
@@ -266,7 +266,7 @@ class SessionSuites:
     def _report_stray_files(self, untracked_before: set[str]) -> None:
         if stray_files := sorted(checkout.untracked(self._matrix.root) - untracked_before):
             message = f"appeared in the checkout during the run: {first_few(stray_files)}"
-            self._supervisor.report(Kind.STRAY_FILES, self._plan.platform.session, message)
+            self._supervisor.report_finding(Kind.STRAY_FILES, self._plan.platform.session, message)
 
 
 def _relative_if_inside(path: str, root: Path) -> str:

@@ -204,7 +204,9 @@ class SuiteRun:
         if reason := batch.requests.get("drop_xdist"):
             self._workers = 0
             message = f"ran in one process, because {reason}; make its parameters the same in every process"
-            self._supervisor.report(Kind.UNSTABLE_COLLECTION, suite_label(self.plan.suite, self.plan.variant), message)
+            self._supervisor.report_finding(
+                Kind.UNSTABLE_COLLECTION, suite_label(self.plan.suite, self.plan.variant), message
+            )
 
         mode_changed = "start_cold" in batch.requests or "drop_xdist" in batch.requests
         return mode_changed or bool(batch.lost_devices) or more_set_aside

@@ -62,7 +62,7 @@ class Supervisor:
         self._journal.append(*new_events)
         self._read_journal()
 
-    def report(self, kind: Kind, subject: str, message: str) -> None:
+    def report_finding(self, kind: Kind, subject: str, message: str) -> None:
         """Record a finding."""
         self.record(events.Found(Finding.of(kind, subject, message)))
 
@@ -113,7 +113,7 @@ class Supervisor:
         del self._running[name]
         if batch.returncode is None and not batch.dismissed and batch.role != "probe":
             subject = suite_label(batch.plan.suite, batch.plan.variant)
-            self.report(Kind.PROCESS_CRASH, subject, f"the reaper of batch {name} was killed")
+            self.report_finding(Kind.PROCESS_CRASH, subject, f"the reaper of batch {name} was killed")
         return True
 
     def wait_for(self, batches: Iterable[Batch]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
 import re
@@ -55,14 +56,22 @@ def _with_unix_endings(text: str) -> str:
 def rewrite_text(path: Path, text: str) -> None:
     """Replace a file's text, and keep its encoding and its line endings."""
     old = path.read_bytes()
-    _replace(path, _with_endings_of(decode(old), text).encode(json.detect_encoding(old)))
+    _replace(path, _encode_like(old, _with_endings_of(decode(old), text)))
 
 
 def append_text(path: Path, text: str) -> None:
     """Add text to a file, in its encoding and with its line endings. The file need not exist."""
     old = path.read_bytes() if path.exists() else b""
     old_text = decode(old)
-    _replace(path.resolve(), (old_text + _with_endings_of(old_text, text)).encode(json.detect_encoding(old)))
+    _replace(path.resolve(), _encode_like(old, old_text + _with_endings_of(old_text, text)))
+
+
+def _encode_like(old: bytes, text: str) -> bytes:
+    """Encode a text in the way that gives a file's old bytes from its old text."""
+    old_text = decode(old)
+    ways = itertools.product(["", "\N{BYTE ORDER MARK}"], ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+    mark, encoding = next((mark, encoding) for mark, encoding in ways if (mark + old_text).encode(encoding) == old)
+    return (mark + text).encode(encoding)
 
 
 def _with_endings_of(example: str, text: str) -> str:

@@ -14,7 +14,7 @@ from kernelmatrix.model.results import Result
 from kernelmatrix.results import junit_reader
 from kernelmatrix.shards import durations
 from kernelmatrix.system import json_files
-from kernelmatrix.system.text_files import read_text
+from kernelmatrix.system.text_files import append_text, read_text, rewrite_text
 
 METRICS = """
 [suites.bench]
@@ -94,3 +94,14 @@ def test_damage_is_refused_with_a_cause_or_does_not_matter(reader):
         except KernelmatrixError as refusal:
             refusals.append(refusal.finding)
     assert refusals and all(each.subject and each.message for each in refusals)
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"], ids=["plain", "marked"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_an_edited_file_keeps_its_encoding_and_line_endings(tmp_path, mark, encoding):
+    path = tmp_path / "pins.txt"
+    path.write_bytes(f"{mark}# é\r\n".encode(encoding))
+    append_text(path, "six==1\n")
+    assert path.read_bytes() == f"{mark}# é\r\nsix==1\r\n".encode(encoding)
+    rewrite_text(path, "six==2\n")
+    assert path.read_bytes() == f"{mark}six==2\r\n".encode(encoding)
