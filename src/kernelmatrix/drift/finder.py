@@ -129,7 +129,6 @@ class Finder(ast.NodeVisitor):
     def visit_Lambda(self, node: ast.Lambda) -> None:
         self.visit(node.args)
         self._pending_functions.append(_PendingFunction(node, self.tracker.names))
-        self.tracker.bind("", NOT_UPSTREAM)  # like a function whose name is empty
 
     def visit_ClassDef(self, node: ast.ClassDef) -> None:
         self._visit_all([*node.decorator_list, *node.bases, *node.keywords])

@@ -99,6 +99,7 @@ def test_a_sound_use_gives_nothing(check, source):
         ("try:\n import up; from up import decode; t = up.Cache\nexcept ImportError: t = torch.x", "has no 'decode'"),
         ("\nmock.patch('up.decode', return_value=1)", "has no 'decode'"),
         ("import up\nmonkeypatch.setattr(up, 'decode', 1)", "has no 'decode'"),
+        ("import up; key = lambda: 1\nup.decode(1).shape", "has no 'decode'"),
         ("import up\nfunctools.partial(up.gemm, out=1)", "takes no keyword 'out'"),
         ("\ndef test(op): op.decode()\n@fixture\ndef op(): return importorskip('up')", "has no 'decode'"),
         ("up = None\ndef use(): up.decode()\ndef load():\n global up\n import up", "has no 'decode'"),
