@@ -26,13 +26,20 @@ class Engine(Protocol):
         """The runner labels of a job whose platform names none, or none that it may use."""
 
     def detects_fork(self, environ: Mapping[str, str]) -> bool:
-        """Return whether this CI system is running a change from a fork. If that is in doubt, return True."""
+        """Return whether this CI system is running a change from a fork.
+
+        Every engine is asked, whatever `--format` is. So return False outside this CI system, and True if in doubt
+        inside it.
+        """
 
     def why_forks_cannot_run(self) -> str | None:
         """Return why it is not safe to run any job for a fork, or None if there are hosted runners for that."""
 
     def is_hosted_runner(self, label: str) -> bool:
-        """Return whether a label names one of the CI service's runners, and not one of the project's own."""
+        """Return whether a label names one of the CI service's runners, and not one of the project's own.
+
+        A fork's code may run wherever any engine says yes, so match the labels strictly.
+        """
 
     def why_no_device(self, platform: Platform, *, requested: bool) -> str | None:
         """Return why a job cannot ask for the platform's accelerator, or None if it can.

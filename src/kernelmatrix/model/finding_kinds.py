@@ -26,6 +26,7 @@ def _error(name: str, meaning: str, status: Status = Status.FAILED) -> _Definiti
 
 
 def _warning(name: str, meaning: str, status: Status = Status.FAILED) -> _Definition:
+    """Define a warning. It exits with `status` only if `fail-on` makes it an error, or if that is INCOMPLETE."""
     return _Definition(name, "warning", meaning, status)
 
 
@@ -130,7 +131,7 @@ class Kind(Enum):
     IMPROVEMENT = _note("improvement", "A benchmark got better at a commit in the history.")
     FAILED_RUN = _error("failed_run", "One side of `compare --against` failed.")
     INCOMPARABLE = _warning("incomparable", "Two runs or measurements cannot be compared.", Status.INCOMPLETE)
-    NOT_COMPARED = _warning("not_compared", "The same as `incomparable`, where the verdict does not depend on it.")
+    NOT_COMPARED = _warning("not_compared", "Two runs cannot be compared, and the verdict does not need that.")
     MISSING_BENCHMARK = _warning("missing_benchmark", "A benchmark is on only one side of a comparison.")
     UNREADABLE_HISTORY = _warning(
         "unreadable_history", "The history is empty or damaged, so less is known about the noise."
@@ -158,7 +159,9 @@ class Kind(Enum):
     BAD_PIN = _error("bad_pin", "A repository does not have the pinned commit.")
     UNPINNED = _warning("unpinned", "A package is installed without a pin. It is an error for an upstream.")
     WRONG_PACKAGE = _warning("wrong_package", "A name on the package index is probably not the package that you mean.")
-    UNCHECKED = _error("unchecked", "Something that the command needed to check was out of reach.", Status.INCOMPLETE)
+    UNCHECKED = _error(
+        "unchecked", "Something that the command needed to check could not be read or fetched.", Status.INCOMPLETE
+    )
     UPSTREAM_DRIFT = _error(
         "upstream_drift", "The project uses something that the upstream does not have, or calls it wrongly."
     )
@@ -168,7 +171,9 @@ class Kind(Enum):
     NEWLY_SKIPPED = _error("newly_skipped", "A test that ran before is now skipped or unsupported.")
     VANISHED = _error("vanished", "A test that was there before is gone.")
     NEWLY_FLAKY = _warning("newly_flaky", "A test is flaky that was not before.")
-    LESS_CHECKED = _warning("less_checked", "A test that passed before is now a known gap, or only compiled.")
+    LESS_CHECKED = _warning(
+        "less_checked", "A test that passed before is now a known gap, or was compiled and not run."
+    )
     NOT_TESTED = _warning("not_tested", "A bump moves the pins of a session that it did not run.")
 
     # The audit

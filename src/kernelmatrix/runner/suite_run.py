@@ -58,7 +58,7 @@ class SuiteRun:
         self._planner = WorkPlanner(suite, files, plan, device_request, supervisor)
         self._queues: dict[DeviceRequest, deque[Work]] = defaultdict(deque)
         self._requested_stop = ""  # the reason, if a batch has asked the run to stop
-        self._may_retry = suite.retries > 0
+        self._may_retry = plan.retries > 0
         self.summaries: list[str] = []  # text to show when all the suites have run
 
     def run(self) -> None:
@@ -68,7 +68,7 @@ class SuiteRun:
 
         with self._preload:
             self._run_attempt(self._first_work())
-            for retry in range(1, self._suite.retries + 1):
+            for retry in range(1, self.plan.retries + 1):
                 self._run_attempt(self._planner.retry_work(attempt=retry + 1))
             self._preload.stop()
 
