@@ -30,7 +30,7 @@ class Debt:
         if finding.kind not in lint.KINDS:
             return cls(str(finding.kind), finding.subject)
         file = _LINE_NUMBER.sub("", finding.subject)
-        code = finding.message.partition("\n")[2]
+        code = finding.message.partition("\n")[2]  # lint.check_file puts the code on the second line
         return cls(str(finding.kind), file, code)
 
 
@@ -50,7 +50,7 @@ class Baseline:
     accepted: tuple[Debt, ...]
 
     def accepting(self, findings: Iterable[Finding], unchecked_kinds: Collection[Kind]) -> Baseline:
-        """Return a baseline of these findings. It keeps the old entries of the kinds that this audit did not check."""
+        """Return a new baseline that accepts these findings. For `unchecked_kinds`, it keeps the old entries."""
         kept = [entry for entry in self.accepted if Kind(entry.kind) in unchecked_kinds]
         added = [Debt.from_finding(finding) for finding in findings if finding.kind not in unchecked_kinds]
         return Baseline(accepted=tuple(sorted(kept + added)))

@@ -1,4 +1,8 @@
-"""Finding the file that a junit class name, such as `tests.test_gemm.TestSplitK`, refers to."""
+"""Finding the file that a junit class name, such as `tests.test_gemm.TestSplitK`, refers to.
+
+A junit case is one test in a junit file. Its class name is a module, followed by any classes. The module's name starts
+at pytest's root folder, which may be the project's root, a folder below it, or a folder above it.
+"""
 
 from __future__ import annotations
 
@@ -41,7 +45,10 @@ class ModuleIndex:
                 self._files_by_suffix[suffix].append(file)
 
     def locate(self, classname: str, name: str, file: str) -> Location:
-        """Return where a junit case is. pytest's root may have been the project's root, or below it, or above it."""
+        """Return where a junit case is, from its `classname`, `name` and `file` attributes.
+
+        `file` is used only if the class name matches nothing. If neither matches, the location has no files.
+        """
         parts = classname.split(".")
         longest = min(len(parts), _MAX_MODULE_PARTS)
         splits = [_Split(".".join(parts[:end]), parts[end:]) for end in range(longest, 0, -1)]
@@ -58,7 +65,10 @@ class ModuleIndex:
         return Location(files=[], classes=[])
 
     def _locate_from_root_or_below(self, splits: list[_Split], name: str) -> Location | None:
-        """Look for files whose dotted name is the module, or ends with it. An exact match is preferred."""
+        """Look for files whose dotted name is the module, or ends with it: `test_a` finds `tests/test_a.py`.
+
+        An exact match is preferred. Return None if no file matches.
+        """
         exact_first = sorted(splits, key=lambda split: split.module not in self._file_by_module)
         for module, classes in exact_first:
             exact_file = self._file_by_module.get(module)
@@ -74,10 +84,10 @@ class ModuleIndex:
         return None
 
     def _locate_from_above_root(self, splits: list[_Split]) -> Location | None:
-        """Look for a file whose dotted name is the end of the module."""
+        """Look for a file whose dotted name ends the module: `repo.tests.test_a` finds `tests/test_a.py`."""
         for module, classes in splits:
             for suffix in _suffixes(module):
-                # Every path ends in a bare name, so a bare name is not enough for a match.
+                # A suffix of one part, such as `test_a`, is not enough: a file in any folder could have that name.
                 if "." in suffix and suffix in self._file_by_module:
                     return Location([self._file_by_module[suffix]], classes)
         return None

@@ -1,6 +1,7 @@
 """Finding the gaps, tolerances and exclusions that refer to nothing.
 
-After a test is renamed, its declaration no longer covers it, and nothing else would say so.
+A declaration is one such entry in the configuration. It is "dangling" if it matches no platform, no file or no test.
+That happens when a test is renamed, and no other check would report it.
 """
 
 from __future__ import annotations
@@ -53,7 +54,7 @@ class _PatternChecker:
     ) -> None:
         self._root = matrix.root
         self._opened = collection.opened
-        self._closed = Selector(collection.closed)
+        self._failed_to_open = Selector(collection.closed)
 
         self._files = {*python_files, *collection.opened}
         for suite in matrix.suites.values():
@@ -70,9 +71,10 @@ class _PatternChecker:
         if not files:
             return f"matches no file, in {where}{suggestion(self._root, path)}"
 
-        names_tests = pattern != path
-        if not names_tests or not all(self._is_fully_collected(file) for file in files):
-            return None
+        if pattern == path:
+            return None  # the pattern has no `::test` part
+        if not all(self._is_fully_collected(file) for file in files):
+            return None  # some tests are unknown, and the pattern may match one of them
         test_ids = []
         for file in files:
             test_ids += self._tests_by_file[file]
@@ -90,4 +92,4 @@ class _PatternChecker:
         return [file for file in self._files if matches([path], file)]
 
     def _is_fully_collected(self, file: str) -> bool:
-        return file in self._opened and not self._closed.touches(file)
+        return file in self._opened and not self._failed_to_open.touches(file)

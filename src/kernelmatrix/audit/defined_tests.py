@@ -13,7 +13,7 @@ _TEST_BASE_CLASS = re.compile("Test|Case|^Base$")
 def defines_tests(tree: ast.Module) -> bool:
     """Return whether a file has tests, or is itself a test program.
 
-    `test_utils.py` has the name of a test file, but none of the things that it defines is a test.
+    For example, return False for a `test_utils.py` that defines only helpers.
     """
     definitions = [node for node in ast.walk(tree) if isinstance(node, (*FUNCTIONS, ast.ClassDef))]
     defined_names = {definition.name for definition in definitions}
@@ -27,12 +27,13 @@ def defines_tests(tree: ast.Module) -> bool:
         return True
 
     called_names = _called_names(tree)
-    if any(_is_assert_or_main_block(statement) for statement in tree.body) or called_names & defined_names:
+    calls_own_code = bool(called_names & defined_names)
+    if any(_is_assert_or_main_block(statement) for statement in tree.body) or calls_own_code:
         return True
     if definitions:
         return False
 
-    # What is left is a plain script, unless it only sets constants.
+    # The file defines no function or class. It is a script, unless it only sets constants.
     if called_names or not assigned_names:
         return True
     return any(last_name(node) == "parse_args" for node in ast.walk(tree))

@@ -29,10 +29,10 @@ def check_results(
     scripts: Collection[str] = (),
     collected: Iterable[str] = (),
 ) -> Iterator[Finding]:
-    """Report the tests that never ran natively.
+    """Report the tests that ran nowhere, and those that ran only in emulation.
 
-    `should_run(result, test_id)` says whether the test still exists, and the configuration does not excuse it.
-    `collected` has the tests that exist in the checkout, which the results may not know at all.
+    `should_run(result, test_id)` is false for a test that no longer exists, or that the configuration excludes.
+    `collected` has the tests that exist in the checkout. Those that are in no result are reported too.
     """
     ran_natively: set[str] = set()
     ran_anywhere: set[str] = set()
@@ -63,7 +63,10 @@ def check_results(
 
 def _executed(test: TestResult, scripts: Collection[str]) -> bool:
     """Return whether a test's code ran. A file that fails at import has an outcome, but has run none of its tests."""
-    return test.outcome.ran and ("::" in test.id or test.id in scripts or test.outcome is Outcome.PASSED)
+    if not test.outcome.ran:
+        return False
+    is_test_or_script = "::" in test.id or test.id in scripts
+    return is_test_or_script or test.outcome is Outcome.PASSED
 
 
 def _report_never_executed(

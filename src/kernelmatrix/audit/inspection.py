@@ -1,4 +1,7 @@
-"""The two ways to audit a project: against its matrix and results, or against the junit files of another CI."""
+"""The two ways to audit a project: against its matrix and results, or against the junit files of another CI.
+
+A `Source` is a state of the checkout: a commit, and any edits to tracked files.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +28,7 @@ from .source_audit import Audit, audit_source
 def audit_matrix(matrix: Matrix, folders: Sequence[Path], python: str, envs: Venv | None, progress: Progress) -> Audit:
     """Check the test files against what the suites collect, and against the results in `folders`.
 
-    `envs` is the folder of nox's environments, if they may be used.
+    `envs` is the folder of nox's environments. If it is None, the tests are collected with `python`.
     """
     scripts = _script_paths(matrix)
     audit = audit_source(matrix.root, scripts)
@@ -74,7 +77,7 @@ def _read_results(matrix: Matrix, folders: Sequence[Path]) -> tuple[list[Result]
 
 
 def _tests_run_on_devices(results: Iterable[Result], source: Source) -> set[str]:
-    """Return the tests that ran on an accelerator, from this very source."""
+    """Return the tests that ran on an accelerator. Only results from `source` count."""
     test_ids: set[str] = set()
     for result in results:
         if result.source == source and _used_a_device(result):
@@ -98,7 +101,7 @@ class _ExpectedTests:
         self._known_ids = test_ids | {executed.without_parameters(test_id) for test_id in test_ids}
 
     def is_wanted(self, test_id: str) -> bool:
-        """Return False if the test's whole file is reported already, or if the configuration excuses the test."""
+        """Return False if the test's file is already reported as unreached, or if the configuration excludes it."""
         return file_of(test_id) not in self._unreached and not reach.is_excused(self._matrix, test_id)
 
     def should_run(self, result: Result, test_id: str) -> bool:
@@ -112,7 +115,7 @@ class _ExpectedTests:
         if "::" not in test_id or file_of(test_id) not in self._fully_collected_files:
             return False
         if _used_a_device(result):
-            # A device may have parameters of its own, which were not collected here.
+            # On a device, a test may get parameters that it does not get on this machine.
             test_id = executed.without_parameters(test_id)
         return test_id not in self._known_ids and result.source != self._source
 

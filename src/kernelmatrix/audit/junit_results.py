@@ -36,7 +36,10 @@ class WordIndex:
         return name.partition("[")[0] in self._words_by_file[file]
 
     def still_has_test(self, test_id: str) -> bool:
-        """Return False if a test has been removed from its file. A file that has no `def` gives no evidence."""
+        """Return False if a test has been removed from its file.
+
+        Return True for a file that has no `def`, because its words do not show which tests it has.
+        """
         file, _, name_in_file = test_id.partition("::")
         if not name_in_file:
             return True
@@ -52,7 +55,7 @@ class WordIndex:
 
 
 def read_junit(paths: Sequence[Path], python_files: Sequence[str], words: WordIndex) -> JunitResults:
-    """Read junit files, and folders of them. kernelmatrix's own junit is read only if it is named."""
+    """Read junit files, and folders of them. In a folder, the files that kernelmatrix itself wrote are skipped."""
     modules = ModuleIndex(python_files, words.mentions)
     errors = artifacts.Artifacts()
     results = []
@@ -81,7 +84,7 @@ def _locate_cases(
 ) -> Iterator[TestResult]:
     """Yield a test for each case that fits exactly one file. Add the cases that fit several to `ambiguous`."""
     for case in cases:
-        # A file that fails or skips at import has no class name. The name of its case is its module.
+        # If a file fails or skips at import, its case has no class name, and `name` holds the module.
         classname = case.classname or case.name
         files, classes = modules.locate(classname, case.name, case.file)
         if len(files) > 1:

@@ -47,7 +47,7 @@ class ParsedFile:
         ]
 
     def ancestors(self, node: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
-        """Yield each ancestor, innermost first, with its child that leads to the node."""
+        """Yield (parent, child) for each step from the node up to the module. The first child is the node itself."""
         while node in self.parents:
             parent = self.parents[node]
             yield parent, node
@@ -61,7 +61,10 @@ class ParsedFile:
         return self.tree
 
     def mentions(self, node: ast.AST, pattern: re.Pattern[str]) -> bool:
-        """Return whether a node's code matches, or it names a constant or a short function whose code does."""
+        """Return whether the pattern matches a node's code, or the code of a constant or short function that it uses.
+
+        For example, `ON_AMD` mentions "hip" if the file has `ON_AMD = torch.version.hip`.
+        """
         if pattern.search(code_without_messages(node)):
             return True
         for part in ast.walk(node):
@@ -85,7 +88,7 @@ class ParsedFile:
 
 
 def code_without_messages(node: ast.AST) -> str:
-    """Return a node's code without its messages. A message may name a vendor, but it checks nothing."""
+    """Return a node's code without strings such as 'needs an AMD GPU'. They may name a vendor, but check nothing."""
     return _MESSAGE_STRING.sub("", ast.unparse(node))
 
 

@@ -1,4 +1,8 @@
-"""Asking pytest which tests the suites have, on a machine that need not have the platforms' devices."""
+"""Asking pytest which tests the suites have, on a machine that need not have the platforms' devices.
+
+All collecting is done in the environment of one platform, the "host". To collect "as on" another platform, pytest gets
+that platform's environment variables and exclusions, and its emulation if that can run here.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +28,7 @@ from . import dangling, reach
 from .reach import Collection
 from .source_audit import Audit
 
-# A session that ends with one of these has still said what it collects.
+# A session with one of these findings has still reported all the tests that it collected.
 _HARMLESS_KINDS = (Kind.NOTHING_RAN, Kind.EMPTY_SUITE, Kind.EXIT_CRASH)
 
 
@@ -33,8 +37,8 @@ def collect(
 ) -> tuple[Collection, list[Finding]]:
     """Collect the pytest suites. Return what they have, and findings for what could not be collected.
 
-    Every suite is collected once. It is collected again, as on another platform, only while something in it is not
-    accounted for.
+    Every suite is collected once. It is collected again, as on the next platform, only if the audit would still
+    report one of its files or tests.
     """
     host = _host_platform(matrix)
     request = Request(platform=host, command=(), python=python, unpinned=True)
@@ -55,7 +59,7 @@ def collect(
 
 
 def _host_platform(matrix: Matrix) -> Platform:
-    """Return the platform whose environment is used to collect: the cpu platform, or else one with only pytest."""
+    """Return the cpu platform. If the matrix has none, return a new one that installs only pytest."""
     platforms = list(matrix.platforms.values())
     for platform in platforms:
         if platform.targets[0].kind == "cpu":
@@ -95,7 +99,7 @@ def _unaccounted_ids(matrix: Matrix, audit: Audit, collection: Collection, ran_o
 def _suites_to_collect(
     matrix: Matrix, platform: Platform, collection: Collection, unaccounted: Sequence[str]
 ) -> list[Suite]:
-    """Return the platform's pytest suites that are not collected yet, or that hold something unaccounted for."""
+    """Return the platform's pytest suites that are not collected yet, or that contain an id in `unaccounted`."""
     suites = []
     for suite in matrix.suites.values():
         if suite.kind != "pytest" or not suite.paths or platform not in reach.capable_platforms(matrix, suite):
@@ -143,7 +147,7 @@ def _record_tests(result: Result, collection: Collection) -> Iterator[Finding]:
     for test in result.tests:
         if "::" in test.id and test.outcome in (Outcome.NOT_RUN, Outcome.UNSUPPORTED):
             collection.tests.add(test.id)
-        elif not test.reason.startswith("excluded: "):
+        elif not test.reason.startswith("excluded: "):  # model/declared.py writes this prefix
             scope = scope_of(test.id)
             collection.closed.add(scope)
             if test.outcome.fails:
@@ -153,14 +157,20 @@ def _record_tests(result: Result, collection: Collection) -> Iterator[Finding]:
 
 
 def _runnable_here(platform: Platform) -> Platform:
-    """Return the platform itself if it needs no device, or else a cpu platform with its environment variables."""
+    """Return the platform itself if it is a cpu platform, or an emulated one that can run here.
+
+    Otherwise return a copy that targets the cpu, and keeps the platform's environment variables.
+    """
     if platform.targets[0].kind == "cpu" or (platform.emulates and detect.can_run(platform)):
         return platform
     return replace(platform, targets=(BUILT_IN["cpu"],), env=platform.test_env, emulates=None)
 
 
 def _relax_suite(suite: Suite, platform: Platform) -> Suite:
-    """Return a copy of the suite that is collected in one process, whatever this machine lacks."""
+    """Return a copy of the suite that has no requirements, and is collected in one process.
+
+    It keeps only the exclusions that apply to all of the platform's targets.
+    """
     exclusions = []
     for exclusion in suite.exclusions:
         if all(exclusion.applies_to(platform.native.name, target) for target in platform.targets):

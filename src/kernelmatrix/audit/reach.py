@@ -1,4 +1,8 @@
-"""Finding the test files that no suite reaches. It goes by full paths, and by what pytest really collects."""
+"""Finding the test files that no suite reaches.
+
+A suite "reaches" a file if pytest really collects a test from it, or if the suite runs it as a script. Files are
+compared by their full paths, and not by their names.
+"""
 
 from __future__ import annotations
 
@@ -42,10 +46,13 @@ def capable_platforms(matrix: Matrix, suite: Suite) -> list[Platform]:
 def _unmet_requirement(matrix: Matrix, suite: Suite, platform: Platform) -> str | None:
     """Return why none of the platform's targets can run the suite, or None if one can.
 
-    The number of devices and the installed packages are left out of the question.
+    The number of devices and the installed packages are not checked.
     """
     need = Need(suite.need.names)
-    reasons = [need.why_unmet(target, 1, matrix.vocabulary, lambda _: True) for target in platform.targets]
+    reasons = [
+        need.why_unmet(target, devices=1, vocabulary=matrix.vocabulary, installed=lambda _: True)
+        for target in platform.targets
+    ]
     if all(reasons):
         return reasons[0]
     return None
@@ -57,7 +64,7 @@ def applies_to(declaration: Declaration, platform: Platform) -> bool:
 
 
 def is_excused(matrix: Matrix, test_id: str) -> bool:
-    """Return whether the configuration gives a reason to run a test, or a file, on no platform."""
+    """Return whether a test or a file is in `audit.exclude`, or a suite excludes it on all the suite's platforms."""
     if any(_is_excluded_everywhere(matrix, suite, test_id) for suite in matrix.suites.values()):
         return True
     return any(exclusion.covers(test_id) for exclusion in matrix.audit_settings.exclusions)
@@ -76,21 +83,22 @@ def _is_excluded_everywhere(matrix: Matrix, suite: Suite, test_id: str) -> bool:
 def unreached_files(
     matrix: Matrix, test_files: Sequence[str], collection: Collection, ran_on_devices: Iterable[str]
 ) -> dict[str, str]:
-    """Return the test files that no suite reaches, each with the cause.
+    """Return {file: cause} for the test files that no suite reaches.
 
-    A file whose tests ran on a device is reached even if it was not collected here: a conftest may ask for the device.
+    A file whose tests ran on a device counts as reached, even if it was not collected here. A conftest may hide it on
+    a machine without the device.
     """
     reached = {file_of(test_id) for test_id in (*collection.tests, *ran_on_devices)}
     for suite in matrix.suites.values():
         if suite.kind == "scripts" and capable_platforms(matrix, suite):
             reached.update(suite.paths)
 
-    closed = Selector(collection.closed)
+    failed_to_open = Selector(collection.closed)
     deselected_files = {file_of(test_id) for test_id in collection.deselected}
     suite_paths = [(suite, Selector(suite.paths)) for suite in matrix.suites.values()]
     causes = {}
     for file in test_files:
-        if file in reached or closed.touches(file) or is_excused(matrix, file):
+        if file in reached or failed_to_open.touches(file) or is_excused(matrix, file):
             continue
         suites = [suite for suite, paths in suite_paths if paths.covers(file)]
         causes[file] = _why_unreached(
@@ -132,7 +140,7 @@ def report_files(test_files: Sequence[str], unreached: Mapping[str, str]) -> Ite
         if len(paths) == 1:
             continue
         message = f"is the name of {first_few(paths, _MAX_PATHS_SHOWN)}"
-        hidden = [path for path in paths if path in unreached]
-        if 0 < len(hidden) < len(paths):
-            message += f"; a search by name would not show that {first_few(hidden)} never runs"
+        unreached_paths = [path for path in paths if path in unreached]
+        if 0 < len(unreached_paths) < len(paths):
+            message += f"; a search by name would not show that {first_few(unreached_paths)} never runs"
         yield Finding.of(Kind.BASENAME_COLLISION, name, message)

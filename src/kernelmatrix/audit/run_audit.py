@@ -32,8 +32,8 @@ _MAX_MARKDOWN_BYTES = 100_000
 class AuditOptions:
     """The arguments of `kernelmatrix audit`."""
 
-    paths: tuple[Path, ...]  # of results
-    junit: tuple[Path, ...]  # with any of these, the audit goes by junit in place of suites
+    paths: tuple[Path, ...]  # where the results are
+    junit: tuple[Path, ...]  # if given, the test files are checked against these, and not against the suites
     baseline: Path | None
     accept: bool
     fail: bool

@@ -42,7 +42,7 @@ def audit_source(root: Path, scripts: Collection[str] = ()) -> Audit:
             has_tests = has_tests and defines_tests(tree)
             audit.findings += lint.check_file(file, tree, is_test=is_test)
         except (syntax.Unreadable, RecursionError) as error:
-            has_tests = file in named_as_tests  # only the name is left to go by
+            has_tests = file in named_as_tests  # its code cannot be checked, so trust its name
             audit.findings.append(Finding.of(Kind.UNRESOLVED, file, f"was not read by the lint rules: it {error}"))
         if has_tests:
             audit.test_files.append(file)

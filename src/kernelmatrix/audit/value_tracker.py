@@ -17,12 +17,15 @@ _PASSES = 3
 
 
 class ValueTracker:
-    """Knows which expressions of a file get their value from an origin: a node for which `is_origin` is true."""
+    """Knows which expressions of a file get their value from an origin: a node for which `is_origin` is true.
+
+    For example, if the origin is `time.time()`, then after `start = time.time()`, `start * 1000` is derived from it.
+    """
 
     def __init__(self, file: ParsedFile, is_origin: Callable[[ast.AST], bool]) -> None:
         self._file = file
         self._is_origin = is_origin
-        self._names: set[tuple[ast.AST, str]] = set()  # those that hold such a value, each with its scope
+        self._names: set[tuple[ast.AST, str]] = set()  # (scope, name) of each name that holds such a value
 
         if any(is_origin(node) for node in file.nodes):
             bindings = [node for node in file.nodes if isinstance(node, _Binding)]
@@ -32,7 +35,10 @@ class ValueTracker:
                         self._track_names(binding)
 
     def is_derived(self, expression: ast.AST) -> bool:
-        """Return whether an expression's value comes from an origin. A comparison inside it does not count."""
+        """Return whether an expression's value comes from an origin.
+
+        A comparison inside the expression is not searched, because it gives a bool and not the value.
+        """
         scopes = (self._file.scope(expression), self._file.tree)
         parts = deque([expression])
         while parts:

@@ -40,7 +40,10 @@ def read_constraints(matrix: Matrix, base: str) -> tuple[Texts, list[Finding]]:
 
 
 def _pins_moved_elsewhere(matrix: Matrix, read_at_base: Callable[[Path], str | None]) -> Iterator[Finding]:
-    """Yield a finding for each pin outside the constraints files whose version was not in its file at the base."""
+    """Yield a finding for each pin in an install step that has changed since the base revision.
+
+    A pin counts as changed if the base revision of its file does not mention its current version.
+    """
     pins = chain.from_iterable(pin_files.install_requirements(platform) for platform in matrix.platforms.values())
     for pin in dict.fromkeys(pins):
         version = pin.git.ref if pin.git else pin.exact_version

@@ -37,15 +37,16 @@ def upstream_drift(matrix: Matrix, moves: Sequence[Move], programs: Programs) ->
     """Yield a finding for each use of an upstream's API that the upstream's new version breaks."""
     for module, distribution in matrix.upstreams.items():
         # Several platforms may have the same move, and one check is enough.
-        distinct = {(str(move.old), str(move.new)): move for move in moves if move.name == distribution and move.new}
-        if not distinct:
+        upstream_moves = [move for move in moves if move.name == distribution and move.new]
+        distinct_moves = {(str(move.old), str(move.new)): move for move in upstream_moves}
+        if not distinct_moves:
             continue
-        survey = UpstreamUses(matrix, module, checkout.python_files(matrix.root), programs)
-        yield from survey.unreadable
-        for move in distinct.values():
+        uses = UpstreamUses(matrix, module, checkout.python_files(matrix.root), programs)
+        yield from uses.unreadable
+        for move in distinct_moves.values():
             assert move.new
             try:
-                yield from survey.check_move(matrix.platforms[move.platform], move.new, move.old)
+                yield from uses.check_move(matrix.platforms[move.platform], move.new, move.old)
             except KernelmatrixError as error:
                 if error.finding.kind is not Kind.UPSTREAM_DRIFT:
                     raise

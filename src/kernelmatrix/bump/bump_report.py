@@ -75,7 +75,7 @@ def _describe_what_ran(bump: Bump) -> str:
 
 
 def _pin_changes(bump: Bump) -> list[_PinChange]:
-    """Return the changes that the user asked for, and then those that came with them."""
+    """Return the changed pins. The packages that the user named come first."""
     groups = defaultdict(list)
     for move in sorted(bump.moves, key=lambda move: move.name not in bump.refs):
         old = _describe_pin(move.old)
@@ -141,6 +141,7 @@ def error_as_markdown(finding: Finding) -> str:
 
 
 def _title(bump: Bump, pins: Sequence[_PinChange]) -> str:
+    """Return a title with the packages that the user named, or with all moved packages if the user named none."""
     if names := code_list(pin.name for pin in pins if pin.name in bump.refs or not bump.refs):
         return f"Bump of {names}: {bump.status.label}"
     return f"Bump: {bump.status.label}"

@@ -1,4 +1,7 @@
-"""Choosing the sessions that test a bump on this machine."""
+"""Choosing the sessions that test a bump on this machine.
+
+A `Move` is a change of one package's pin on one platform.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Judging a bump. Only what the new pins change counts, so a test that already failed does not block it."""
+"""Judging a bump. Only what the new pins change counts, so a test that already failed does not block it.
+
+A `Move` is a change of one package's pin on one platform. The two "sides" are the old pins and the new pins.
+"""
 
 from __future__ import annotations
 
@@ -95,7 +98,7 @@ def _check_comparable(pair: RunPair) -> Iterator[Finding]:
 def _untested_packages(moves: Sequence[Move], refs: Mapping[str, str], runs: Sequence[RunPair]) -> Iterator[Finding]:
     """Yield a finding for each package whose pin moved, but whose installed version changed in no session.
 
-    Two runs on the same packages agree, and that says nothing about the bump.
+    If both sides ran with the same version, equal results say nothing about the new pin.
     """
 
     def is_unchanged(name: str) -> bool:
@@ -104,7 +107,8 @@ def _untested_packages(moves: Sequence[Move], refs: Mapping[str, str], runs: Seq
     moved = sorted({move.name for move in moves})
     untested = [name for name in moved if is_unchanged(name)]
     if untested != moved:
-        # Something was tested, so leave out the packages that a lock only moved along with another.
+        # At least one package was tested. So report only the packages that the user meant to move, and not the
+        # dependencies that moved with them in a lock.
         intended = set(refs) or {move.name for move in moves if move.old and move.new and not move.locked}
         untested = [name for name in untested if name in intended]
     for name in untested:

@@ -107,8 +107,8 @@ def _move_pins(matrix: Matrix, options: BumpOptions, texts: Texts, programs: Pro
 def _platforms_to_edit(matrix: Matrix, options: BumpOptions) -> list[Platform]:
     """Return the platforms in whose constraints the pins are moved.
 
-    An emulated platform normally stands for its native one. If that does not pin a package, the pin is moved in the cpu
-    platform that the emulation runs on.
+    For an emulated platform, the pins of its native platform are moved. If the native platform does not pin one of the
+    packages, the pin is moved in the cpu platform that the emulation runs on.
     """
     platforms = run_pins.native_platforms(matrix, [platform.name for platform in options.platforms])
     for platform in options.platforms:
@@ -121,7 +121,7 @@ def _make_requests(
     matrix: Matrix, platforms: Sequence[Platform], options: BumpOptions
 ) -> tuple[list[Request], list[Finding]]:
     """Return a request for each platform that has one of the chosen suites, and a finding for each other platform."""
-    nox = os.environ.get("KERNELMATRIX_NOX", "nox")
+    nox = os.environ.get("KERNELMATRIX_NOX", "nox")  # how the user starts nox, for the rerun commands in reports
     requests = []
     findings = []
     for platform in platforms:

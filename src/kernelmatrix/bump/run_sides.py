@@ -41,7 +41,7 @@ def run_both(
             for side in _order_of_sides(round_number):
                 progress = make_progress(f"{request.platform.name}, {side}")
                 results[side].append(_run_round(request, matrices[side], side, round_number, progress))
-            # Only timings vary, so without any there is no need for another round.
+            # Another round is useful only for timings. Exact measurements come from the compiler, and never vary.
             if all(measurement.exact for measurement in results["new"][-1].benchmarks):
                 break
     return results
@@ -69,7 +69,7 @@ def _run_round(request: Request, matrix: Matrix, side: str, round_number: int, p
 
 
 def _raise_if_fatal(findings: Sequence[Finding], side: str) -> None:
-    """Stop the bump after an interrupt, wrong usage or a wrong environment."""
+    """Raise an error if a finding reports an interrupt, wrong usage or a wrong environment."""
     for finding in findings:
         if finding.kind is Kind.INTERRUPTED:
             raise KernelmatrixError(finding.kind, "bump", f"{finding.message}; no pin was changed")

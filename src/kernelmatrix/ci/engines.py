@@ -23,7 +23,7 @@ class Engine(Protocol):
 
     @property
     def default_runner(self) -> tuple[str, ...]:
-        """The runner labels of a job whose platform names none, or none that it may use."""
+        """The runner labels to use if a platform has no `runner`, or if a fork may not use that runner."""
 
     def detects_fork(self, environ: Mapping[str, str]) -> bool:
         """Return whether this CI system is running a change from a fork.
@@ -38,7 +38,7 @@ class Engine(Protocol):
     def is_hosted_runner(self, label: str) -> bool:
         """Return whether a label names one of the CI service's runners, and not one of the project's own.
 
-        A fork's code may run wherever any engine says yes, so match the labels strictly.
+        Match the labels strictly: a fork's code may run on any label for which any engine returns True.
         """
 
     def why_no_device(self, platform: Platform, *, requested: bool) -> str | None:

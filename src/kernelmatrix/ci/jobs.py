@@ -29,7 +29,7 @@ class CiOptions:
     platforms: Sequence[Platform]  # empty means every platform that has somewhere to run
     tier: str
     shards: int | None  # replaces each platform's own `shards`
-    from_untrusted_fork: bool  # the change comes from a fork
+    from_untrusted_fork: bool  # the change comes from a fork, and --trust-forks was not given
 
 
 def plan_jobs(matrix: Matrix, options: CiOptions) -> tuple[list[Job], list[Finding]]:

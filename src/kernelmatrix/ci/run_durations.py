@@ -18,7 +18,7 @@ from ..system import json_files
 
 
 def record_durations(matrix: Matrix, folders: Sequence[Path], output: Output) -> Status:
-    """Add the newest results in the folders to the durations that shards split by."""
+    """Update the durations file from the newest results in the folders. `--shard` uses it to split the tests."""
     searched_folders = folders or [matrix.results]
     results, findings = artifacts.find_results(searched_folders, named=bool(folders))
     timed_results = [

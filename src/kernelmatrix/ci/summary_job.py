@@ -1,4 +1,4 @@
-"""The command of the job that runs last, and sums up the results of the others."""
+"""The command of the job that runs last, and summarises the results of the others."""
 
 from __future__ import annotations
 

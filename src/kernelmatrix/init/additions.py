@@ -44,7 +44,10 @@ class Addition:
 
 
 def draft_additions(root: Path, draft: Draft) -> Iterator[Addition]:
-    """Yield a draft's constraints files and its matrix. A constraints file that exists gets a finding instead."""
+    """Yield the additions for a draft's constraints files, and then the one for pyproject.toml.
+
+    A constraints file that already exists is skipped, and a note about it is added to `draft.findings`.
+    """
     pyproject = _read_if_present(root / "pyproject.toml")
     matrix = draft.to_toml()
     try:
@@ -81,7 +84,8 @@ def noxfile_additions(root: Path, findings: list[Finding]) -> Iterator[Addition]
     for session in _CLASHING_SESSION.findall(noxfile):
         message = f"has a session {session}, as kernelmatrix does; rename one"
         findings.append(Finding.of(Kind.TO_DO, "noxfile.py", message))
-    if requirement or "/// script" in noxfile:
+    has_script_metadata = "/// script" in noxfile  # the first line of a PEP 723 block
+    if requirement or has_script_metadata:
         message = f"now needs kernelmatrix; install it beside nox, or name {requirement or 'it'} in its script metadata"
         findings.append(Finding.of(Kind.TO_DO, "noxfile.py", message))
 
@@ -110,19 +114,21 @@ def _script_metadata(requirement: str) -> str:
 def _kernelmatrix_requirement() -> str:
     """Return the requirement from which nox can install this kernelmatrix, or "" if none should be written.
 
-    A path on this machine is written only if the nox here needs it.
+    A `file:` URL works only on this machine, so it is returned only if the nox on PATH is in another environment.
     """
     origin = _install_origin()
     url = without_secrets(origin.get("url", ""))
     if "vcs_info" in origin:
         return f"kernelmatrix @ git+{url}@{origin['vcs_info']['commit_id']}"
-    if not url or (url.startswith("file:") and not _nox_is_in_another_environment()):
+    if not url:
+        return ""
+    if url.startswith("file:") and not _nox_is_in_another_environment():
         return ""
     return f"kernelmatrix @ {url}"
 
 
 def _install_origin() -> Any:
-    """Return the installer's record (PEP 610) of the URL that kernelmatrix came from. It may be empty."""
+    """Return the installer's record (PEP 610) of the URL that kernelmatrix came from, or {} if there is none."""
     try:
         record = importlib.metadata.distribution("kernelmatrix").read_text("direct_url.json")
         return json.loads(record or "{}")

@@ -22,7 +22,7 @@ class Draft:
     findings: list[Finding] = field(default_factory=list)
 
     def add_table(self, section: str, name: str, settings: Mapping[str, object]) -> None:
-        """Add `[tool.kernelmatrix.SECTION.NAME]`. Empty settings are left out."""
+        """Add `[tool.kernelmatrix.SECTION.NAME]`. Empty values, such as "" and [], are left out. False is kept."""
         table = tomlkit.table()
         for key, value in settings.items():
             if value or value is False:
@@ -49,7 +49,7 @@ def _table_without_header() -> Table:
 
 
 def _inline_item(value: object) -> Item:
-    """Convert a value for tomlkit, which by itself would give each dictionary a header."""
+    """Convert a value to a TOML item with inline tables. By default, tomlkit gives each dictionary a `[header]`."""
     if isinstance(value, list):
         array = tomlkit.array()
         array.extend(_inline_item(element) for element in value)

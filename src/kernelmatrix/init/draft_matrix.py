@@ -44,8 +44,8 @@ def draft_matrix(repository: Repository, installed: Inventory, devices: Sequence
 def _trusted_packages(repository: Repository, installed: Inventory, findings: list[Finding]) -> Inventory:
     """Return the installed packages whose versions may be used as pins.
 
-    An interpreter that has none of the repository's frameworks is not where the tests run, and its setuptools or
-    numpy may not suit them. Only its packages from git are kept.
+    If the interpreter has none of the repository's frameworks, the tests do not run in it, and its setuptools or
+    numpy may be wrong for them. In that case, return only its packages from git, and add a note to `findings`.
     """
     imported = repository.imported_packages
     frameworks = [name for name in FRAMEWORK_VERSIONS if name in imported]
@@ -58,7 +58,7 @@ def _trusted_packages(repository: Repository, installed: Inventory, findings: li
 
 
 def _advice(repository: Repository) -> Iterator[Finding]:
-    """Point out the choices of the draft that the user should check."""
+    """Yield a finding for each choice in the draft that the user should check."""
     if repository.scripts:
         message = f"runs as programs: {first_few(repository.scripts)}"
         yield Finding.of(Kind.TO_DO, "suites.scripts", message, severity="note")

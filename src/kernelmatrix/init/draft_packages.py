@@ -31,7 +31,7 @@ _KNOWN_DISTRIBUTIONS = {
 
 
 def pins_for_tests(repository: Repository, installed: Inventory, findings: list[Finding]) -> dict[str, str]:
-    """Return the distributions that the tests need, each with its pin, or with "" if its version is unknown.
+    """Return {distribution: pin} for what the tests need. The pin is "" if the version is unknown.
 
     Imports that no known distribution provides are reported in `findings`.
     """
@@ -58,7 +58,7 @@ def pins_for_tests(repository: Repository, installed: Inventory, findings: list[
 
 
 def find_upstreams(repository: Repository, installed: Inventory) -> dict[str, Package]:
-    """Return the imported modules that are installed from git, each with its package."""
+    """Return {module: package} for the upstreams: the imported modules that are installed from git."""
     upstreams = {}
     for module in sorted(repository.imported_packages - _HANDLED_ELSEWHERE):
         package = _find_provider(installed, module)
@@ -75,7 +75,7 @@ def pin_for(package: Package) -> str:
 
 
 def _find_provider(installed: Inventory, module: str) -> Package | None:
-    """Return the installed package that provides a module."""
+    """Return the installed package that provides a module, or None."""
     distribution = _KNOWN_DISTRIBUTIONS.get(module, module).replace("_", "-").lower()
     for package in installed.packages:
         if package.name == distribution or module in package.modules:

@@ -13,7 +13,7 @@ from .draft import Draft
 from .draft_packages import FRAMEWORK_VERSIONS, pin_for
 from .repository_survey import Repository
 
-# The frameworks whose requirement on a platform is more than their name.
+# The requirements that need a marker or an extra. Any other framework is installed by its plain name.
 _CPU_REQUIREMENTS = {"triton": "triton; sys_platform == 'linux'"}
 _CUDA_REQUIREMENTS = {"jax": "jax[cuda13]"}
 
@@ -153,7 +153,7 @@ class PlatformDrafter:
         return ""
 
     def _target(self, vendor: str, default: str) -> str:
-        """Return the architecture of this machine's device from the vendor, if it is a built-in target."""
+        """Return the architecture of the vendor's device on this machine, or `default` if none is a built-in target."""
         for device in self._devices:
             if device.vendor == vendor and device.arch in BUILT_IN:
                 return device.arch

@@ -35,7 +35,10 @@ def add_suites(draft: Draft, repository: Repository) -> None:
 
 
 def _test_folder(file: str) -> str:
-    """Return a file's outermost folder with "test" in its name, or else its top folder. That is "" in the root."""
+    """Return a file's outermost folder with "test" in its name: `pkg/tests` for `pkg/tests/gemm/test_a.py`.
+
+    If there is no such folder, return the file's top folder. Return "" for a file in the root.
+    """
     folders = file.split("/")[:-1]
     for depth, folder in enumerate(folders, start=1):
         if re.search("test", folder, re.IGNORECASE):
@@ -44,7 +47,11 @@ def _test_folder(file: str) -> str:
 
 
 def _suite_folders(test_folder: str, files: Sequence[str]) -> list[str]:
-    """Return the subfolders if all the files are in a few of them, or else the test folder itself."""
+    """Return the folders that each become a suite.
+
+    These are the subfolders, such as `tests/gemm` and `tests/attention`, if a few of them hold all the files.
+    Otherwise the test folder is one suite.
+    """
     children = sorted({posixpath.relpath(file, test_folder).partition("/")[0] for file in files})
     has_files = any(child.endswith(".py") for child in children)
     if 1 < len(children) <= _MAX_SUITES_PER_FOLDER and not has_files:
@@ -66,7 +73,7 @@ def _script_patterns(repository: Repository) -> list[str]:
 
 
 def _claim_name(folder: str, used_names: set[str]) -> str:
-    """Return a name for a folder's suite, and add it to `used_names`, which are in lower case."""
+    """Return an unused name for a folder's suite, and add it to `used_names` in lower case."""
     name = _as_suite_name(posixpath.basename(folder))
     if name.lower() in used_names:
         name = _as_suite_name(folder)

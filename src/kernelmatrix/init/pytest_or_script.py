@@ -24,14 +24,14 @@ def defined_fixtures(tree: ast.Module) -> set[str]:
 def fixtures_needed_for_pytest(tree: ast.Module) -> set[str] | None:
     """Return the fixtures that the project must define for this to be a pytest file, and not a script.
 
-    An empty set means that it is a pytest file in any case. None means that it can only be a script.
+    Return an empty set if it is a pytest file whatever fixtures exist. Return None if it can only be a script.
     """
     functions = {function.name: function for function in _functions(tree)}
     tests = [function for name, function in functions.items() if name.startswith("test")]
     module_code = [statement for statement in tree.body if not isinstance(statement, (*FUNCTIONS, ast.ClassDef))]
 
     if _parses_arguments_at_import(module_code):
-        return None  # it would get pytest's arguments
+        return None  # under pytest, it would parse pytest's command line
     if any(dotted_name(node) in ("pytest.main", "unittest.main") for node in ast.walk(tree)):
         return set()
     if not tests:

@@ -130,7 +130,10 @@ def _project_modules(root: Path, files: Sequence[str], test_folders: set[str]) -
 
 
 def _outermost_package(root: Path, file: str) -> str:
-    """Return the name of the outermost package that has the file. Without one, return the file's name."""
+    """Return the outermost package that contains the file: `pkg` for `src/pkg/ops/a.py`.
+
+    Return the file's name if it is in no package.
+    """
     parts = file.split("/")
     folder = root
     for part in parts:
@@ -141,7 +144,7 @@ def _outermost_package(root: Path, file: str) -> str:
 
 
 def _imports(nodes: Iterable[ast.AST]) -> Iterator[str]:
-    """Yield the dotted names that these nodes import, also with `pytest.importorskip`. Relative imports are ignored."""
+    """Yield the dotted names that these nodes import. `pytest.importorskip` counts, and relative imports do not."""
     for node in nodes:
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)

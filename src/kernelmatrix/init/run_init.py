@@ -21,7 +21,10 @@ from .repository_survey import survey_repository
 
 
 def init(root: Path, python: str, output: Output, *, dry_run: bool) -> Status:
-    """Add what the repository lacks, or only show it. A project that has a matrix may still get a noxfile."""
+    """Write the files that the repository lacks. With `dry_run`, only print them.
+
+    A project that already has a matrix keeps it, but may still get a noxfile.
+    """
     additions: list[Addition] = []
     if configured_root := find_root(root):
         root = configured_root

@@ -73,7 +73,8 @@ def _package_problem(matrix: Matrix, platform: Platform, python: str) -> str:
     installed = inventory.read_inventory(python, matrix.root, environ, verify.guarded_modules(matrix, platform))
     installed = upstreams.with_checkouts(matrix, installed)
 
-    # Without the part that names the setting, packages that have the same problem can share one message.
+    # A message from envs/verify.py may end with the setting that asks for the package: ", but platforms.cpu...".
+    # That part is cut off, so that packages with the same problem can share one message.
     packages_by_problem = defaultdict(list)
     for finding in verify.verify(matrix, platform, installed, layered=False, unpinned=False):
         if finding.status:

@@ -1,4 +1,8 @@
-"""The sessions that the summary expects, and the findings for those that have no result."""
+"""The sessions that the summary expects, and the findings for those that have no result.
+
+A run is "whole" if no option, such as `-k`, narrowed it. A CI plan is the list of jobs that `kernelmatrix matrix`
+saves.
+"""
 
 from __future__ import annotations
 
@@ -34,7 +38,10 @@ class Expectation:
 def with_plans(
     requested: Expectation, plans: Mapping[str, CiPlan], source: Source
 ) -> tuple[list[Expectation], list[LeftOut]]:
-    """Return the requested expectation with those of the CI plans, and the unused plans. `plans` are by path."""
+    """Return all expectations, and the CI plans that are not used. The keys of `plans` are their paths.
+
+    The expectations are `requested`, and one for each plan that is used.
+    """
     expectations = [requested]
     unused = []
     for path, plan in plans.items():
@@ -56,7 +63,7 @@ def missing_results(
     left_out: Sequence[LeftOut],
     known_sessions: Sequence[str],
 ) -> Iterator[Finding]:
-    """Yield a finding for each expected session that has no suitable result. `counted` is by session."""
+    """Yield a finding for each expected session that has no suitable result. `counted` is {session: runs}."""
     expected = "was expected"
     if expectation.plan_path:
         expected += f" by {expectation.plan_path}"

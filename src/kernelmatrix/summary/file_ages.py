@@ -1,4 +1,4 @@
-"""Finding stale results by the times of files, for a project whose commit git cannot tell."""
+"""Finding stale results from the modification times of files. This is used when git cannot tell the commit."""
 
 from __future__ import annotations
 
@@ -25,23 +25,26 @@ class _Edit(NamedTuple):
 class _RunTimes(NamedTuple):
     started: float
     ended: float
-    # When the result file came to this machine. A download may keep an `ended` from before the checkout was made.
+    # When the result file came to this machine. A download may keep the file's old modification time, so `ended` can
+    # be earlier than the checkout.
     arrived: float
 
 
 def split_by_age(
     results: Sequence[Result], root: Path, result_folders: Sequence[Path]
 ) -> tuple[list[Result], list[LeftOut]]:
-    """Return the results that may be current, and those that were already here when some code was edited.
+    """Return the current results, and the stale ones. A result is stale if code was edited after it arrived here.
 
-    A failure always counts as current, because a file's time is too weak a reason to ignore it.
+    A result with a failure is never stale, because a file's time is not enough reason to ignore a failure.
     """
     run_times = [_run_times(result) for result in results]
     last_edit = _last_edit(root, result_folders, [times for times in run_times if times])
     current = []
     stale = []
     for result, times in zip(results, run_times, strict=True):
-        if last_edit and times and times.arrived < last_edit.time and not result.has_failure:
+        if last_edit is None or times is None:
+            current.append(result)
+        elif times.arrived < last_edit.time and not result.has_failure:
             stale.append(LeftOut.from_result(result, f"stale: {display_path(last_edit.path)} was edited after it ran"))
         else:
             current.append(result)

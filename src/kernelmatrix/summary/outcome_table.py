@@ -22,8 +22,8 @@ class Row:
     suite: SuiteKey
     id: str
     cells: Cells
-    differs: bool  # between the sessions that have this suite
-    ran_nowhere: bool  # in no session and no suite
+    differs: bool  # among the sessions that have this suite, one lacks the test or has another outcome
+    ran_nowhere: bool  # no session ran the test, in this suite or in any other
 
 
 def build_rows(results: Sequence[Result]) -> list[Row]:
@@ -60,7 +60,8 @@ def _spread_file_outcomes(tests: dict[str, Cells]) -> None:
 
     A session has such an outcome if the file was skipped or failed on import.
     """
-    file_ids = {scope_of(test_id): test_id for test_id in tests if "::" not in test_id}  # by the path that they cover
+    # The key is the path that the outcome covers: the file itself, or the whole folder for a conftest.py.
+    file_ids = {scope_of(test_id): test_id for test_id in tests if "::" not in test_id}
     if not file_ids or len(file_ids) == len(tests):
         return
     copied = set()

@@ -28,7 +28,7 @@ _MAX_SESSIONS_IN_HEADLINE = 12
 
 @dataclass(frozen=True)
 class Allowance:
-    """Tests of one session that did not fail the run, and the reason: a known gap or a tolerance, for example."""
+    """Tests of one session that were accepted for the same reason: a known gap, a tolerance, or a pass on a retry."""
 
     session: str
     reason: str
@@ -88,7 +88,10 @@ class Overview:
 
     @property
     def source(self) -> str:
-        """The source that the verdict is about. It may be empty, because other tools' junit does not name one."""
+        """The commit that the verdict is about, as text.
+
+        It is "" if the commit is unknown and only other tools' junit is counted, because junit names no commit.
+        """
         if self.summary.source.commit or any(result.evidence != "foreign" for result in self.summary.counted):
             return str(self.summary.source)
         return ""
@@ -101,7 +104,7 @@ class Overview:
 
     @property
     def headline(self) -> str:
-        """The totals in one line. Emulation and other tools' junit are counted apart: a pass there says less."""
+        """The totals in one line. Emulation and other tools' junit get their own totals: a pass there proves less."""
         parts = []
         for evidence, phrase in _EVIDENCE_PHRASES.items():
             sessions = [result.name for result in self.summary.counted if result.evidence == evidence and result.tests]

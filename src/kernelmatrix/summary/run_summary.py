@@ -95,7 +95,8 @@ def _judge(
 def _resolve_session_names(names: Sequence[str], project: Project, artifacts: Artifacts) -> tuple[str, ...]:
     """Return the session that each name means. Case does not matter.
 
-    The end of its path is enough to name another tool's junit file, unless one of our own sessions has that name.
+    The session of another tool's junit file is named by a path. The end of that path is enough, so `b/c` means
+    `a/b/c`, unless one of our own sessions has that name. An unknown name is returned as it is.
     """
     results = artifacts.results + [copy.result for copy in artifacts.copies if copy.result]
     sessions = {result.session.lower(): result.session for result in results}
@@ -113,8 +114,10 @@ def _resolve_session_names(names: Sequence[str], project: Project, artifacts: Ar
 
 def _warn_of_unknown_source(summary: Summary, project: Project, checked_out: Source) -> Summary:
     """Add a warning to a summary that passes, if git cannot tell whether the results are from the code here."""
-    if summary.status or checked_out.commit or all(run.evidence == "foreign" for run in summary.counted):
+    if summary.status or checked_out.commit:
         return summary
+    if all(run.evidence == "foreign" for run in summary.counted):
+        return summary  # other tools' junit never names a source
     if not summary.source.commit:
         message = "the source is unknown, so these results may be from older code"
     elif project.matrix:

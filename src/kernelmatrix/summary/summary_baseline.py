@@ -70,22 +70,20 @@ def _compare_tests(summary: Summary, baseline: Sequence[Result]) -> Summary:
 
 
 def _most_similar(run: Result, candidates: Sequence[Result]) -> Result:
-    """Return the candidate that is most like the run. Of equally good ones, return the last."""
-    return max(
-        reversed(candidates),
-        key=lambda old: (
-            old.target == run.target,
-            narrowing_options(old) == narrowing_options(run),
-            old.python == run.python,
-        ),
-    )
+    """Return the candidate that is most like the run. If several are equally similar, return the last."""
+
+    def similarity(old: Result) -> tuple[bool, bool, bool]:
+        return old.target == run.target, narrowing_options(old) == narrowing_options(run), old.python == run.python
+
+    return max(reversed(candidates), key=similarity)
 
 
 def _changes_between(old: Result, new: Result) -> list[Change]:
-    """Return the changed outcomes. A missing test is a change only if the new run is whole."""
+    """Return the changed outcomes. A missing test counts only if the new run was not narrowed or cut short."""
     is_whole = not narrowing_options(new, old.tier) and not any(map(_explains_missing_tests, new.findings))
     return [change for change in changes.between(old, new) if is_whole or change.new]
 
 
 def _explains_missing_tests(finding: Finding) -> bool:
+    """Return whether a finding may have cut the run short: wrong usage, a wrong environment or an incomplete run."""
     return finding.status > Status.FAILED and finding.kind not in (Kind.NOTHING_RAN, Kind.EMPTY_SUITE)

@@ -1,4 +1,8 @@
-"""Deciding which results count, and giving one verdict on them."""
+"""Deciding which results count, and giving one verdict on them.
+
+A `Source` is a state of the checkout: a commit, and any edits to tracked files. A result from another source is
+"stale". A result whose evidence is "foreign" was read from another tool's junit file, and has no source.
+"""
 
 from __future__ import annotations
 
@@ -142,7 +146,8 @@ def _with_checked_status(run: Result) -> Result:
 def _should_count(run: Result, expected: Collection[str]) -> bool:
     if not expected or run.session in expected or run.evidence == "foreign":
         return True
-    # Nobody asked for this run. A pass or a failure still counts, but a try on a machine without the device does not.
+    # This session was not expected. It still counts if it passed or failed, but not if it could not run, as on a
+    # machine without the device.
     return run.exit_status is Status.PASSED or run.has_failure
 
 
@@ -156,7 +161,8 @@ def _in_platform_order(runs_by_session: Mapping[str, Sequence[Result]], platform
 def _has_current_result(counted: Sequence[Result], left_out: Sequence[LeftOut]) -> bool:
     """Return whether any counted result is known to be current.
 
-    Another tool's junit has no source, so it never goes stale. It is not enough if all our own results are left out.
+    Another tool's junit has no source, so it is never stale. If kernelmatrix's own results exist and are all left out,
+    return False even if such junit is counted.
     """
     if any(entry.result and entry.result.evidence != "foreign" for entry in left_out):
         return any(run.evidence != "foreign" for run in counted)
@@ -172,9 +178,8 @@ def infer_source(results: Sequence[Result], plans: Iterable[CiPlan]) -> Source:
     if not with_commit:
         return Source()
     newest = max(with_commit, key=lambda result: result.started)
-    newer_plans = [
-        plan for plan in plans if plan.source.commit not in (None, newest.source.commit) and plan.made > newest.started
-    ]
+    plans_for_other_commits = (plan for plan in plans if plan.source.commit not in (None, newest.source.commit))
+    newer_plans = [plan for plan in plans_for_other_commits if plan.made > newest.started]
     if newer_plans:
         return max(newer_plans, key=lambda plan: plan.made).source
     return newest.source
@@ -190,7 +195,7 @@ def check_floors(summary: Summary, matrix: Matrix) -> Summary:
         if not result.shard or result.session not in matrix.platforms:
             continue
         for target in matrix.platforms[result.session].targets:
-            if target.name not in result.target.split(" and "):  # joined shards list all their targets
+            if target.name not in result.target.split(" and "):  # merge_shards.py joins the targets with " and "
                 continue
             session_floors = floors.active_floors(matrix, result.session, target, result.tier)
             for finding in floors.check_floors(session_floors, result, whole=not result.filters):

@@ -27,6 +27,7 @@ def _track_capabilities(file: ParsedFile) -> ValueTracker:
 
     def is_capability(node: ast.AST) -> bool:
         if isinstance(node, ast.Attribute) and node.attr in ("major", "minor"):
+            # `properties.major` is a capability, but `sys.version_info.major` is not.
             return reads_properties and "version" not in ast.unparse(node).lower()
         return isinstance(node, ast.Call) and last_name(node).endswith(("device_capability", "compute_capability"))
 
@@ -69,7 +70,10 @@ def _statements_before(parent: ast.AST, child: ast.AST) -> list[ast.stmt]:
 
 
 def _guard_condition(file: ParsedFile, statement: ast.stmt) -> ast.expr | None:
-    """Return the condition with which a statement guards the statements after it, or None if it is not a guard."""
+    """Return a guard's condition, or None if the statement is not a guard.
+
+    A guard decides whether the statements after it run: an `assert`, an `if` that exits early, or `pytestmark = ...`.
+    """
     if isinstance(statement, ast.Assert):
         return statement.test
     if isinstance(statement, ast.If) and exits_early(statement.body) and not _has_unrelated_part(file, statement.test):
@@ -82,7 +86,7 @@ def _guard_condition(file: ParsedFile, statement: ast.stmt) -> ast.expr | None:
 def _has_unrelated_part(file: ParsedFile, condition: ast.expr) -> bool:
     """Return whether an `and` has a part that is not about the device.
 
-    Such a condition is not a guard: skipping on `is_hip() and dtype == float64` lets AMD through for other dtypes.
+    Such a condition is not a guard: skipping on `is_hip() and dtype == float64` still runs other dtypes on AMD.
     """
     if not (isinstance(condition, ast.BoolOp) and isinstance(condition.op, ast.And)):
         return False

@@ -60,7 +60,10 @@ def _uses_any(expression: ast.expr, names: set[str]) -> bool:
 
 
 def _asks_about_device(file: ParsedFile, test: Function, node: ast.AST) -> bool:
-    """Return whether code asks about this machine's device. A test's parameter, such as `use_cuda_graph`, does not."""
+    """Return whether code asks about this machine's device.
+
+    Return False if it uses only the test's parameters, as in `if use_cuda_graph:`.
+    """
     if not file.mentions(node, DEVICE_CHECK):
         return False
     names = {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}

@@ -73,7 +73,7 @@ def _inequalities(expression: ast.expr) -> Iterator[list[ast.expr]]:
 
 
 def _limits_a_duration(sides: Sequence[ast.expr], durations: ValueTracker) -> bool:
-    """Return whether a duration is compared with something other than zero. It is above zero on every machine."""
+    """Return whether a duration is compared with something other than zero. `elapsed > 0` is true on every machine."""
     has_duration = any(durations.is_derived(side) for side in sides)
     has_zero = any(isinstance(side, ast.Constant) and not side.value for side in sides)
     return has_duration and not has_zero

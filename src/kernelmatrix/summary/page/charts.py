@@ -93,9 +93,13 @@ def _group_timings(runs: Iterable[Result]) -> dict[ChartKey, list[_Timing]]:
 
 
 def _timings_to_draw(run: Result) -> Iterable[Benchmark]:
-    """Return the run's timings, with only one of a time and its rates. A rate reads better: longer is faster."""
+    """Return the run's timings. If a benchmark has a time and rates, return just one of its rates.
+
+    A rate is easier to read, because a longer bar is faster.
+    """
     timings = [measurement for measurement in run.unambiguous if not measurement.exact]
     chosen = {}
+    # The rates come last, and use the key of the time, so that they replace it.
     for timing in sorted(timings, key=lambda timing: timing.metric in RATES):
         if timing.metric in RATES:
             chosen[timing.label, "time"] = timing
@@ -109,7 +113,10 @@ def _make_chart(
     changes: Mapping[tuple[str, str, str], Change],
     past: Mapping[Series, Sequence[_PastValue]],
 ) -> list[Bar]:
-    """Return bars on one scale, which has room for their baselines too. `changes` is by session, label and metric."""
+    """Return a bar for each timing. The bars and their baselines share one scale.
+
+    The keys of `changes` are (session, label, metric).
+    """
     bar_changes = [changes.get((run.session, measurement.label, measurement.metric)) for run, measurement in timings]
     values = [timing.measurement.value for timing in timings]
     old_values = [change.old or 0 for change in bar_changes if change]
@@ -118,7 +125,7 @@ def _make_chart(
     bars = []
     for (run, measurement), change in zip(timings, bar_changes, strict=True):
         series = past.get(series_of(run.session, measurement), ())
-        # The history may already have this very run.
+        # The history may already contain this run. Do not draw it twice.
         past_values = [entry.value for entry in series if entry.started != run.started]
         bars.append(_make_bar(measurement, change, scale, past_values))
     return bars
@@ -152,7 +159,7 @@ def _trend_points(values: Sequence[float]) -> list[tuple[float, float]]:
     low = min(values)
     high = max(values)
     middle = (low + high) / 2
-    # At least a fifth of the value is in view, so that noise does not look like a cliff.
+    # The y axis spans at least a fifth of the highest value, so that noise does not look like a big change.
     height = max(high - low, abs(high) / 5) or 1
     points = []
     for index, value in enumerate(values):
@@ -183,7 +190,7 @@ class ResourceUse:
 
 @dataclass(frozen=True)
 class Kernel:
-    """The most of each resource that any specialisation of a kernel uses."""
+    """A kernel's highest use of each resource, over all its specialisations."""
 
     name: str
     shared_memory: ResourceUse
@@ -205,10 +212,15 @@ def resource_charts(results: Sequence[Result]) -> list[ResourceChart]:
     charts = []
     for result in results:
         kernels = _kernels(result)
-        kernels.sort(key=lambda kernel: (-kernel.spills, -max(kernel.shared_memory.length, kernel.registers.length)))
+        kernels.sort(key=_worst_first)
         if kernels:
             charts.append(ResourceChart(result, kernels[:_MAX_KERNELS], not_shown=len(kernels[_MAX_KERNELS:])))
     return charts
+
+
+def _worst_first(kernel: Kernel) -> tuple[float, float]:
+    """Return a sort key: the most spills first, and then the kernels that are nearest to a limit."""
+    return -kernel.spills, -max(kernel.shared_memory.length, kernel.registers.length)
 
 
 def _kernels(result: Result) -> list[Kernel]:

@@ -64,13 +64,14 @@ def _outcome_patterns(rows: Sequence[Row]) -> tuple[list[dict[int, int]], list[i
 
 
 class _Explanations:
-    """The reason, the details and the output of each test that has any, as indexes of texts."""
+    """The reason, the details and the output of the tests. Each distinct text is stored once, and has an index."""
 
     def __init__(self, overview: Overview, rows: Sequence[Row]) -> None:
         notable_count = sum(map(len, overview.notable_tests.values()))
         self._max_length = _MAX_DETAIL_CHARACTERS // max(notable_count, 1)
         self.text_indexes: dict[str, int] = {}
-        self.by_column: list[dict[int, list[int]]] = [{} for _ in overview.summary.counted]  # and then by row
+        # `by_column[column][row]` has the indexes of one test's texts.
+        self.by_column: list[dict[int, list[int]]] = [{} for _ in overview.summary.counted]
         for row_index, row in enumerate(rows):
             for column, test in row.cells.items():
                 if test.reason or test.detail:
@@ -84,7 +85,7 @@ class _Explanations:
 
 
 def _rerun_prefixes(overview: Overview, result: Result, suite_indexes: Mapping[SuiteKey, int]) -> dict[int, str]:
-    """Return the command that runs a test of this session again, without the test's id, by the index of its suite."""
+    """Return {suite index: command}. With a test's id added, the command runs that test of this session again."""
     return {
         suite_indexes[suite, variant]: shlex.join(rerun_prefix(result, suite, variant))
         for suite, variant in overview.grid[result.name]
