@@ -1,4 +1,7 @@
-"""Finding CSV tables in a script's output, where other lines may be mixed in with them."""
+"""Finding CSV tables in a script's output, where other lines may be mixed in with them.
+
+`metric` is always one entry of a suite's `metrics` setting.
+"""
 
 from __future__ import annotations
 
@@ -25,12 +28,12 @@ class _Table:
 
     def add_line(self, line: str, row: Row, *, from_file: bool) -> None:
         """Add a line, whose cells are `row`, if it belongs to this table."""
-        fits = len(row) == len(self.header)
-        if is_data(row) or (from_file and fits):
+        has_all_columns = len(row) == len(self.header)
+        if is_data(row) or (from_file and has_all_columns):
             self.rows += self.doubtful_rows
             self.rows.append(row)
             self.doubtful_rows.clear()
-        elif fits and f"{self.delimiter} " not in line:  # a sentence has a space after each comma
+        elif has_all_columns and f"{self.delimiter} " not in line:  # a sentence has a space after each comma
             self.doubtful_rows.append(row)
 
 
@@ -60,7 +63,7 @@ def _find_tables(metric: Metric, text: str) -> list[_Table]:
 def _table_with_header(metric: Metric, line: str) -> _Table | None:
     """Return an empty table if this line is a header, and otherwise None."""
     unquoted = re.sub(r'"[^"]*"', "", line)
-    delimiter = max(";\t,", key=unquoted.count)
+    delimiter = max(";\t,", key=unquoted.count)  # the most frequent of the three
     if delimiter not in line:
         return None
     names = _split_cells(line, delimiter)

@@ -1,4 +1,8 @@
-"""Checking a run's measurements against the declared floors, and reporting floors that have no measurement."""
+"""Checking a run's measurements against the declared floors, and reporting floors that have no measurement.
+
+A floor is a lower or an upper bound on a measurement. With `of`, it is a bound on the ratio to another measurement.
+A tier is a named group of suites. A run of one tier may leave out the suite that has a floor's measurement.
+"""
 
 from __future__ import annotations
 
@@ -35,10 +39,12 @@ def active_floors(matrix: Matrix, session: str, target: Target, tier: str) -> li
     omitted = []
     if floors and tier:
         omitted = [suite for suite in matrix.suites.values() if session in suite.platforms and tier not in suite.tiers]
-    timed = {suite.name for suite in omitted if suite.kind == "pytest" and _uses_timing_fixture(suite, matrix.root)}
+    timing_suites = {
+        suite.name for suite in omitted if suite.kind == "pytest" and _uses_timing_fixture(suite, matrix.root)
+    }
     active = []
     for floor in floors:
-        sources = tuple(suite.name for suite in omitted if suite.name in timed or _may_measure(suite, floor))
+        sources = tuple(suite.name for suite in omitted if suite.name in timing_suites or _may_measure(suite, floor))
         active.append(ActiveFloor(floor, sources, tier_omits_suites=bool(omitted)))
     return active
 
@@ -56,14 +62,15 @@ def _uses_timing_fixture(suite: Suite, root: Path) -> bool:
 
 
 def _may_measure(suite: Suite, floor: Floor) -> bool:
-    """Return whether the suite's configuration allows that it gives a measurement which the floor needs."""
+    """Return whether the suite might give a measurement that the floor needs, judging only by its configuration."""
     if floor.metric in RESOURCES:  # any test may compile the kernel
         return True
     ops = {floor.labels.names["op"]}
     if floor.of and "op" in floor.of.names:
         ops.add(floor.of.names["op"])
     for metric in suite.metrics:
-        if metric.format != "pattern" or "(?P<op>" in metric.pattern:  # only the script's output names the operator
+        op_comes_from_output = metric.format != "pattern" or "(?P<op>" in metric.pattern
+        if op_comes_from_output:  # so it could be any operator
             return True
         scripts = metric.scripts or suite.paths
         if any(metric.labels.names.get("op", Path(script).stem) in ops for script in scripts):
@@ -74,7 +81,7 @@ def _may_measure(suite: Suite, floor: Floor) -> bool:
 def check_floors(floors: Sequence[ActiveFloor], result: Result, *, whole: bool) -> Iterator[Finding]:
     """Yield a finding for each measurement that breaks a floor, and for each one that a floor needs but lacks.
 
-    `whole` means that nothing has narrowed the run, except perhaps a tier.
+    `whole` means that the run has no filter and is not a shard. It may have a tier.
     """
     # If a benchmark was left out or failed, that explains a missing measurement. If one skipped, that may explain it.
     absence_is_explained = not whole or bool(status_of(result.tests, result.findings))

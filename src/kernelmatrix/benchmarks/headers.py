@@ -85,7 +85,7 @@ def parse_column(name: str, declared_unit: str) -> Column | None:
 
 
 def _column_from_quotient(name: str, quotient: re.Match[str]) -> Column | None:
-    """Return the column whose unit is this quotient in its name, or a part of the quotient."""
+    """Return the column for a name that has a quotient, such as `GB/s`. Return None if the quotient has no unit."""
     text = quotient[0]
     before = name[: quotient.start()]
     after = name[quotient.end() :]
@@ -113,7 +113,7 @@ def _column_from_quotient(name: str, quotient: re.Match[str]) -> Column | None:
 
 
 def _column_from_outer_words(name: str, declared_unit: str) -> Column | None:
-    """Return the column whose unit is at the end or at the start of its name."""
+    """Return the column for a name that ends or starts with a unit, such as `triton_ms`. Otherwise return None."""
     words = split_words(name)
     for length in (2, 1):  # a unit may have two words, as in gb_s
         ending = "_".join(words[-length:])
@@ -139,10 +139,12 @@ def _may_be_a_rate(name: str, unit: str, other_words: Sequence[str]) -> bool:
     if not other_words or known_unit is None or known_unit.metric != "time" or _is_word(other_words[0], _TIME_WORD):
         return False
     is_seconds = unit.lower().startswith("s")
-    if name.rstrip().endswith((")", "]")):
+    is_in_brackets = name.rstrip().endswith((")", "]"))
+    if is_in_brackets:
         return is_seconds and _any_word(other_words, _RATE_WORD)
     if _any_word(other_words, _RATE_WORD) or _counts_things(other_words):
         return True
+    # `mean_s`, `kernel_time_s` and `triton_s` are times. An unknown word before `s`, as in `frames_s`, may be a rate.
     subjects = [word for word in other_words if not _is_word(word, _STATISTIC_WORD)]
     if not is_seconds or not subjects:
         return False

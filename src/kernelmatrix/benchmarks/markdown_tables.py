@@ -34,7 +34,10 @@ def read_markdown(metric: Metric, text: str) -> Iterator[RawMeasurement]:
 
 
 def _table_blocks(text: str) -> list[list[str]]:
-    """Return each run of lines that have bars and a rule. Rows that a warning has cut off rejoin their table."""
+    """Return each block of consecutive lines that all contain `|`, and that include a rule.
+
+    Other output, such as a warning, may interrupt a table. The rows after it are added to the block before it.
+    """
     blocks: list[list[str]] = []
     for has_bars, group in itertools.groupby(text.split("\n"), key=lambda line: "|" in line):
         if not has_bars:
@@ -55,7 +58,8 @@ def _header_rules(lines: Sequence[str]) -> list[_Rule]:
         width = _rule_width(lines[index])
         if not width:
             continue
-        closes_table = rules and width == rules[-1].width and is_data(_split_cells(lines[index - 1])[-width:])
+        has_same_width = bool(rules) and width == rules[-1].width
+        closes_table = has_same_width and is_data(_split_cells(lines[index - 1])[-width:])
         if not closes_table:
             rules.append(_Rule(index, width))
     return rules
@@ -68,7 +72,7 @@ def _rule_width(line: str) -> int:
     width = len(dashes)
     if width == len(cells):
         return width
-    # After a logger's prefix the rule must be unmistakable, because a row may also end in dashes, for blank cells.
+    # This is a rule after a logger's prefix, or a row that ends in blank cells such as `-`. So be strict.
     if width > 1 and "---" in max(cells[-width:], key=len):
         return width
     return 0

@@ -11,7 +11,7 @@ _OTHER_SEPARATOR = re.compile(r"(?<=\d)[\u00a0\u202f'](?=\d{3})")  # a no-break 
 
 
 def parse_number(text: str, *, decimal_comma: bool = False) -> float | None:
-    """Return the number that this text is, or None. A full stop may follow it, as at the end of a sentence."""
+    """Parse a number. Return None if the text is not one. A final `.`, as at the end of a sentence, is ignored."""
     digits = without_separators(text.strip().removesuffix("."), decimal_comma=decimal_comma)
     try:
         return float(digits.replace(",", "."))

@@ -15,7 +15,8 @@ from ..model.text import first_few
 
 # A real measurement in one of these units is always above zero.
 _PHYSICAL_UNITS = ("us", "TB/s", "TFLOP/s")
-# A cache can beat memory, and sparse fp4 is eight times as fast as dense bf16.
+# A real measurement can exceed the stated peak: a cache is faster than memory, and sparse fp4 is eight times as fast
+# as dense bf16.
 _MAX_TIMES_PEAK = {"bandwidth": 3, "throughput": 8}
 
 
@@ -34,7 +35,9 @@ def drop_impossible(measurements: Iterable[Benchmark], device: str) -> tuple[lis
             message = f"{measurement.test} gives {measurement.shown}, {why}"
             findings.append(Finding.of(Kind.IMPOSSIBLE_FIGURE, measurement.label, message))
         else:
-            peak_share = device_peak and round(measurement.value / device_peak, 4)
+            peak_share = None
+            if device_peak is not None:
+                peak_share = round(measurement.value / device_peak, 4)
             kept.append(replace(measurement, device=device, peak_share=peak_share))
     return kept, findings
 

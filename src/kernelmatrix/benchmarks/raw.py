@@ -30,7 +30,10 @@ class RawMeasurement:
 
 
 def split_labels(fields: Mapping[str, str]) -> tuple[dict[str, str], dict[str, Scalar]]:
-    """Split named texts into labels (op, variant and impl) and parameters (all the others)."""
+    """Split fields into labels (op, variant and impl) and parameters (all the others).
+
+    For example, `{"Op": "gemm", "M": "64"}` gives `{"op": "gemm"}` and `{"M": 64}`.
+    """
     names = {key.lower(): text for key, text in fields.items() if key.lower() in LABELS}
     params = {key: _parse_parameter(text) for key, text in fields.items() if key.lower() not in LABELS}
     return names, params

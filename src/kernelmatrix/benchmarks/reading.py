@@ -1,4 +1,8 @@
-"""Reading the measurements in a script's output. If two cannot be told apart, that is an error; nothing is guessed."""
+"""Reading the measurements in a script's output.
+
+`metric` is always one entry of a suite's `metrics` setting, and "the entry" means the same. It says how to read the
+output. If two measurements have the same labels and metric, that is an error; nothing is guessed.
+"""
 
 from __future__ import annotations
 
@@ -72,7 +76,7 @@ def _with_variants(metric: Metric, raws: Sequence[RawMeasurement], script: str) 
 
 
 def _to_benchmark(metric: Metric, raw: RawMeasurement, script: str) -> Benchmark:
-    """Convert a measurement to its stored unit, and fill in what the output did not say from the entry."""
+    """Convert a measurement to its stored unit. Take any label that the output did not give from the entry."""
     unit = units.normalise(raw.unit) or units.Unit(raw.unit or "value", raw.unit, 1)
     better = metric.better or units.direction(raw.unit)
     if not better:

@@ -1,4 +1,7 @@
-"""Reading the measurements of one Markdown or CSV table. Some columns hold measurements, and others label the rows."""
+"""Reading the measurements of one Markdown or CSV table. Some columns hold measurements, and others label the rows.
+
+`metric` is always one entry of a suite's `metrics` setting, and "the entry" means the same.
+"""
 
 from __future__ import annotations
 
@@ -42,7 +45,10 @@ def read_table(metric: Metric, header: Row, rows: Sequence[Row], delimiter: str)
 
 
 def measurement_column(metric: Metric, name: str, cells: Sequence[str] = ()) -> Column | None:
-    """Return the column if it holds measurements. Their unit is in its name, in its cells, or in the entry's `unit`."""
+    """Return the column if it holds measurements, and otherwise None.
+
+    The unit comes from the column's name, or else from its cells, or else from the entry's `unit`.
+    """
     if not name or _is_declared_label(metric, name) or headers.has_word(name, DERIVED_WORD):
         return None
     if column := headers.parse_column(name, metric.unit):
@@ -86,6 +92,7 @@ def _is_label_column(metric: Metric, name: str, cells: Sequence[str], *, decimal
 
 def _prefer_medians(header: Row, columns: Mapping[int, Column]) -> dict[int, Column]:
     """Return the columns to read. If a table has both the mean and the median of something, only the median is read."""
+    # `mean_ms` and `median_ms` give equal Column values, so `medians` matches both.
     medians = {column for index, column in columns.items() if "median" in header[index].lower()}
     return {
         index: column for index, column in columns.items() if column not in medians or "median" in header[index].lower()
@@ -115,7 +122,7 @@ def _read_row(
 def _check_row_lengths(metric: Metric, header: Row, rows: Sequence[Row]) -> None:
     """Raise an error if a table of measurements has a row with too many or too few cells.
 
-    In a script's output, a row of one cell is only a stray line. In a file, it is an error too.
+    A row of one cell is ignored in a script's output, where it is just another printed line. In a file, it is an error.
     """
     bad_rows = [row for row in rows if len(row) != len(header) and (len(row) > 1 or metric.file)]
     if bad_rows and any(measurement_column(metric, name) for name in header):

@@ -59,7 +59,7 @@ def read_pytest_benchmark(_metric: Metric, text: str) -> Iterator[RawMeasurement
 def read_google_benchmark(_metric: Metric, text: str) -> Iterator[RawMeasurement]:
     """Yield the time and the rates of each benchmark in Google Benchmark's JSON.
 
-    Repetitions are samples. Of the aggregates only the median is used, and only if the repetitions are not there.
+    Each repetition is one sample. If the JSON has only a benchmark's aggregates (mean, median...), its median is used.
     """
     samples_by_run = _google_samples(text)
     for (name, aggregate), samples_by_unit in samples_by_run.items():
@@ -92,7 +92,7 @@ def _google_unit(field: str, entry: _GoogleEntry) -> str | None:
     if field in _GOOGLE_RATE_UNITS:
         return _GOOGLE_RATE_UNITS[field]
     counter = units.normalise(field)  # the program's own counter may be named after a rate, such as FLOPS
-    if counter and counter.name != "us":
+    if counter and counter.name != "us":  # "us" is the stored unit of every time
         return field
     return None
 

@@ -1,6 +1,8 @@
 """Finding steps in the history of benchmarks: the commits at which a measurement moved to a new level.
 
 A series is one measurement over all the runs. Its siblings are the series with the same session, device and metric.
+A cut is the index in a series at which a new level starts; `segmentation` finds the cuts.
+An exact measurement, such as a count of registers, comes from the compiler and has no noise.
 """
 
 from __future__ import annotations
@@ -55,12 +57,12 @@ class Step:
     measurement: Benchmark
     last_before: Result
     first_after: Result
-    latest: Result  # the last run at which the step may be; it is `first_after` unless the runs there disagree
+    latest: Result  # if noise hides where the step is, it is between `first_after` and this run; else they are the same
     before: float
     after: float
     confirmed: bool  # by a later run
-    gradual: bool
-    moved: Siblings
+    gradual: bool  # no single run near the step made half of the change
+    moved: Siblings  # in the same direction
     flat: Siblings
     opposite: Siblings
 
@@ -112,13 +114,14 @@ class _Family:
         their number.
         """
         changes = self._changes_at(run_index)
+        # `changes` is sorted, so each of the three groups is a slice of it, between two of these indexes.
         edges = (0, bisect.bisect(changes, (-min_change, "")), bisect.bisect(changes, (min_change, "")), len(changes))
         own_position = bisect.bisect_left(changes, (timeline.change_at(run_index) or 0, timeline.label))
         groups = []
         for start, end in itertools.pairwise(edges):
             number = end - start
             if start <= own_position < end:
-                number -= 1
+                number -= 1  # a series is not its own sibling
             first_few = range(start, min(end, start + _MAX_NAMED_SIBLINGS + 1))
             labels = sorted(changes[position][1] for position in first_few if position != own_position)
             groups.append(Siblings(number, tuple(labels[:_MAX_NAMED_SIBLINGS])))

@@ -1,4 +1,8 @@
-"""Comparing two sets of runs: deciding for each measurement whether it regressed, improved or stayed the same."""
+"""Comparing two sets of runs: deciding for each measurement whether it regressed, improved or stayed the same.
+
+The two sets are the old side and the new side. A side may have run a session several times; each run is a round.
+A record is one measurement in one round. An exact measurement comes from the compiler, and has no noise.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +26,7 @@ Verdict = Literal["regressed", "improved", "same", "inconclusive", "new", "missi
 # than a median of many.
 _ASSUMED_NOISE = Noise(0.02**2, 10)
 _ASSUMED_NOISE_OF_ONE_SAMPLE = Noise(0.03**2, 10)
-_MIN_VARIANCE = 0.002**2  # printed values are rounded, so they may agree by luck
+_MIN_VARIANCE = 0.002**2  # printed values are rounded, so two runs may be equal by chance
 _MAX_SPREAD = 10
 _MIN_BENCHMARKS_TO_ESTIMATE_NOISE = 10
 _SAME_VERDICT_CHANCE = 0.1  # "same" needs a 90% confidence interval that stays under twice the threshold
@@ -39,7 +43,7 @@ class Change:
     new: float | None = None
     runs: tuple[int, int] = (0, 0)  # how many there are on the old side and on the new side
     noise: float | None = None  # between runs, as a proportion
-    repeatable: bool = False  # its noise between runs was measured, or it has none
+    repeatable: bool = False  # True if its noise between runs was measured (not assumed), or if it has no noise
     refusal: str = ""  # why the two sides cannot be compared
 
     @property
@@ -121,7 +125,7 @@ def compare(
 
 
 def _rounds(results: Sequence[Result]) -> list[Result]:
-    """Return each session's runs of its last source. A copy of a run does not count as another round."""
+    """Return the runs that have the same source (commit and changes) as their session's last run, without copies."""
     last_source = {result.session: result.source for result in results}
     distinct = {}
     for result in results:
@@ -173,7 +177,8 @@ def _judge_noisy_pairs(
     pairs: Mapping[_Key, _Pair], history: Sequence[Result], threshold: float
 ) -> Iterator[tuple[_Key, Change]]:
     """Judge the measurements that vary between runs. Noise is estimated for each session, which has its own machine."""
-    benchmarks = {(key.session, key.label) for key in pairs}  # a time and its rates are one trial
+    # A benchmark's time and its rates, such as TB/s, change together. So they count as one chance of a false alarm.
+    benchmarks = {(key.session, key.label) for key in pairs}
     false_alarm_chance = noise.FALSE_ALARMS / max(len(benchmarks), 1)
     past_noise = changepoints.recent_noise(history, threshold)
     for session in {key.session for key in pairs}:
@@ -208,15 +213,19 @@ def _judge_with_statistics(
     # A run's median is never more certain than its own samples make it.
     sampling_variance = statistics.fmean(_variance_of_median(record) for record in records)
     variance = max(estimate.variance, sampling_variance, _MIN_VARIANCE)
-    error = math.sqrt(variance * (1 / len(pair.old) + 1 / len(pair.new)))
+    standard_error = math.sqrt(variance * (1 / len(pair.old) + 1 / len(pair.new)))
 
     size = abs(pair.log_change)
     min_size = math.log1p(threshold)
     verdict: Verdict = "inconclusive"
-    if size >= min_size and size > error * noise.critical_t(false_alarm_chance, estimate.degrees):
-        verdict = _direction(records[0], pair.log_change)
-    elif size < min_size and size + error * noise.critical_t(_SAME_VERDICT_CHANCE, estimate.degrees) < 2 * min_size:
-        verdict = "same"
+    if size >= min_size:
+        max_size_from_noise = standard_error * noise.critical_t(false_alarm_chance, estimate.degrees)
+        if size > max_size_from_noise:
+            verdict = _direction(records[0], pair.log_change)
+    elif size < min_size:
+        max_true_size = size + standard_error * noise.critical_t(_SAME_VERDICT_CHANCE, estimate.degrees)
+        if max_true_size < 2 * min_size:
+            verdict = "same"
     return replace(pair.as_change(verdict), noise=round(math.sqrt(variance), 4), repeatable=is_measured)
 
 

@@ -25,9 +25,13 @@ def findings(
 
 
 def _regressions(changes: Sequence[Change], settings: CompareSettings) -> Iterator[Finding]:
-    """Yield a finding for each regression. A time and its rates get one finding between them, preferably the time's."""
+    """Yield a finding for each regression.
+
+    A benchmark's time and its rates, such as TB/s, share one finding. It is about the time, if the time regressed.
+    """
     reported = set()
-    for change in sorted(changes, key=lambda change: change.measurement.metric != "time"):
+    times_first = sorted(changes, key=lambda change: change.measurement.metric != "time")
+    for change in times_first:
         if change.verdict != "regressed":
             continue
         gate = change.measurement.metric if change.measurement.exact else "timing"  # its name in `fail-on`
@@ -76,6 +80,7 @@ def _regression(change: Change, message: str, *, is_error: bool) -> Finding:
 def _not_compared(changes: Sequence[Change], old: Sequence[Result], new: Sequence[Result]) -> Iterator[Finding]:
     """Yield findings that say which benchmarks were not compared, and why."""
     failed_sessions = {"old": _failed_sessions(old), "new": _failed_sessions(new)}
+    # The sessions that have at least one measurement on both sides.
     compared_sessions = {change.session for change in changes if all(change.runs)}
     labels_by_reason: dict[tuple[Kind, str, str], dict[str, None]] = defaultdict(dict)
     for change in changes:

@@ -49,7 +49,7 @@ def add(folder: Path, result: Result) -> tuple[Path, bool]:
 def _file_stem(result: Result, values: list[float]) -> str:
     """Return a name made of the run's start, its commit, and a digest of its values.
 
-    The digest is not of the whole file, because a later release may write the same run with more fields.
+    The digest does not cover the whole file, because a later release may write the same run with more fields.
     """
     started = result.started[:19].replace(":", "")  # to the second
     commit = (result.source.commit or "none")[:10]
@@ -58,7 +58,7 @@ def _file_stem(result: Result, values: list[float]) -> str:
 
 
 def _safe_name(name: str) -> str:
-    """Make a name safe to use in a path. A result may come from anyone's artifact."""
+    """Make a name safe to use in a path. The name cannot be trusted, because it may come from any CI artifact."""
     return re.sub(r"^\.|[^\w.-]", "_", name)[:_MAX_NAME_LENGTH] or "_"
 
 
@@ -75,7 +75,7 @@ def read(folder: Path, root: Path) -> tuple[list[Result], list[Finding]]:
 
 
 def _in_commit_order(runs: Sequence[Result], root: Path) -> list[Result]:
-    """Sort runs by their commits, as far as the checkout at `root` knows them, and otherwise by when they started."""
+    """Sort runs by commit, oldest first, using the git history at `root`. Runs of one commit are in order of start."""
     runs = sorted(runs, key=lambda run: run.started)
     commit_positions = checkout.ancestors_first(root, {run.source.commit or "" for run in runs})
     positions: dict[int, float] = {}
@@ -83,7 +83,7 @@ def _in_commit_order(runs: Sequence[Result], root: Path) -> list[Result]:
     for run in runs:
         position = commit_positions.get(run.source.commit or "")
         if position is None:
-            # A commit that the checkout lacks goes just after the newest one that had been measured by then.
+            # The checkout does not have this commit. Put the run just after the newest commit of the earlier runs.
             positions[id(run)] = newest_so_far + 0.5
         else:
             positions[id(run)] = position

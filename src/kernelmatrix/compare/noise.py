@@ -1,4 +1,7 @@
-"""The statistics that tell a change from noise. All values are logarithms, so both are proportions."""
+"""The statistics that separate a real change from noise.
+
+All values are logarithms of measurements. So changes and noise are relative: a difference of 0.05 is about 5%.
+"""
 
 from __future__ import annotations
 
@@ -55,10 +58,11 @@ def variance_from_differences(differences: Sequence[float]) -> float:
 
 
 def pooled(noises: Sequence[Noise]) -> list[Noise]:
-    """Improve each benchmark's estimate with those of the others, as far as they are alike.
+    """Return each benchmark's noise, moved towards the typical noise of all the benchmarks.
 
-    This is limma's empirical Bayes method. Five runs on each side say too little about one benchmark's noise to show
-    its regression among two hundred benchmarks. One that is unusually noisy keeps its own estimate.
+    Five runs on each side give only a rough estimate of one benchmark's noise. That is not enough to find a regression
+    among two hundred benchmarks. So the estimates are combined, by the empirical Bayes method of the R package limma.
+    The more alike they are, the further each one moves. An unusually noisy benchmark keeps its own estimate.
     """
     known = [noise for noise in noises if noise.degrees and noise.variance]
     if len(known) < _MIN_BENCHMARKS_TO_POOL:

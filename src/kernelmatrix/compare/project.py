@@ -30,7 +30,7 @@ class Project:
     comparing: CompareSettings
     sessions: tuple[str, ...] = ()
     matrix: Matrix | None = None
-    history_is_named: bool = False  # on the command line
+    history_is_named: bool = False  # the user gave the history's folder on the command line
 
     @classmethod
     def from_current_folder(cls, history: Path | None = None, *, fail: bool = False) -> Project:

@@ -28,7 +28,7 @@ from ..system import checkout, git
 _FIND_PACKAGES_SCRIPT = (
     "import importlib.util as u, json, sys; print(json.dumps([sys.path, list(filter(u.find_spec, sys.argv[1:]))]))"
 )
-_SUBMODULE_MODE = "160000"
+_SUBMODULE_MODE = "160000"  # the file mode that `git ls-tree` shows for a submodule
 
 
 def measure(
@@ -70,7 +70,7 @@ def _schedule(rounds: int) -> Iterator[tuple[int, str]]:
 def is_usable(result: Result) -> bool:
     """Return whether a run has measurements that can be compared.
 
-    It need not have passed. One benchmark that fails, perhaps only in the old revision, is no reason to lose the rest.
+    A failed run may be usable. If one benchmark fails, perhaps only in the old revision, the others are still compared.
     """
     interrupted = any(finding.kind is Kind.INTERRUPTED for finding in result.findings)
     return bool(result.benchmarks) and result.exit_status is not Status.WRONG_ENVIRONMENT and not interrupted
@@ -80,7 +80,7 @@ def is_usable(result: Result) -> bool:
 def _temporary_clone(root: Path, revision: str) -> Iterator[tuple[Path, Path]]:
     """Clone a revision, and yield the top folders of the working tree and of the clone.
 
-    A clone leaves nothing behind in the user's repository, however this ends.
+    A clone is used because it leaves nothing in the user's repository, even if this process is killed.
     """
     working_tree, commit = checkout.find_revision(root, revision, "--against")
     with tempfile.TemporaryDirectory(prefix="kernelmatrix-") as scratch:
@@ -131,7 +131,7 @@ def _matrix_at(old_root: Path, matrix: Matrix) -> Matrix:
 def _with_code_from(root: Path, working_tree: Path, request: Request) -> Request:
     """Return the request with the code under `root` first on PYTHONPATH.
 
-    That code then wins over a copy that is installed, also in the processes that the tests start.
+    Python then imports that code and not an installed copy. So do the processes that the tests start.
     """
     environ = {**os.environ, **request.platform.env}
     packages = _top_level_packages(root)

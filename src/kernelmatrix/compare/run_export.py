@@ -18,7 +18,7 @@ from .project import Project
 
 
 def export(project: Project, folders: Sequence[Path], better: str) -> Status:
-    """Print the newest measurements for which `better` (higher or lower) is better.
+    """Print the newest measurements of one direction. `better` is "higher" (as for rates) or "lower" (as for times).
 
     github-action-benchmark accepts only one of the two directions in a file.
     """

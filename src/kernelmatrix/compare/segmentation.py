@@ -1,7 +1,7 @@
-"""Cutting one benchmark's history into segments, within each of which it stayed level.
+"""Cutting one benchmark's history into segments. Within a segment, its value stays the same except for noise.
 
 The history is a list of logarithms, one for each run. A cut is the index at which a segment starts. A list of cuts also
-has both ends of the history, so each two neighbours in it are one segment's start and end.
+has both ends of the history: the cuts [0, 4, 10] make the segments logs[0:4] and logs[4:10].
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ _MIN_HISTORIES_TO_POOL = 10
 _POOLED_DEGREES = 30
 _MIN_VARIANCE = 0.005**2
 _MAX_TIMES_USUAL_VARIANCE = 9
-_TOO_WEAK = 0.999  # the highest strength of a cut whose size is under the threshold
+_TOO_WEAK = 0.999  # a cut needs a strength of 1 to stay; one whose step is under the threshold gets at most this
 _NEARBY_RUNS = 3
 
 
@@ -37,7 +37,7 @@ def _noise_between_neighbours(logs: Sequence[float]) -> Noise:
     differences = [later - earlier for earlier, later in itertools.pairwise(logs)]
     if not differences:
         return noise.UNKNOWN
-    # A median of differences is worth about a third of as many runs.
+    # A median is a less precise estimate, so three differences count as about one degree of freedom.
     return Noise(noise.variance_from_differences(differences), len(differences) // 3)
 
 
@@ -85,7 +85,7 @@ def find_cuts(logs: Sequence[float], usual: Noise, false_alarm_chance: float, th
 def _min_significant_difference(logs: Sequence[float], usual: Noise, false_alarm_chance: float) -> float:
     """Return the standard deviation of one run, times the critical value of a t-test."""
     observed = _noise_between_neighbours(logs)
-    # A benchmark that is far noisier than the rest does not borrow their estimate.
+    # The usual noise is not used for a benchmark that is far noisier than the others.
     is_typical = observed.variance < _MAX_TIMES_USUAL_VARIANCE * usual.variance
     estimate = observed.combined_with(usual if is_typical else _ASSUMED_NOISE)
     variance = max(estimate.variance, _MIN_VARIANCE)
@@ -95,9 +95,9 @@ def _min_significant_difference(logs: Sequence[float], usual: Noise, false_alarm
 
 
 def _without_spikes(logs: Sequence[float]) -> list[float]:
-    """Replace each value by the median of it and its two neighbours, because one odd run is not a step.
+    """Replace each value by the median of it and its two neighbours, because one outlier is not a step.
 
-    The first and the last value stay. They have no neighbour on one side to show that they are odd.
+    The first and the last value stay. With only one neighbour, an outlier looks the same as a step.
     """
     smoothed = list(logs)
     for index in range(1, len(logs) - 1):
@@ -106,9 +106,10 @@ def _without_spikes(logs: Sequence[float]) -> list[float]:
 
 
 def plausible_range(logs: Sequence[float], start: int, cut: int, end: int) -> tuple[int, int]:
-    """Return the first and the last position near a cut that fit the runs about as well as the best position.
+    """Return the first and the last index near `cut` at which the step may really be.
 
-    The two differ if an odd run makes it unclear where the step is.
+    An index counts if it fits the runs about as well as the best one. The two indexes differ if an outlier makes it
+    unclear where the step is.
     """
     level_before = statistics.median(logs[start:cut])
     level_after = statistics.median(logs[cut:end])

@@ -1,4 +1,8 @@
-"""Describing the steps in a history, as findings and as JSON."""
+"""Describing the steps in a history, as findings and as JSON.
+
+A step is a point at which a measurement moved to a new level. A measurement's siblings are the others that have the
+same session, device and metric.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +19,7 @@ _MAX_SHOWN_SIBLINGS = 3
 
 
 def findings(steps: Sequence[Step]) -> Iterator[Finding]:
-    """Yield a finding for each step. A rate that steps together with its time gets no finding of its own."""
+    """Yield a finding for each step. Skip a rate, such as TB/s, if the benchmark's time has a step at that run."""
     time_steps = {(id(step.first_after), step.measurement.label) for step in steps if step.measurement.metric == "time"}
     for step in steps:
         run = step.first_after

@@ -48,7 +48,7 @@ class Output:
 
     @contextlib.contextmanager
     def interruptible_programs(self, command: str, *, offline: bool = False) -> Iterator[Programs]:
-        """Yield a runner for git and uv, which ends them if the command is interrupted."""
+        """Yield an object that runs programs such as git and uv, and stops them if the command is interrupted."""
         interrupts = Interrupts()
         try:
             with interrupts.caught():

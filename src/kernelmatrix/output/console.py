@@ -1,6 +1,7 @@
 """Printing to a terminal or a CI log.
 
-Much of the text comes from tests and other programs. It is escaped, so that no terminal or CI service obeys it.
+Much of the text comes from tests and other programs. It is escaped, so that no terminal or CI service reads it as a
+command.
 """
 
 from __future__ import annotations
@@ -23,7 +24,8 @@ from ..model.text import printable
 Part = str | tuple[str, str] | Text
 
 _LOG_WIDTH = 200
-# The first character of a CI command. GitHub's runner obeys `::` at the start of a line, and `##[` anywhere in it.
+# The first character of a CI command. On GitHub, a command starts with `::` at the start of a line, or with `##[`
+# anywhere in it. On Azure Pipelines, it starts with `##vso[`.
 _CI_COMMAND = re.compile(r"^\s*:(?=:)|#(?=#(?:vso)?\[)")
 
 
@@ -71,11 +73,11 @@ class Console(rich.console.Console):
             self.print(line)
 
     def quote(self, text: str) -> None:
-        """Print another program's output behind a bar, so that no line looks like our own or like a CI command."""
+        """Print another program's output after a `|` on each line, so no line looks like ours or like a CI command."""
         if not text.strip():
             return
         for line in printable(text).strip("\n").split("\n"):
-            is_pytest_error = line.startswith("E  ")
+            is_pytest_error = line.startswith("E  ")  # pytest marks the lines of an exception like this
             self.say(("  | ", "dim"), (line, "red" if is_pytest_error else ""))
 
 

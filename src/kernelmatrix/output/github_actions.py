@@ -90,7 +90,7 @@ def _workflow_command(annotation: _Annotation, root: Path) -> str:
 
 
 def _file_and_line(location: str, root: Path) -> dict[str, str]:
-    """Return the annotation's `file` and `line` properties, or none if the location is not a file."""
+    """Return the annotation's `file` and `line` properties, or {} if the location is not a file."""
     match = _LOCATION.fullmatch(location)
     if not match or not os.path.isfile(root / match["file"]):
         return {}

@@ -82,7 +82,7 @@ def heading(status: Status, title: str) -> str:
 def table(titles: Sequence[str], rows: Sequence[Sequence[str]], rest: str = "", limit: int = _MAX_ROWS) -> str:
     """Return a table, or an empty string if there are no rows.
 
-    The cells must be Markdown already. `rest` names the place that has the rows past the limit.
+    The cells must be Markdown already. `rest` tells the reader where to find the rows past the limit.
     """
     if not rows:
         return ""
@@ -127,7 +127,8 @@ def findings_table(findings: Iterable[Finding], rest: str) -> str:
 def page(parts: Iterable[str], limit: int, rest: str) -> str:
     """Join the parts into a page of at most `limit` bytes.
 
-    A part that does not fit is left out whole, so put the important ones first. `rest` names the place that has it all.
+    A part that does not fit is left out whole, so put the important ones first. A note then tells the reader to look in
+    `rest`, such as the name of a file.
     """
     separator = "\n\n"
     note = f"This page is cut short; the rest is in {rest}."

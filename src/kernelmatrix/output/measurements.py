@@ -22,7 +22,7 @@ def show_measurements(console: Console, measurements: Sequence[Benchmark]) -> No
 
 
 def show_rows(console: Console, rows: Sequence[Sequence[Text]], rest: str) -> None:
-    """Print the first rows of a table of numbers. `rest` names the place that has the others."""
+    """Print the first rows of a table of numbers. `rest` says where the others are, such as `bench.json`."""
     console.print_table(rows[:_MAX_ROWS], right=True)
     if len(rows) > _MAX_ROWS:
         console.say(f"and {len(rows) - _MAX_ROWS:,} more in {rest}")
@@ -31,7 +31,7 @@ def show_rows(console: Console, rows: Sequence[Sequence[Text]], rest: str) -> No
 
 
 def peak_resources(measurements: Iterable[Benchmark]) -> dict[str, dict[str, float]]:
-    """Return the most of each resource that any specialisation of a kernel uses, by kernel and then by resource."""
+    """Return {kernel: {resource: amount}}, with the highest amount that any specialisation of the kernel uses."""
     peaks: dict[str, dict[str, float]] = defaultdict(lambda: dict.fromkeys(RESOURCES, 0.0))
     for measurement in measurements:
         if measurement.exact:

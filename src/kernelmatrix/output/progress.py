@@ -18,7 +18,7 @@ from .console import Console, Part, format_counts, outcome_style
 # A function that returns a suite's outcomes so far, and the number of tests that the suite is known to have.
 GetCounts = Callable[[], tuple[Mapping[Outcome, int], int]]
 
-# Some CI services treat a silent job as a dead one.
+# How often to print progress in a log. Some CI services treat a job that prints nothing as dead.
 _HEARTBEAT_SECONDS = 30
 _MAX_ANNOUNCED = 100
 _MAX_ANNOUNCED_PER_REASON = 3
@@ -48,7 +48,7 @@ class Progress:
             self._console.quote(text)
 
     def show_outcome(self, test: TestResult) -> None:
-        """Print a test's outcome, if it is worth a line."""
+        """Print the outcome of a failed or flaky test, up to a limit. With `verbose`, print every outcome."""
         if self._should_announce(test) or self._verbose:
             label = (test.outcome.value, outcome_style(test.outcome))
             reason = f": {first_line(test.reason)}" if test.reason else ""
@@ -89,7 +89,8 @@ class Progress:
         def line(*, with_bar: bool) -> Text:
             return self._progress_line(label, get_counts, started, with_bar=with_bar)
 
-        if self._console.is_interactive and self._console.file.isatty() and not os.environ.get("CI"):
+        can_draw_bar = self._console.is_interactive and self._console.file.isatty() and not os.environ.get("CI")
+        if can_draw_bar:
             from rich.live import Live
 
             return Live(get_renderable=lambda: line(with_bar=True), console=self._console, transient=True)

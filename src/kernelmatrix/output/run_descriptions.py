@@ -44,7 +44,7 @@ def describe_verdict(status: Status, narrowed_by: Sequence[str]) -> str:
 
 
 def describe_environment(result: Result) -> str:
-    """Return where a session ran, and on which versions."""
+    """Return a phrase that says on which hardware a session ran, and with which versions."""
     if result.evidence == "foreign":
         return "from another tool's junit, which does not say on what source, device or pins"
     versions = [f"Python {result.python}"]
@@ -73,7 +73,7 @@ def _describe_execution(result: Result) -> str:
     has_accelerator = any(device.vendor != "cpu" for device in result.devices)
     if result.used is not None and result.evidence == "native" and has_accelerator:
         facts.append(_describe_device_use(result.used))
-    if result.shard and result.shard.index == 0:  # index 0 stands for all shards, joined
+    if result.shard and result.shard.index == 0:  # index 0 means the joined result of all shards
         facts.append(f"in {result.shard.count} shards")
     return ", ".join(facts)
 

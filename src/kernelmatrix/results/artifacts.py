@@ -29,7 +29,7 @@ class Artifacts:
     copies: list[LeftOut] = field(default_factory=list)  # other tools' junit with the same bytes as another file
     left_out: list[LeftOut] = field(default_factory=list)
     unreadable: list[Finding] = field(default_factory=list)
-    our_sessions: set[str] = field(default_factory=set)  # in lower case; no other tool's file gets such a name
+    our_sessions: set[str] = field(default_factory=set)  # lower case; another tool's junit may not use these names
 
     def leave_out(self, path: Path, why: str) -> None:
         self.left_out.append(LeftOut(display_path(path), why))
@@ -60,9 +60,11 @@ def gather(
 ) -> Artifacts:
     """Search these folders and files for results, CI plans and junit files.
 
-    If the user `named` the paths, a missing one is reported. `apart` is the baseline's folder: it holds another run's
-    results, so it is skipped if it lies inside one of the paths. `reserved` has the sessions of the configuration, if
-    there is one.
+    `junit` has the files that the user gave with --junit.
+    `named` means that the user gave the paths, so a missing one is reported.
+    `only_ours` skips everything but kernelmatrix's result.json files.
+    `apart` is the baseline's folder. It holds another run's results, so it is skipped if it is inside one of the paths.
+    `reserved` has the names of the configured sessions, if there is a configuration.
     """
     artifacts = Artifacts()
     xml_names = {path: os.path.normpath(path) for path in junit}
@@ -77,7 +79,7 @@ def gather(
                 _read_json(path, artifacts)
             elif path.suffix.lower() == ".xml" and not only_ours:
                 xml_names.setdefault(path, str(path.relative_to(top)))
-    # Of two copies of one run, one may have been taken before the run ended. That one sorts first.
+    # Sort oldest first. A copy that was made before its run ended comes before the complete result.
     artifacts.results.sort(key=lambda result: (result.started, result.finished, len(result.tests)))
     artifacts.our_sessions = _session_names(artifacts, reserved)
     _read_junit(xml_names, {*junit, *paths}, artifacts)
@@ -159,7 +161,8 @@ def _read_junit(xml_names: Mapping[Path, str], asked_for: Collection[Path], arti
             used_names.add(session.lower())
             result = junit_reader.as_result(session, path, report)
             original = session_by_digest.setdefault(report.digest, session)
-            if original == session:
+            is_first_with_these_bytes = original == session
+            if is_first_with_these_bytes:
                 results.append(result)
             else:
                 artifacts.copies.append(
@@ -170,7 +173,7 @@ def _read_junit(xml_names: Mapping[Path, str], asked_for: Collection[Path], arti
 
 
 def _session_name_options(name: str, path: Path) -> Iterator[str]:
-    """Yield names for a junit file's session, best first and without end."""
+    """Yield possible names for a junit file's session, best first. The iterator is infinite."""
     yield printable(os.path.splitext(name)[0])
     yield printable(name)
     yield display_path(path)

@@ -1,4 +1,9 @@
-"""Choosing the results that count: copies and replaced attempts are left out, and shards are joined."""
+"""Choosing the results that count: copies and replaced attempts are left out, and shards are joined.
+
+An attempt is one run of a session. A later attempt may replace it, as when a CI job is retried.
+A source is the state of the checkout: a commit, and any changes to it.
+A trait is something in which two runs of a session may differ, such as `Python 3.12`.
+"""
 
 from __future__ import annotations
 
@@ -27,14 +32,14 @@ class LeftOut:
 
     @property
     def verdict(self) -> str:
-        """How the run ended, or nothing if this is not a run."""
+        """The run's status, such as `passed`. It is an empty string if there is no result."""
         return self.result.status.label if self.result else ""
 
 
 def resolve_attempts(results: Iterable[Result]) -> tuple[list[Result], list[LeftOut]]:
     """Return the runs that count, with their shards joined, and the results that are left out.
 
-    All the results must be of one source.
+    All the results must have the same source.
     """
     by_session = defaultdict(list)
     for result in results:
@@ -56,7 +61,10 @@ def newest_runs(results: Sequence[Result]) -> list[Result]:
 
 
 def narrowing_options(result: Result, tier: str = "") -> tuple[str, ...]:
-    """Return the options that narrowed a run. The run's tier is one of them, unless it is the expected `tier`."""
+    """Return the options that made a run partial, such as `--suite unit`.
+
+    They include `--tier`, if the run has a tier other than the expected `tier`.
+    """
     if result.tier in ("", tier):
         return result.filters
     return (*result.filters, f"--tier {result.tier}")
@@ -65,7 +73,8 @@ def narrowing_options(result: Result, tier: str = "") -> tuple[str, ...]:
 def _without_copies(results: Sequence[Result], left_out: list[LeftOut]) -> list[Result]:
     """Return the results that are not copies, oldest first. Of several copies, the most complete one is kept."""
     by_start: dict[str, list[Result]] = defaultdict(list)
-    for result in sorted(results, key=lambda result: (not result.finished, -len(result.tests))):
+    most_complete_first = sorted(results, key=lambda result: (not result.finished, -len(result.tests)))
+    for result in most_complete_first:
         for original in by_start[result.started]:
             if _is_copy(result, original):
                 left_out.append(LeftOut.from_result(result, f"a copy of {', '.join(original.paths)}"))
@@ -102,7 +111,7 @@ def _current_runs(results: Sequence[Result], left_out: list[LeftOut]) -> list[At
     for (shard_count, _), attempts in sorted(by_job.items()):
         by_shard_count[shard_count] += _without_replaced(attempts, attempts, left_out)
 
-    runs = by_shard_count.pop(0, [])
+    runs = by_shard_count.pop(0, [])  # the runs that were not split
     for shard_count, shards in by_shard_count.items():
         runs += _join_shards(shards, shard_count, left_out)
     runs.sort(key=lambda run: run.first_start)
@@ -143,7 +152,8 @@ def _join_shards(shards: Sequence[Attempt], shard_count: int, left_out: list[Lef
     for shard in shards:
         if shard in grouped:
             continue
-        # If an unpinned package moved between two shards, the user makes them agree by running one again.
+        # Two shards may have got different versions of an unpinned package. The user fixes that by running one of
+        # them again, and that rerun replaces the old shard.
         for rerun in grouped:
             if rerun.repeats_passed_shard(shard):
                 left_out += _replaced_parts(shard, rerun)
@@ -167,7 +177,7 @@ def _split_into_runs(shards: Sequence[Attempt]) -> list[list[Result]]:
 
 
 def _with_distinct_names(runs: Sequence[Attempt]) -> Iterator[Result]:
-    """Name each of a session's runs by the traits that set it apart from the others, or else by its number."""
+    """Yield a session's runs with distinct names: `rocm (gfx942)` if their traits differ, or else `rocm (run 2)`."""
     if len(runs) == 1:
         yield runs[0].result
         return

@@ -11,7 +11,8 @@ from ..model.results import Result, TestResult
 from ..model.text import first_line
 from .changes import Change
 
-# Sizes, addresses and errors differ from case to case. A digit in a name, as in gfx950, does not.
+# The parts of a message that differ from case to case: addresses, numbers and temporary paths. A number inside a name,
+# as in gfx950, does not match.
 _VARYING = re.compile(r"\b0x[0-9a-f]+|(?<![^\W_])-?\d[\d.,x]*(?:e[+-]?\d+)?|/tmp/\S+")
 _WORD = re.compile(r"[^\W_]+")
 _BARE_ASSERTION = re.compile(r"(AssertionError: )?assert\b|AssertionError$")
@@ -89,7 +90,7 @@ def group_failures(
             if result.name in has_baseline:
                 is_new = (result.name, test.suite, test.variant, test.id) not in still_failing
             failure = Failure(result, test, is_new)
-            groups[is_new, test.outcome, _signature(failure)].append(failure)
+            groups[is_new, test.outcome, _cause_key(failure)].append(failure)
     causes = [Cause(tuple(failures)) for failures in groups.values()]
     return sorted(causes, key=_sort_key)
 
@@ -99,15 +100,20 @@ def _sort_key(cause: Cause) -> tuple[int, int]:
     return age_order.index(cause.first.new), -len(cause.failures)
 
 
-def _signature(failure: Failure) -> object:
+def _cause_key(failure: Failure) -> object:
     """Return a value that is equal for failures with the same cause.
 
-    This is usually the reason, with its numbers and the words of the test's parameters masked.
+    This is usually the reason, with `#` in place of its numbers and of the words in the test's parameters.
+    For `test_gemm[bf16]`, the reason `bf16 error is 0.25` becomes `# error is #`.
     """
     reason = first_line(failure.test.reason)
     if _BARE_ASSERTION.match(reason):  # its text says little, so its location is the better guide
         return failure.location or reason
     parameter_words = set(_WORD.findall(failure.test.id.partition("[")[2]))
+
+    def mask_parameter(word: re.Match[str]) -> str:
+        return "#" if word[0] in parameter_words else word[0]
+
     masked = _VARYING.sub("#", reason)
-    masked = _WORD.sub(lambda word: "#" if word[0] in parameter_words else word[0], masked)
+    masked = _WORD.sub(mask_parameter, masked)
     return masked or failure.test.id

@@ -33,7 +33,7 @@ FINDING_KINDS: Mapping[ChangeKind, Kind] = {
     "newly_flaky": Kind.NEWLY_FLAKY,
     "less_checked": Kind.LESS_CHECKED,
 }
-_TestKey = tuple[str, str, str]  # the suite, the variant and the test's scope
+_TestKey = tuple[str, str, str]  # the suite, the variant and the test's id (for a conftest, its folder)
 _PASSING = (Outcome.PASSED, Outcome.FLAKY)
 
 
@@ -80,13 +80,13 @@ def between(old: Result, new: Result) -> Iterator[Change]:
 def _match_tests(old: Result, new: Result) -> Iterator[tuple[TestResult, TestResult | None, TestResult | None]]:
     """Yield each test of either run, with its result in the old run and its result in the new run.
 
-    A file that failed or skipped at import stands for each test that it has in the other run. Such a file is not
-    yielded itself.
+    A result is None if that run does not have the test. If a file failed or skipped at import in one run, its result is
+    used for each test that the file has in the other run. Such a file is not yielded itself.
     """
     old_tests = _index_tests(old.tests)
     new_tests = _index_tests(new.tests)
     old_matches = {key: _find_match(old_tests, key) for key in new_tests}
-    matched = {id(test) for test in old_matches.values()}
+    matched = {id(test) for test in old_matches.values()}  # the results that are already paired with a test
     for key, test in old_tests.items():
         if key not in new_tests and id(test) not in matched:
             new_match = _find_match(new_tests, key)
@@ -115,7 +115,10 @@ def _find_match(tests: Mapping[_TestKey, TestResult], key: _TestKey) -> TestResu
 
 
 def _change_kind(old: Outcome | None, new: Outcome | None) -> ChangeKind | None:
-    """Name a change of outcome. Any two outcomes that differ have a kind. None stands for a test that is not there."""
+    """Return the kind of change. Return None only if the outcome is the same in both runs, and is not a failure.
+
+    `old` or `new` is None if that run does not have the test.
+    """
     if new is not None and new.fails:
         if old is not None and old.fails:
             return "still_failing"

@@ -1,4 +1,4 @@
-"""The format of ci-plan.json, which lists the jobs that a CI system was given. The summary expects their results."""
+"""The format of ci-plan.json, which lists the jobs of a CI run. The summary expects a result from each job."""
 
 from __future__ import annotations
 

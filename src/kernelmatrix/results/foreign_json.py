@@ -1,4 +1,4 @@
-"""Telling another tool's JSON report from a damaged one of kernelmatrix. Many tools write a `result.json`."""
+"""Deciding whether a JSON file is another tool's report, or a damaged file of ours. Many tools write `result.json`."""
 
 from __future__ import annotations
 
@@ -13,11 +13,15 @@ from . import journal
 
 # The first bytes of a result, a summary or a CI plan.
 _OUR_START = re.compile(rb'\{\n "format": \d+,\n "(session|exit_status|made)"')
+# Some top-level keys of those three kinds of file.
 _OUR_KEYS = {"session", "exit_status", "evidence", "made", "jobs"}
 
 
 def is_foreign_json(path: Path) -> bool:
-    """Return whether this is a valid JSON report that does not look like ours. Anything else may be ours, damaged."""
+    """Return whether this is a valid JSON report that does not look like ours.
+
+    Return False for a file that is empty or cannot be parsed, because it may be a damaged file of ours.
+    """
     if (path.parent / journal.NAME).exists() or not path.is_file():
         return False
     with contextlib.suppress(OSError), path.open("rb") as file:

@@ -1,4 +1,4 @@
-"""Reading and writing a session's journal on the host."""
+"""Reading and writing a session's journal: its log of events. The host is the process that starts the tests."""
 
 from __future__ import annotations
 
@@ -41,9 +41,12 @@ class Journal:
                     yield event
 
     def check_space(self) -> None:
-        """Raise OSError if the disk is full. Otherwise processes die in ways that would be blamed on their tests."""
+        """Raise OSError if the disk is full.
+
+        A full disk makes test processes die. Without this check, their tests would be reported as the cause.
+        """
         disk = os.statvfs(self._path)
-        free_blocks = disk.f_bfree if os.geteuid() == 0 else disk.f_bavail
+        free_blocks = disk.f_bfree if os.geteuid() == 0 else disk.f_bavail  # root may use the reserved blocks too
         if disk.f_blocks and free_blocks * disk.f_frsize < _MIN_FREE_BYTES:
             raise self._disk_full_error()
 

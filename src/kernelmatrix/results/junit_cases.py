@@ -54,10 +54,13 @@ def outcome_and_reason(case: CaseElement, *, is_ours: bool) -> tuple[Outcome, st
 
 
 def _outcome_from_attributes(attributes: Mapping[str, str]) -> tuple[Outcome, str]:
-    if "line" in attributes and attributes.keys().isdisjoint(("time", "status", "result", "classname")):
-        return Outcome.NOT_RUN, "it was only listed"  # as by --gtest_list_tests
+    # With --gtest_list_tests, gtest writes cases that have a line number, but nothing about a run.
+    is_only_listed = "line" in attributes and attributes.keys().isdisjoint(("time", "status", "result", "classname"))
+    if is_only_listed:
+        return Outcome.NOT_RUN, "it was only listed"
     words = (attributes.get("status", ""), attributes.get("result", ""))
-    stated = {_STATUSES.get(word.strip().lower()): word for word in words}  # an unknown word has the key None
+    # The outcomes that the attributes state, each with its word. An unknown word has the key None.
+    stated = {_STATUSES.get(word.strip().lower()): word for word in words}
     if Outcome.FAILED in stated:
         return Outcome.FAILED, f"its status is {stated[Outcome.FAILED]}"
     if says_failed(attributes):
@@ -76,10 +79,10 @@ def _outcome_from_verdicts(case: CaseElement, *, is_ours: bool) -> tuple[Outcome
     reason = _reason(case, verdict)
     verdict_type = verdict.attributes.get("type", "")
     if verdict_type == "pytest.xfail":
-        if "[NOTRUN]" in reason:
+        if "[NOTRUN]" in reason:  # pytest writes this for xfail(run=False)
             return Outcome.SKIPPED, reason
         return Outcome.KNOWN_GAP, reason
-    if is_ours:
+    if is_ours:  # `junit_writer` stores the exact outcome in `type`
         with contextlib.suppress(ValueError):
             return Outcome(verdict_type), reason
     # ctest also says "skipped" for a missing executable or a failed fixture. Only the reason shows a real skip.
@@ -93,6 +96,7 @@ def _reason(case: CaseElement, verdict: Verdict) -> str:
     """Return one line that explains the verdict."""
     last_output_line = case.output.strip().rpartition("\n")[2]  # ctest gives nothing else
     reason = verdict.attributes.get("message") or case.detail.strip() or last_output_line
+    # pytest gives this message to a file that skips on import, and puts the real reason in the detail.
     if reason == "collection skipped" and (skip := _PYTEST_SKIP_REASON.search(case.detail)):
         reason = skip[1]
     if location := _GTEST_LOCATION.match(reason):
@@ -112,7 +116,7 @@ def says_failed(attributes: Mapping[str, str]) -> bool:
 
 
 def parse_number(text: str) -> float:
-    """Read a count or a duration, such as `3`, `0.5s` or `0,5`. Anything else is 0."""
+    """Read a count or a duration, such as `3`, `0.5s` or `0,5`. Return 0 for anything else."""
     try:
         value = float(text.removesuffix("s").replace(",", "."))
     except ValueError:

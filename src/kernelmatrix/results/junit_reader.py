@@ -74,7 +74,10 @@ def is_ours(path: Path) -> bool:
 
 
 def read(path: Path, *, asked_for: bool) -> Report | None:
-    """Read a junit file. XML of another kind gives None, or an error if the user asked for this file by name."""
+    """Read a junit file. Return None if it is XML of another kind.
+
+    `asked_for` means that the user named this file. Then XML of another kind raises an error.
+    """
 
     def unreadable(message: str) -> KernelmatrixError:
         return KernelmatrixError(Kind.UNREADABLE_RESULT, str(path), message)
@@ -107,7 +110,10 @@ def read(path: Path, *, asked_for: bool) -> Report | None:
 
 
 def _decode_xml(data: bytes) -> str:
-    """Return the document's text. A declaration of UTF-8 is ignored: a shell that redirects may have made it UTF-16."""
+    """Return the document's text, decoded with the encoding that it declares.
+
+    A declared UTF encoding is ignored: a shell may have converted UTF-8 to UTF-16 when it redirected the output.
+    """
     if declaration := _NON_UTF_DECLARATION.match(data[:200]):
         return data.decode(declaration[1].decode(), "backslashreplace")
     return text_files.decode(data, "backslashreplace")
@@ -153,8 +159,10 @@ class _NotJunitError(Exception):
 
 
 class _OpenSuite(NamedTuple):
+    """A suite element whose end tag has not been read yet."""
+
     says_failed: bool
-    problem_cases_before: int
+    problem_cases_before: int  # the count of problem cases when this suite started
 
 
 class _ReportBuilder:
@@ -166,12 +174,12 @@ class _ReportBuilder:
         self._open_tags: list[str] = []
         self._open_suites: list[_OpenSuite] = []
         self._suite_name = ""
-        self._problem_cases = 0  # those that can explain a suite's failure
+        self._problem_cases = 0  # the failed, flaky and not run cases so far; they can explain a suite's failure
         self._case = CaseElement({})
         self._case_depth = 0  # the depth of the open case's element, or 0 between cases
 
     def start_element(self, tag: str, attributes: Mapping[str, str]) -> None:
-        tag = tag.rpartition(":")[2]
+        tag = tag.rpartition(":")[2]  # without any namespace prefix
         if not self._open_tags:
             if tag not in _SUITE_TAGS:
                 raise _NotJunitError(tag)

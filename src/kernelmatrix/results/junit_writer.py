@@ -84,7 +84,10 @@ def _render_case(suite: str, test: TestResult, tag: str | None, text_limit: int)
 
 
 def _render_findings(session: str, findings: Sequence[Finding]) -> Iterator[str]:
-    """Yield a suite with a case for each finding that keeps a run from passing. A viewer would otherwise show green."""
+    """Yield a suite with an error for each finding that affects the exit status.
+
+    Without this suite, a junit viewer would show the run as passed.
+    """
     blocking = [finding for finding in findings if finding.status]
     if not blocking:
         return

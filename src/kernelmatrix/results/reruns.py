@@ -58,10 +58,13 @@ class Attempt:
             return True
         if self.result.status > Status.FAILED:
             return False
-        return all(self._has_checked(test) for test in _possible_culprits(earlier.result))
+        return all(self._has_checked(test) for test in _possible_causes_of_failure(earlier.result))
 
     def repeats_passed_shard(self, earlier: Attempt) -> bool:
-        """Return whether this runs a shard that passed once more, perhaps with other versions of unpinned packages."""
+        """Return whether `earlier` is a shard that passed, and this is a later run of the same shard.
+
+        The versions of unpinned packages may differ.
+        """
         return (
             not earlier.result.status
             and earlier.first_start < self.first_start
@@ -77,9 +80,9 @@ class Attempt:
             return self.traits == earlier.traits
         # The earlier run ended before its tests, so compare only what it knew by then.
         old, new = earlier.result, self.result
-        # It could not yet tell test paths from options, so its options include what are filters in the new run.
+        # pytest had not yet separated test paths from options. So remove the new run's filters from the old options.
         old_options = [word for word in old.pytest_options if word not in new.filters]
-        # Wrong packages may be why it ended, and then the pins may differ.
+        # The pins may differ if the old run ended because of a wrong environment, or before it had an environment.
         pins_agree = old.status is Status.WRONG_ENVIRONMENT or not old.python or old.pins == new.pins
         return (
             earlier.suite_filters == self.suite_filters
@@ -93,6 +96,7 @@ class Attempt:
 
     @cached_property
     def _reached_tests(self) -> bool:
+        """Whether the run got as far as its tests: it passed, it failed, or at least one test ran."""
         return self.result.status <= Status.FAILED or any(test.outcome.ran for test in self.result.tests)
 
     def _has_checked(self, test: TestResult) -> bool:
@@ -122,7 +126,7 @@ def _was_checked(test: TestResult) -> bool:
     return test.outcome.fails or test.outcome in (Outcome.PASSED, Outcome.FLAKY)
 
 
-def _possible_culprits(result: Result) -> list[TestResult]:
+def _possible_causes_of_failure(result: Result) -> list[TestResult]:
     """Return the tests that may have made a run fail.
 
     A failure that belongs to no test, such as a teardown's or a floor's, may have come from any test that ran.

@@ -1,4 +1,8 @@
-"""Building a session's result from its journal. Every planned test gets exactly one outcome."""
+"""Building a session's result from its journal (its log of events). Every planned test gets exactly one outcome.
+
+A batch is one run of pytest or of a script. It defers the tests and files that it cannot run, and a later batch runs
+them: a test may need other devices, and a file may need its own process.
+"""
 
 from __future__ import annotations
 
@@ -34,17 +38,17 @@ _EARLY_ENDS = (Kind.INTERRUPTED, Kind.STOPPED, Kind.NO_DEVICE, Kind.DEVICE_LOST,
 class SuiteState:
     """What is known so far about one suite under one variant."""
 
-    uncollected_files: dict[str, None] = field(default_factory=dict)
+    uncollected_files: dict[str, None] = field(default_factory=dict)  # an ordered set
     tests: dict[str, TestResult | None] = field(default_factory=dict)  # None until the test finishes
-    forbidden: tuple[Outcome, ...] = ()
+    forbidden: tuple[Outcome, ...] = ()  # the outcomes that the suite's configuration does not allow
     counts: Counter[Outcome] = field(default_factory=Counter)
     left_to_other_shards: tuple[str, ...] = ()
-    deferred_files: set[str] = field(default_factory=set)  # this shard runs all of each one
-    opened: set[str] = field(default_factory=set)
+    deferred_files: set[str] = field(default_factory=set)  # this shard runs every test in these files
+    opened: set[str] = field(default_factory=set)  # the files that pytest opened
     deselected: set[str] = field(default_factory=set)
 
     def add_collected(self, event: events.Collected) -> None:
-        if event.scope is None:
+        if event.scope is None:  # the whole suite was collected
             self.uncollected_files.clear()
         else:
             for name in event.scope:
@@ -60,7 +64,7 @@ class SuiteState:
             self.tests.setdefault(deferred.id, None)
 
     def add_finished(self, test: TestResult) -> TestResult | None:
-        """Record a test's outcome. Return the test as recorded, or None if its earlier outcome stands."""
+        """Record a test's outcome. Return the test as recorded, or None if it keeps its earlier outcome."""
         earlier = self.tests.get(test.id)
         if earlier and earlier.outcome is not Outcome.NOT_RUN:
             is_retry = test.attempt > earlier.attempt and earlier.outcome.fails
@@ -68,7 +72,7 @@ class SuiteState:
                 reason = f"passed on attempt {test.attempt}, after: {earlier.reason}"
                 test = replace(earlier, outcome=Outcome.FLAKY, reason=reason, attempt=test.attempt)
             elif not test.outcome.fails or (earlier.outcome.fails and not is_retry):
-                return None  # only a retry can take a failure back
+                return None  # only a retry replaces a failure, and only a failure replaces any other outcome
         if earlier:
             self.counts[earlier.outcome] -= 1
         self.counts[test.outcome] += 1
@@ -139,7 +143,7 @@ class ResultBuilder:
     def _add_resources(self, measurements: Iterable[Benchmark]) -> None:
         """Keep the highest value of each kernel resource.
 
-        Kernels made by one factory can share every label. The worst of them is the same in each run.
+        Kernels that one factory function makes can have the same labels. Their highest value is the same in each run.
         """
         for measurement in measurements:
             key = measurement.label, measurement.metric
@@ -163,7 +167,7 @@ class ResultBuilder:
             findings.append(Finding.of(Kind.COVERAGE, result.session, self._coverage_problem, severity=severity))
         if not status_of(tests, findings):
             findings += self._unmatched_arguments(tests)
-            if not result.shard:  # a shard may rightly have nothing to run; the summary judges the whole session
+            if not result.shard:  # one shard may have nothing to run; the summary checks the whole session
                 findings += self._missing_tests(result.session, tests)
 
         if result.shard:
@@ -184,7 +188,7 @@ class ResultBuilder:
 
     def _all_tests(self, not_run_reason: str) -> Iterator[TestResult]:
         """Yield every test. One that never finished, or a file that was never collected, counts as not run."""
-        # The host listed the files before pytest had said which of the arguments name tests.
+        # The files were listed before pytest had parsed its arguments. So leave out those that the user did not select.
         selected = Selector(self._named_tests() or ["."])
         for (suite, variant), state in self.suites.items():
             uncollected = dict.fromkeys(path for path in state.uncollected_files if selected.touches(path))
@@ -240,7 +244,7 @@ class ResultBuilder:
                 yield Finding.of(Kind.NOTHING_SELECTED, name, "selects no test of this session's suites")
 
     def _missing_tests(self, session: str, tests: Sequence[TestResult]) -> Iterator[Finding]:
-        """Yield findings for empty suites and for an empty run. These would pass by running less than was asked for."""
+        """Yield findings for empty suites and for an empty run. Otherwise a run could pass with tests missing."""
         for (suite, variant), state in self.suites.items():
             if not state.tests and not self._filters:
                 yield Finding.of(Kind.EMPTY_SUITE, suite_label(suite, variant), "pytest collected no tests")

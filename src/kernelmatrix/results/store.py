@@ -42,13 +42,13 @@ def begin_rounds(folder: Path) -> None:
 
 
 def begin(folder: Path, unfinished: Result) -> None:
-    """Replace the folder's last result with the run that is starting. Only files that a run writes are touched."""
+    """Delete the last run's files, and write the `unfinished` result of the new run. Other files in the folder stay."""
     logs = folder / "logs"
     is_our_folder = (folder / ".gitignore").exists() or (folder / "result.json").exists()
     if logs.exists() and not is_our_folder:
         advice = "move it, or set `results` in [tool.kernelmatrix] to another folder"
         raise KernelmatrixError(Kind.BAD_CONFIG, str(logs), f"is not from a kernelmatrix run; {advice}")
-    # Remove the old files first. If a full disk stops the write, an old green result must not remain.
+    # Remove the old files first. If a full disk stops the write, an old passing result must not remain.
     for name in ("result.json", "junit.xml", "bench.json", journal.NAME):
         (folder / name).unlink(missing_ok=True)
     shutil.rmtree(logs, ignore_errors=True)

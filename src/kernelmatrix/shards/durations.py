@@ -41,7 +41,7 @@ class Durations:
             seconds: dict[str, float] = {}
             if not is_whole:
                 seconds.update(self.for_session(result.session))
-            # The longest comes last, so it is kept for a test that ran in several suites or variants.
+            # A test may have run in several suites or variants. Its longest duration comes last, so that one is kept.
             for test in sorted(tests, key=lambda test: test.duration):
                 seconds[test.id] = float(f"{test.duration:.2g}")
             sessions[result.session] = dict(sorted(seconds.items()))
@@ -49,7 +49,7 @@ class Durations:
 
 
 def read_durations(path: Path) -> Durations:
-    """Read the file of durations. If it does not exist, there are none."""
+    """Read the file of durations. Return empty durations if it does not exist."""
     if not path.exists():
         return Durations(sessions={})
     return json_files.read_json(path, Durations, Kind.BAD_CONFIG)

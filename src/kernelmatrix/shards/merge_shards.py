@@ -25,7 +25,7 @@ def join(parts: Sequence[Result], count: int) -> Result:
 
     findings = _merge_findings(parts)
     findings += shard_checks.missing_shards(first.session, parts, count)
-    # A shard that is missing or was cut short already explains any missing test.
+    # A status above FAILED means that a shard is missing or ended early. That already explains any missing test.
     if not any(finding.status > Status.FAILED for finding in findings):
         findings += shard_checks.coverage_problems(first.session, parts, tests)
     findings += shard_checks.mixed_environments(with_environment)
@@ -74,7 +74,11 @@ def _badness(outcome: Outcome) -> int:
 
 
 def _merge_findings(parts: Sequence[Result]) -> list[Finding]:
-    """Return each finding once. One that ended a shard names that shard, so that the user can run its job again."""
+    """Return the findings of all shards, without duplicates.
+
+    If a finding is about the session and affects the exit status, its subject becomes the shard's job, such as
+    `cuda-2of4`. The user then knows which job to run again.
+    """
     findings = []
     for part in parts:
         for finding in part.findings:
@@ -86,7 +90,7 @@ def _merge_findings(parts: Sequence[Result]) -> list[Finding]:
 
 
 def _merge_device_uses(first: Result, parts: Sequence[Result]) -> tuple[DeviceUse, ...] | None:
-    if first.used is None:  # the run did not look
+    if first.used is None:  # the run did not check which devices its tests used
         return None
     return merge_uses(chain.from_iterable(part.used or () for part in parts))
 

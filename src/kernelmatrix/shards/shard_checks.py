@@ -71,6 +71,7 @@ def _split_mismatches(parts: Sequence[Result]) -> Iterator[Finding]:
 
 
 def _planned_suites(shards: Sequence[Shard]) -> set[str]:
+    """Return the suites that any shard planned to run. `Shard.left` has a key for each, even if its value is empty."""
     suites: set[str] = set()
     for shard in shards:
         suites.update(shard.left)
@@ -78,7 +79,7 @@ def _planned_suites(shards: Sequence[Shard]) -> set[str]:
 
 
 def _lost_tests(suite: str, shards: Sequence[Shard], index: _TestIndex) -> list[str]:
-    """Return the tests and files that one shard left to the others, and that none of them reported."""
+    """Return the tests and files that one shard expected the others to run, but that no shard reported."""
     left_to_others: set[str] = set()
     reported = [scope_of(test_id) for test_id in index.ids[suite]]
     for shard in shards:
@@ -88,6 +89,7 @@ def _lost_tests(suite: str, shards: Sequence[Shard], index: _TestIndex) -> list[
     failed_files = Selector(index.failed_files[suite])
 
     def is_explained(test_id: str) -> bool:
+        """Return whether there is a good reason why no shard reported this exact id."""
         if _is_file(test_id):
             return opened_files.touches(test_id)
         # A skipped file is no explanation: one shard may skip it while another collects tests in it.
@@ -114,7 +116,8 @@ def mixed_environments(parts: Sequence[Result]) -> Iterator[Finding]:
     for name in sorted(packages):
         versions = [part.versions.get(name, "absent") for part in parts]
         pins = [part.pins.get(name, "unpinned") for part in parts]
-        if difference := _describe_difference(versions, parts) or _describe_difference(pins, parts):
+        difference = _describe_difference(versions, parts) or _describe_difference(pins, parts)
+        if difference:
             kind = Kind.MIXED_PINS if name in pinned else Kind.MIXED_SHARDS
             yield Finding.of(kind, parts[0].session, f"its shards differ in {name}: {difference}")
 

@@ -36,7 +36,7 @@ def _shard_from_ci(environ: Mapping[str, str]) -> str:
             return f"{index}/{total}"
         if total == "1":  # in a job without `parallel`, GitLab sets the total to 1 and sets no index
             return "1/1"
-        return f"?/{total}"
+        return f"?/{total}"  # not valid, so `parse` raises an error
     raise _auto_failed("finds neither GitLab's CI_NODE_TOTAL nor Slurm's SLURM_ARRAY_TASK_ID")
 
 
