@@ -1,4 +1,8 @@
-"""Reading the `ops`, `floors` and `compare` tables, and a suite's `metrics`."""
+"""Reading the `ops`, `floors` and `compare` tables, and a suite's `metrics`.
+
+A metric says how to read measurements from a script. A floor is a lower or upper bound on a measurement. `places` are
+the names that can select a platform: its own name, a target, a vendor, a kind of device, or "emulated".
+"""
 
 from __future__ import annotations
 
@@ -83,7 +87,7 @@ def _read_labels(table: Table) -> Labels:
 
 
 def read_ops(config: Table, places: Collection[str]) -> Mapping[str, ConfiguredOp]:
-    """Read the `ops` table. `places` are the names that can stand for a platform."""
+    """Read the `ops` table."""
     tables = config.named("ops", "baseline impls baselines")
     return MappingProxyType({name: _read_op(name, table, places) for name, table in tables})
 
@@ -93,18 +97,18 @@ def _read_op(name: str, table: Table, places: Collection[str]) -> ConfiguredOp:
     impls = {impl: backend.strip().lower() for impl, backend in table.strings("impls").items()}
     baselines = table.strings("baselines")
 
-    def check(key: str, impl: str) -> None:
+    def check_impl(key: str, impl: str) -> None:
         if impl not in impls:
             table.fail(key, unknown_name("implementation", impl, impls))
 
-    check("baseline", table.text("baseline"))
+    check_impl("baseline", table.text("baseline"))
     for impl in baselines.values():
-        check("baselines", impl)
-    by_place = []
+        check_impl("baselines", impl)
+    baselines_by_place = []
     for written, impl in baselines.items():
         place = table.resolve_spelling("baselines", "platform", written, places)
-        by_place.append((Declaration(tests=(), platforms=(place,), reason=""), impl))
-    return ConfiguredOp(Op(name, table.text("baseline"), MappingProxyType(impls)), tuple(by_place))
+        baselines_by_place.append((Declaration(tests=(), platforms=(place,), reason=""), impl))
+    return ConfiguredOp(Op(name, table.text("baseline"), MappingProxyType(impls)), tuple(baselines_by_place))
 
 
 def read_floors(config: Table, places: Collection[str]) -> Iterator[Floor]:

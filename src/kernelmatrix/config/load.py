@@ -1,4 +1,4 @@
-"""Finding a project, and resolving its table."""
+"""Finding a project's root, and reading its `[tool.kernelmatrix]` table."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _KEYS = "results history durations targets platforms upstreams suites gaps toler
 
 
 def find_root(start: Path) -> Path | None:
-    """Return the nearest folder, from `start` upwards, whose pyproject.toml has our table."""
+    """Return the nearest folder, from `start` upwards, whose pyproject.toml has `[tool.kernelmatrix]`, or None."""
     for folder in (start, *start.parents):
         if "kernelmatrix" in _tools(folder):
             return folder
@@ -40,8 +40,8 @@ def load(start: Path, *, for_audit: bool = False) -> Matrix:
     root = find_root(start)
     if root is None:
         message = f"no [tool.kernelmatrix] table in {start} or a folder above it"
-        if close := nearest("kernelmatrix", _tools(start)):
-            message += f"; is [tool.{close}] a misspelling of it?"
+        if similar_name := nearest("kernelmatrix", _tools(start)):
+            message += f"; is [tool.{similar_name}] a misspelling of it?"
         raise KernelmatrixError(Kind.BAD_CONFIG, "pyproject.toml", message)
     config = Table("tool.kernelmatrix", _tools(root)["kernelmatrix"], _KEYS)
     targets = read_targets(config)

@@ -55,8 +55,8 @@ class Platform:
     """One session: a kind of device, and the environment to test it in."""
 
     name: str
-    targets: tuple[Target, ...]
-    python: tuple[str, ...]  # in order of preference; none means any
+    targets: tuple[Target, ...]  # the types of device that it accepts, in order of preference
+    python: tuple[str, ...]  # in order of preference; empty means any
     constraints: tuple[Path, ...]
     inherit: tuple[str, ...]
     install: tuple[Step, ...]
@@ -67,20 +67,20 @@ class Platform:
     workers_per_device: WorkerCount
     tags: tuple[str, ...]
     ci: CiSettings
-    uncoupled: tuple[str, ...]  # need not be the version that goes with torch's or JAX's
+    uncoupled: tuple[str, ...]  # packages whose version need not match the one that torch or JAX requires
     pin_texts: Mapping[Path, str]  # text to use in place of these constraints files, during a bump
-    emulates: Platform | None = None  # then the steps and pins above are those of a cpu platform
+    emulates: Platform | None = None  # if set, the steps and pins above are those of a cpu platform
 
     @property
     def native(self) -> Platform:
-        """The platform that this one emulates, or else this one."""
+        """The platform that this one emulates. For a platform that is not emulated, it is the platform itself."""
         return self.emulates or self
 
     @property
     def test_env(self) -> Mapping[str, str]:
-        """The variables for tests. In emulation they include the device's.
+        """The environment variables for tests. In emulation, they include those of the native platform.
 
-        Install steps do not get the device's variables, because they would then build for it.
+        Install steps do not get the native platform's variables, because they would then build for its device.
         """
         return {**self.env, **self.native.env}
 
@@ -110,7 +110,7 @@ class Metric:
     format: str
     pattern: str
     file: str  # a path or a glob; empty means the script's output
-    scripts: tuple[str, ...]  # none means any of the suite's
+    scripts: tuple[str, ...]  # empty means all of the suite's scripts
     labels: Labels
     variants: tuple[str, ...]
     metric: str
@@ -135,8 +135,8 @@ class Floor(Declaration):
 class ConfiguredOp:
     """An operator whose baseline may depend on the platform."""
 
-    usual: Op
-    baselines: tuple[tuple[Declaration, str], ...]
+    usual: Op  # with the default baseline
+    baselines: tuple[tuple[Declaration, str], ...]  # (the platforms where it applies, another baseline)
 
     def on(self, platform: str, target: Target) -> Op:
         """Return the operator with the baseline that applies on a platform."""
@@ -211,7 +211,7 @@ class Matrix:
     dangling: tuple[Finding, ...]  # suites' paths that match nothing, which is an error except in the audit
 
     def platform(self, name: str, *, emulated: bool = False) -> Platform:
-        """Return the platform that the user named, in any case. With `emulated`, return its emulated platform."""
+        """Return the platform with this name, ignoring case. With `emulated`, return its emulated platform."""
         by_lower_case = {known.lower(): platform for known, platform in self.platforms.items()}
         if name.lower() not in by_lower_case:
             raise KernelmatrixError(Kind.BAD_USAGE, name, unknown_name("platform", name, self.platforms))
@@ -231,13 +231,17 @@ class Matrix:
         return emulated
 
     def floors_on(self, platform: str, target: Target) -> list[Floor]:
-        """Return the floors that apply. Emulation measures kernel resources and nothing else."""
+        """Return the floors that apply on a platform.
+
+        An emulated target gets only the floors on kernel resources, such as spills, because emulation measures nothing
+        else. A real target gets only the other floors.
+        """
         measurable = [floor for floor in self.floors if (floor.metric in RESOURCES) == target.emulated]
         return [floor for floor in measurable if floor.applies_to(platform, target)]
 
     def plan_for(self, platform: str, target: Target, devices: int) -> PlatformPlan:
         """Return what the markers and fixtures need to know about a platform."""
-        from ..model.plan import PlatformPlan  # which `nox -l` can do without
+        from ..model.plan import PlatformPlan  # imported late, because `nox -l` does not need it
 
         return PlatformPlan(
             name=platform,

@@ -1,4 +1,4 @@
-"""Paths and globs in the configuration, all from the project's root."""
+"""Paths and globs in the configuration. All of them are relative to the project's root."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ..model.ids import Selector
 from ..model.text import nearest
 from .table import Table
 
-_NEVER_MEANT = re.compile(r"(^|/)(__pycache__|__init__\.py$|conftest\.py$)")
+_IGNORED_BY_GLOBS = re.compile(r"(^|/)(__pycache__|__init__\.py$|conftest\.py$)")
 
 
 def normalise(table: Table, key: str, written: str) -> str:
@@ -28,9 +28,9 @@ def normalise(table: Table, key: str, written: str) -> str:
 
 
 def expand(table: Table, key: str, root: Path, dangling: list[Finding] | None = None) -> tuple[str, ...]:
-    """Return what the paths and globs under `key` match, without anything that is inside another match.
+    """Return the paths that the entries under `key` match. Leave out a path if a folder above it matches too.
 
-    One that matches nothing is an error, unless there is a list of `dangling` findings to add it to.
+    An entry that matches nothing raises an error. If `dangling` is a list, a finding is added to it instead.
     """
     paths: list[str] = []
     for written in table.texts(key):
@@ -48,7 +48,7 @@ def expand(table: Table, key: str, root: Path, dangling: list[Finding] | None = 
 
 
 def _outermost(paths: list[str]) -> tuple[str, ...]:
-    """Return the paths once each, without those whose folder is among them."""
+    """Drop repeats, and paths that are inside another one: ["a", "a/b.py", "c.py"] gives ("a", "c.py")."""
     if "." in paths:
         return (".",)
     selector = Selector(paths)
@@ -57,11 +57,11 @@ def _outermost(paths: list[str]) -> tuple[str, ...]:
 
 def _glob(root: Path, pattern: str) -> list[str]:
     matched = glob.glob(pattern, root_dir=root, recursive=True)
-    return sorted(posixpath.normpath(path) for path in matched if not _NEVER_MEANT.search(path))
+    return sorted(posixpath.normpath(path) for path in matched if not _IGNORED_BY_GLOBS.search(path))
 
 
 def suggestion(root: Path, path: str) -> str:
-    """Return a "did you mean" for the end of a message, if correcting the path's spelling gives one that exists."""
+    """Return "; did you mean ...?" if a path with a similar spelling exists. Otherwise return ""."""
     parts: list[str] = []
     for part in path.split("/"):
         folder = root.joinpath(*parts)

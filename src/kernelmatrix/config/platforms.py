@@ -22,6 +22,7 @@ from .paths import suggestion
 from .table import Table
 
 FRAMEWORKS = ("torch", "triton", "jax")
+# kernelmatrix uses these names itself, so a platform cannot have them.
 _RESERVED = ("summary", "audit", "pins", "bump", "compare", "slurm", EMULATED)
 _PLATFORM_KEYS = """
     target python constraints inherit install install-project frameworks env workers workers-per-device tags emulate
@@ -30,7 +31,9 @@ _PLATFORM_KEYS = """
 _STEP_KEYS = "packages command inputs index no-deps no-build-isolation env"
 # Paths, URLs, `-e PATH` and `-r FILE`, which uv checks itself.
 _LEFT_TO_UV = re.compile(r"-[er] |\.|[^ ]*/|[^ ]*\.whl")
+# For each vendor, a pattern of the architectures that can be emulated.
 _EMULATED_ARCHITECTURES = {"amd": r"gfx\d+[0-9a-f]{2}", "nvidia": r"sm_\d{2,}", "google": "|".join(TPUS)}
+# The limits that a GPU target must have before it can be emulated.
 _GPU_LIMITS = ("wave", "threads", "shared_memory")
 
 
@@ -78,7 +81,10 @@ def _read_platform(name: str, table: Table, root: Path, targets: Mapping[str, Ta
 
 
 def _read_emulation(native: Platform, table: Table, platforms: Mapping[str, Platform]) -> Platform:
-    """Return the emulated platform of `native`: the cpu platform that `emulate` names, with `native`'s target."""
+    """Return the emulated platform of `native`.
+
+    It is a copy of the cpu platform that `emulate` names, with an emulated form of `native`'s first target.
+    """
     table.require("emulate")
     base, *others = (platforms[name] for name in table.choices("emulate", "platform", platforms))
     if others or base.targets[0].kind != "cpu":
@@ -104,10 +110,10 @@ def _emulated_target(target: Target, table: Table) -> Target:
 
 def read_python(table: Table, root: Path) -> tuple[str, ...]:
     """Read `python`: the interpreters that a platform accepts, in order of preference."""
-    return tuple(_python(table, root, written) for written in table.texts("python"))
+    return tuple(_read_python_entry(table, root, written) for written in table.texts("python"))
 
 
-def _python(table: Table, root: Path, written: str) -> str:
+def _read_python_entry(table: Table, root: Path, written: str) -> str:
     """Return one entry of `python` as an absolute path, a command's name, or a version range."""
     written = written.strip()
     refuse_long_numbers(written, f"{table.where}.python")
@@ -171,7 +177,7 @@ def _read_packages_step(table: Table, root: Path) -> Step:
 
 
 def requirement(package: str) -> Requirement | None:
-    """Parse one of a step's `packages` as a requirement. Return None if it is a path or a file."""
+    """Parse one of a step's `packages` as a requirement. Return None for a path, a file or invalid text."""
     if package.endswith((".whl", ".tar.gz", ".zip")) and "@" not in package:
         return None
     try:

@@ -1,4 +1,8 @@
-"""Reading the tables that are about tests: `suites`, `gaps`, `tolerances` and `audit`."""
+"""Reading the tables that are about tests: `suites`, `gaps`, `tolerances` and `audit`.
+
+A gap declares that some tests are known to fail on some platforms. `places` are the names that can select a platform:
+its own name, a target, a vendor, a kind of device, or "emulated".
+"""
 
 from __future__ import annotations
 
@@ -23,14 +27,14 @@ _KEYS = """
     timeout retries isolate preload fail-patterns forbid-skips forbid-flaky undo-leaks core-dumps
     emulation-budget emulation-autotune metrics
 """
-_DEFAULT_TIMEOUT = 600
+_DEFAULT_TIMEOUT = 600  # seconds
 _PYTEST_ONLY_KEYS = ["isolate", "preload", "undo-leaks"]
 _SCRIPTS_ONLY_KEYS = ["launcher", "metrics"]
 _FORBIDDEN_BY_KEY = {"forbid-skips": Outcome.SKIPPED, "forbid-flaky": Outcome.FLAKY}
 
 
 def read_suites(config: Table, root: Path, vocabulary: Vocabulary, dangling: list[Finding] | None) -> dict[str, Suite]:
-    """Read the `suites` table. `dangling` is as for `paths.expand`."""
+    """Read the `suites` table. A path that matches nothing is added to `dangling`, or is an error if that is None."""
     tables = config.named("suites", _KEYS)
     return {name: _read_suite(name, table, root, vocabulary, dangling) for name, table in tables}
 
@@ -38,6 +42,7 @@ def read_suites(config: Table, root: Path, vocabulary: Vocabulary, dangling: lis
 def _read_suite(name: str, table: Table, root: Path, vocabulary: Vocabulary, dangling: list[Finding] | None) -> Suite:
     paths = _read_paths(table, root, dangling)
     platforms = _read_sessions(table, vocabulary)
+    # `combined_with`, below, makes a request for several devices exclusive.
     devices = DeviceRequest(table.integer("devices", 1, least=1), table.flag("exclusive"))
     return Suite(
         name=name,
@@ -71,17 +76,17 @@ def _read_paths(table: Table, root: Path, dangling: list[Finding] | None) -> tup
     if ("paths" in table) == ("scripts" in table):
         table.fail("", "needs either `paths` (for pytest) or `scripts` (for plain programs)")
     if "scripts" in table:
-        key, unfit_keys = "scripts", _PYTEST_ONLY_KEYS
+        key, invalid_keys = "scripts", _PYTEST_ONLY_KEYS
     else:
-        key, unfit_keys = "paths", _SCRIPTS_ONLY_KEYS
+        key, invalid_keys = "paths", _SCRIPTS_ONLY_KEYS
     table.require(key)
     paths = expand(table, key, root, dangling)
     for path in paths:
         if key == "scripts" and os.path.isdir(root / path):
             table.fail(key, f"{path!r} is a folder; name its scripts, as in '{path}/*.py'")
-    for unfit in unfit_keys:
-        if unfit in table:
-            table.fail(unfit, f"has no meaning in a suite with `{key}`")
+    for invalid_key in invalid_keys:
+        if invalid_key in table:
+            table.fail(invalid_key, f"has no meaning in a suite with `{key}`")
     return paths
 
 
@@ -105,7 +110,7 @@ def _read_variants(suite: Table) -> Iterator[Variant]:
 
 
 def _read_test_ids(table: Table, key: str) -> tuple[str, ...]:
-    """Read the patterns of test ids that a declaration is about. It must give a `reason` too."""
+    """Read patterns of test ids, such as `tests/test_a.py::test_b`. The table must have a `reason` too."""
     table.require(key, "reason")
     patterns = []
     for written in table.texts(key):
@@ -139,7 +144,7 @@ def read_audit_settings(config: Table, root: Path) -> AuditSettings:
 
 def read_gaps(config: Table, places: Collection[str]) -> Iterator[Gap]:
     for table in config.listed("gaps", "tests platforms reason error outcome strict"):
-        table.patterns("error")
+        table.patterns("error")  # checks the syntax
         yield Gap(
             tests=_read_test_ids(table, "tests"),
             platforms=table.choices("platforms", "platform", places),

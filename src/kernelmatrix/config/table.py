@@ -28,7 +28,10 @@ class Table:
     """One table of the configuration. Each method reads a key as one type, or raises an error that names the key."""
 
     def __init__(self, where: str, data: object, keys: str) -> None:
-        """Check that `data` has only the `keys`, which are separated by spaces. An underscore counts as a dash."""
+        """Check that `data` has no other keys than `keys`, which is a string of names with spaces between them.
+
+        `where` names the table in messages, as in "tool.kernelmatrix.audit". In a key, an underscore counts as a dash.
+        """
         self.where = where
         if not isinstance(data, dict):
             self.fail("", f"should be a table, not {_describe(data)}")
@@ -87,7 +90,7 @@ class Table:
         return float(value)
 
     def text(self, key: str, default: str = "") -> str:
-        return self._no_nul(key, self._get(key, str, "a string", default))
+        return self._reject_nul(key, self._get(key, str, "a string", default))
 
     def texts(self, key: str, default: Iterable[str] = ()) -> tuple[str, ...]:
         """Read a list of strings, or one string."""
@@ -95,7 +98,7 @@ class Table:
         for item in values:
             if not isinstance(item, str):
                 self.fail(key, f"should be a string or a list of strings, not {_describe(item)}")
-            self._no_nul(key, item)
+            self._reject_nul(key, item)
         return tuple(values)
 
     def words(self, key: str) -> tuple[str, ...]:
@@ -117,7 +120,7 @@ class Table:
         return self.resolve_spelling(key, "value", self.text(key), choices)
 
     def choices(self, key: str, what: str, choices: Collection[str], default: Iterable[str] = ()) -> tuple[str, ...]:
-        """Read a list of some of `choices`. `what` is the word for one of them in a message."""
+        """Read a list whose items are among `choices`. `what` names an item in error messages, as in "platform"."""
         chosen = (self.resolve_spelling(key, what, word, choices) for word in self.texts(key, default))
         return tuple(dict.fromkeys(chosen))
 
@@ -129,10 +132,10 @@ class Table:
         """Return the choice that a word stands for, such as `sm_90` for `SM90`."""
         if word in choices:
             return word
-        alike = [choice for choice in choices if spelling_key(choice) == spelling_key(word)]
-        if not alike:
+        matches = [choice for choice in choices if spelling_key(choice) == spelling_key(word)]
+        if not matches:
             self.fail(key, unknown_name(what, word, choices))
-        return alike[0]
+        return matches[0]
 
     def patterns(self, key: str) -> tuple[str, ...]:
         """Read regular expressions."""
@@ -151,7 +154,7 @@ class Table:
                 self.fail(key, f"{name!r} is not the name of an environment variable")
             if type(value) not in (str, int):
                 self.fail(f"{key}.{name}", f"should be a string, not {_describe(value)}")
-            variables[name] = self._no_nul(key, str(value))
+            variables[name] = self._reject_nul(key, str(value))
         return MappingProxyType(variables)
 
     def numbers(self, key: str) -> Mapping[str, float]:
@@ -169,7 +172,7 @@ class Table:
         return MappingProxyType(dict(values))
 
     def strings(self, key: str) -> Mapping[str, str]:
-        """Read a table from names to names."""
+        """Read a table whose keys are safe names and whose values are strings, as in `{ mine = "triton" }`."""
         values = self._get(key, dict, "a table", {})
         for name, value in values.items():
             if not isinstance(value, str) or not value.strip() or not _SAFE_NAME.fullmatch(name):
@@ -203,11 +206,12 @@ class Table:
                 safe = re.sub(r"[^A-Za-z0-9_-]+", "_", name).strip("_-")[:64] or "name"
                 rule = "up to 64 letters, digits, '_', '-' and '.', starting with a letter or digit"
                 self.fail(key, f"the name {name!r} is unsafe as a path; use {rule}, such as {safe!r}")
-            if (other := seen.setdefault(name.lower(), name)) != name:
+            other = seen.setdefault(name.lower(), name)
+            if other != name:
                 self.fail(key, f"{name!r} and {other!r} differ only in case, as folders often cannot")
             yield name, Table(f"{self.where}.{key}.{name}", item, keys)
 
-    def _no_nul(self, key: str, text: str) -> str:
+    def _reject_nul(self, key: str, text: str) -> str:
         if "\0" in text:
             self.fail(key, "holds a NUL character")
         return text

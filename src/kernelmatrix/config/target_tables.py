@@ -1,4 +1,7 @@
-"""Reading the `targets` table, which adds targets to the built-in ones, or changes those."""
+"""Reading the `targets` table, which adds new targets or changes built-in ones.
+
+A target is a type of device, such as gfx942 or sm_90, with its features and limits.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +27,14 @@ def read_targets(config: Table) -> dict[str, Target]:
 
 
 def _starting_point(name: str, table: Table, targets: Mapping[str, Target]) -> Target:
-    """Return the target that a table's keys change: the one it is `like`, the one of its name, or a new one."""
+    """Return the target that a table's keys will change.
+
+    It is the first of these that applies:
+    - a copy of the target that `like` names
+    - the existing target with this name
+    - a copy of a built-in target of the same vendor, without its features and limits
+    - a new target
+    """
     if "like" in table:
         return replace(targets[table.choice("like", targets, "")], name=name, arch=name.lower())
     for target in targets.values():
@@ -35,10 +45,12 @@ def _starting_point(name: str, table: Table, targets: Mapping[str, Target]) -> T
     for target in BUILT_IN.values():
         if target.vendor == vendor:
             return replace(target, name=name, arch=name.lower(), features=(), limits={})
+    # "xpu" is torch's name for Intel GPUs.
     return Target(name, vendor, arch=name.lower(), device="xpu" if vendor == "intel" else vendor)
 
 
 def _amend(base: Target, table: Table) -> Target:
+    """Return `base` with the table's keys applied to it."""
     limits = _read_limits(table)
     features = [name.lower() for name in table.texts("features", base.features)]
     if {"fp8_ocp", "fp8_fnuz"}.intersection(features):

@@ -1,4 +1,10 @@
-"""Looking up names in an upstream's source, through its imports and its base classes."""
+"""Looking up names in an upstream's source, through its imports and its base classes.
+
+A lookup finds what a name such as `up.ops.gemm` refers to, by reading the source only. It has three results:
+- A list of definitions. None in the list means that nothing more is known about the value.
+- The error Missing: the name certainly does not exist.
+- The error Unresolved: the source does not show whether the name exists.
+"""
 
 from __future__ import annotations
 
@@ -32,7 +38,10 @@ class Api:
     """
 
     def __init__(self, root: Path, top: str, project: Path | None = None) -> None:
-        """The package `top` lies in `root`. If its source has not been built, `project` has the build files."""
+        """Read the package `top`, which is in the folder `root`.
+
+        If the source has not been built, `project` is the folder that has its build files.
+        """
         self.root = root
         self.top = top
         self._loader = ModuleLoader(root, top, project)
@@ -42,7 +51,10 @@ class Api:
         self._lookups_in_progress: set[tuple[Module, str]] = set()
 
     def resolve(self, reference: Reference, steps: int | None = None) -> list[Definition]:
-        """Return what a reference, or its first `steps` steps, may stand for. Raise Missing or Unresolved."""
+        """Return the definitions that a reference may refer to. Raise Missing or Unresolved if there are none.
+
+        With `steps`, follow only that many attributes: for `up.ops.gemm`, one step from `up` gives `up.ops`.
+        """
         owners: list[Definition] = [self._loader.load(reference.module)]
         for index, name in enumerate(reference.chain[:steps]):
             definitions: list[Definition] = []
@@ -53,9 +65,10 @@ class Api:
                 except Missing as error:
                     errors.append(error)
                 except Unresolved as error:
-                    if CALLED in reference.chain[:index]:  # the upstream need not declare what a call's result has
+                    # The result of a call may have attributes that the source does not declare.
+                    if CALLED in reference.chain[:index]:
                         definitions.append(None)
-                    errors.insert(0, error)
+                    errors.insert(0, error)  # raise Unresolved in preference to Missing
             if not definitions:
                 raise errors[0]
             owners = list(dict.fromkeys(definitions))
@@ -69,7 +82,10 @@ class Api:
             return []
 
     def resolve_expression(self, module: Module, node: ast.AST) -> list[Definition]:
-        """Return what an expression in one of the upstream's modules stands for. Only dotted names are understood."""
+        """Return the definitions of a dotted name that is written in one of the upstream's modules.
+
+        Return [None] for any other expression, or if the lookup fails.
+        """
         dotted_name = syntax.dotted_name(node)
         if not dotted_name:
             return [None]
@@ -105,7 +121,7 @@ class Api:
         if key in self._definitions:
             return self._definitions[key]
 
-        doubt = ""
+        doubt = ""  # why the name may exist although no definition was found
         # In a package, `from . import x` leads back to this same lookup. The inner one must find the submodule.
         if key not in self._lookups_in_progress:
             self._lookups_in_progress.add(key)
@@ -128,9 +144,10 @@ class Api:
         raise Missing(module, name)
 
     def _search_bindings(self, start: Module, name: str) -> tuple[list[Definition], str]:
-        """Return the definitions that a module binds to a name, and the reason why there may be others, if any.
+        """Return the definitions that a module binds to a name, and the reason why there may be others, or "".
 
-        The search goes back from the last statement and down through star imports, until a binding hides the rest.
+        The search starts at the last statement, goes backwards, and follows star imports. It stops at a binding that
+        always runs, because that one overwrites the earlier ones.
         """
         definitions: list[Definition] = []
         doubt = start.incomplete_because
@@ -151,7 +168,7 @@ class Api:
                 seen.add(source)
                 doubt = doubt or source.incomplete_because
                 stack += _candidates(source, name, certain=certain)
-                if source.namespace.is_listed_but_unbound(name):  # a submodule, or a lazy name
+                if source.namespace.is_listed_but_unbound(name):  # a submodule, or a name from `__getattr__`
                     definitions += self._attribute(source, name)
             except Unresolved as error:
                 doubt = doubt or str(error)
@@ -212,6 +229,7 @@ class Api:
                 for binding in bindings:
                     definitions += self._resolve_binding(ancestor.module, binding, start)
                 return definitions
+            # The keywords of a class are those like `metaclass=...`.
             if ancestor.node.keywords or "__getattr__" in members or "__slots__" in members:
                 may_have_more = True
         if may_have_more:

@@ -1,4 +1,10 @@
-"""Finding every use that one file makes of an upstream."""
+"""Finding every use that one file makes of an upstream.
+
+The comments call the upstream `up`. The terms are:
+- The meanings of a name are all the things that it may refer to. After `import up.ops as o`, `o` means `up.ops`.
+- A probe is a test of what the upstream has, or of its version, such as `hasattr(up, "op")`.
+- A choice is a set of branches of which only one needs to work, such as a `try` and its `except ImportError`.
+"""
 
 from __future__ import annotations
 
@@ -20,6 +26,8 @@ ExportLookup = Callable[[ast.ImportFrom | str, str], Mapping[str, Meanings]]
 
 @dataclass
 class _PendingFunction:
+    """A function whose body has not been read yet."""
+
     node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
     outer_names: ChainMap[str, Meanings]
 
@@ -98,7 +106,7 @@ class Finder(ast.NodeVisitor):
         self.tracker.global_names.update(node.names)
 
     def visit_Assign(self, node: ast.Assign | ast.AnnAssign | ast.NamedExpr) -> None:
-        meanings = self._evaluate(node.value) if node.value else ()
+        meanings = self._evaluate(node.value) if node.value else ()  # `x: int` has no value
         targets = node.targets if isinstance(node, ast.Assign) else [node.target]
         for target in targets:
             if not isinstance(target, ast.Name):
@@ -120,6 +128,7 @@ class Finder(ast.NodeVisitor):
         module = idioms.module_from_fixture(node)
         if module and self.tracker.is_upstream(module):
             self._fixtures[node.name] = (Reference(module).as_checked(),)
+        # A function that computes a result may be a fallback for one of the upstream's. A stub is not.
         last = node.body[-1]
         computes_result = isinstance(last, ast.Return) and not isinstance(last.value, ast.Constant)
         self.tracker.bind(node.name, NOT_UPSTREAM, real=computes_result)
@@ -149,6 +158,7 @@ class Finder(ast.NodeVisitor):
     # Expressions
 
     def visit_Name(self, node: ast.Name | ast.Attribute | ast.Call | ast.BoolOp | ast.IfExp) -> None:
+        """Visit any expression that may refer to the upstream. The other kinds are aliases of this method."""
         match node:
             case ast.Name(ctx=ast.Store() | ast.Del()):
                 self.tracker.bind(node.id, NOT_UPSTREAM)
@@ -164,10 +174,10 @@ class Finder(ast.NodeVisitor):
         return self.tracker.record(node, self._meanings(node))
 
     def _meanings(self, node: ast.expr) -> Meanings:
-        """Return what an expression may stand for. Only the uses inside it are recorded."""
+        """Return what an expression may refer to. Record the uses inside it, but not the expression itself."""
         names = self.tracker.names
         match node:
-            case ast.Constant():  # a placeholder such as None, from which nothing can be taken
+            case ast.Constant():  # a placeholder such as None, which has no meanings
                 return ()
             case ast.Name() if node.id in names:
                 return names[node.id]
@@ -192,7 +202,7 @@ class Finder(ast.NodeVisitor):
         return NOT_UPSTREAM
 
     def _from_star_imports(self, name: str) -> Meanings:
-        """Return what a name may stand for that the file does not bind."""
+        """Return the meanings of a name that the file does not bind. A `from x import *` may have brought it."""
         if not self._star_imports or name in vars(builtins) or name.startswith("_"):
             return NOT_UPSTREAM
         modules = tuple(Reference(module).as_checked() if module else None for module in self._star_imports)
@@ -208,12 +218,13 @@ class Finder(ast.NodeVisitor):
             return module if name in idioms.MODULE_GETTERS else NOT_UPSTREAM
 
         if name in idioms.IMPORT_FUNCTIONS and isinstance(first, ast.JoinedStr) and first.values:
+            # The name is an f-string, as in `import_module(f"up.{name}")`.
             if self.tracker.is_upstream(syntax.string_value(first.values[0]) or ""):
                 self.tracker.record(node, (Reference(self.tracker.upstream),), takes_computed_name=True)
         elif idioms.patches_existing_name(node):
             self._record_patch_target(node)
         elif name == "partial" and first:
-            # The `*` stands for the rest of the arguments, which come later.
+            # Check `partial(f, a)` as the call `f(a, *rest)`, because more arguments come later.
             call = ast.Call(first, [*node.args[1:], ast.Starred(first)], node.keywords)
             self.tracker.record(node, self._evaluate(first), call)
         elif name in ("getattr", "hasattr") and isinstance(node.func, ast.Name) and len(node.args) >= 2:
@@ -263,6 +274,7 @@ class Finder(ast.NodeVisitor):
         self._read_if(node.test, body, node.orelse)
 
     def visit_With(self, node: ast.With) -> None:
+        # A block like `with raises(ImportError)` is meant to fail, so its uses are not checked.
         if not idioms.expects_drift_error(node):
             self._visit_all([*node.items, *node.body])
 
@@ -270,7 +282,8 @@ class Finder(ast.NodeVisitor):
         caught = idioms.caught_errors(node)
         bodies = [node.body + node.orelse] + [handler.body for handler in node.handlers]
         is_choice = bool(caught & idioms.DRIFT_ERRORS)
-        self._read_branches(bodies, probing=caught == {"TypeError"}, is_choice=is_choice, is_try=True)
+        probes_signature = caught == {"TypeError"}  # the code tries a call to see whether its arguments are accepted
+        self._read_branches(bodies, probing=probes_signature, is_choice=is_choice, is_try=True)
         self._visit_all([handler.type for handler in node.handlers])
         self._visit_all(node.finalbody)
 
@@ -290,9 +303,10 @@ class Finder(ast.NodeVisitor):
         is_choice: bool = True,
         is_try: bool = False,
     ) -> Meanings:
-        """Read bodies of which only one runs, and return what the expressions among them may stand for.
+        """Read alternative bodies, such as an `if` and its `else`. Return the meanings of the expressions among them.
 
-        Afterwards a name may mean what it means after any of them. With `is_choice`, one working body is enough.
+        Afterwards, a name has the meanings from all of the bodies. With `is_choice`, only one body needs to work.
+        `probing` says that a probe selects the body.
         """
         if is_choice:
             branches = self.tracker.new_choice(len(bodies), probing=probing)
@@ -320,7 +334,7 @@ class Finder(ast.NodeVisitor):
 def _merge_names(merged: dict[str, Meanings], scope: Mapping[str, Meanings], *, is_try: bool) -> None:
     """Add what the names mean after one branch to what they mean after the earlier branches."""
     for name, meanings in scope.items():
-        # What a handler puts in the upstream's place does not excuse a wrong call of the real thing.
+        # Ignore a substitute that an `except` block binds, so that a wrong call of the upstream is still an error.
         added = _upstream_only(meanings) if is_try and name in merged else meanings
         merged[name] = tuple(dict.fromkeys(merged.get(name, ()) + added))
 

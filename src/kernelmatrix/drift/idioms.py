@@ -15,6 +15,7 @@ IMPORT_FUNCTIONS = (*MODULE_GETTERS, "__import__")
 # A handler for one of these catches the error of a missing name or of a wrong call.
 DRIFT_ERRORS = {"ImportError", "ModuleNotFoundError", "AttributeError", "TypeError", "Exception", "BaseException"}
 
+# Matches `patch`, `mock.patch`, `mocker.patch.object`, `monkeypatch.setattr` and the like.
 _PATCH_FUNCTION = re.compile(r"((\w+\.)?mock(er)?\.)?patch(\.object)?|\w+\.setattr")
 
 
@@ -26,7 +27,7 @@ def argument(call: ast.Call, index: int) -> ast.expr | None:
 
 
 def first_argument_text(call: ast.Call) -> str:
-    """Return a call's first argument, by position or by keyword, if it is a string literal."""
+    """Return a call's first argument, by position or by keyword, if it is a string literal. Otherwise return ""."""
     if call.args:
         return syntax.string_value(call.args[0]) or ""
     if call.keywords:
@@ -38,6 +39,7 @@ def patches_existing_name(call: ast.Call) -> bool:
     """Return whether this is a `mock.patch` or a `monkeypatch.setattr` that fails if its target is missing."""
     if not _PATCH_FUNCTION.fullmatch(syntax.dotted_name(call.func)):
         return False
+    # mock's `create=True` and pytest's `raising=False` allow a missing target.
     return not any(keyword.arg in ("create", "raising") for keyword in call.keywords)
 
 
@@ -75,7 +77,8 @@ def caught_errors(node: ast.Try) -> set[str]:
 def nest_after_early_return(nodes: Sequence[ast.AST], is_probe: Callable[[ast.expr], bool]) -> Sequence[ast.AST]:
     """Treat the statements after an early return as the other branch of the `if` or `try` that returns.
 
-    After `if probe: return x` they become the `else`. After `try: return x` they become the end of the handler.
+    After `if probe: return x` they become the `else`. After `try: return x` they become the end of the handler. A probe
+    is a test of what the upstream has, such as `hasattr(up, "op")`.
     """
     statements = cast("Sequence[ast.stmt]", nodes)
     for index, node in enumerate(nodes[:-1]):

@@ -15,8 +15,11 @@ from .upstream_objects import Missing, Module, Unresolved
 _SOURCE_SUFFIXES = ("/__init__.py", ".py", "/__init__.pyi", ".pyi")
 _COMPILED_SUFFIXES = (".so", ".pyd", ".pyx", ".c", ".cc", ".cpp", ".cu", ".hip", ".in")
 _BUILD_FILES = ("setup.py", "pyproject.toml", "CMakeLists.txt", "meson.build", ".gitignore")
+# Modules that a build usually generates, such as `_C`, `_version` or `_lib`.
 _USUAL_GENERATED_NAME = re.compile(r"_C\w*|_?version|_?ext|_C?lib\w*")
+# Code that may add names to its own module at run time.
 _MAY_MAKE_NAMES = re.compile(rb"globals\(\)|sys\.modules\[|exec\(")
+# Code that adds modules at run time, by changing `sys.meta_path`, `sys.modules` or `__path__`.
 _MAKES_MODULES = re.compile(rb"sys\.meta_path|sys\.modules(\[.*\] *=[^=]|\.setdefault|\.update)|__path__ *[.+=]")
 
 
@@ -61,6 +64,7 @@ class ModuleLoader:
         return Missing(parent, short_name, is_module=True)
 
     def _may_come_from_build(self, name: str, short_name: str) -> bool:
+        """Return whether a module has a name that builds usually generate, or is mentioned in a build file."""
         if _USUAL_GENERATED_NAME.fullmatch(short_name):
             return True
         as_module = rf"{re.escape(name)}\b"
@@ -95,7 +99,7 @@ def _parse_module(name: str, file: Path, folder: Path | None) -> Module:
     except syntax.Unreadable as error:
         return Module(name, file, folder, incomplete_because=f"{name} {error}")
 
-    # Searching the bytes first spares most files a walk of the whole tree.
+    # Search the bytes first. That is fast, and most files then need no walk of the whole tree.
     source = file.read_bytes()
     module = Module(name, file, folder, Namespace(tree.body), makes_modules=bool(_MAKES_MODULES.search(source)))
     if b"global " in source:

@@ -31,6 +31,7 @@ class Suggester:
         return self._suggestions[key]
 
     def _moved_to(self, owner: Module | Class, name: str) -> str | None:
+        """Return the full name of something with the same name in another module, or None."""
         if isinstance(owner, Module) and (full_names := self._full_names.get(name)):
             return nearest(f"{owner.name}.{name}", full_names) or full_names[0]
         return None

@@ -10,7 +10,9 @@ from dataclasses import dataclass
 
 from ..model import syntax
 
+# The ways in which a module refers to its own namespace.
 _OWN_NAMESPACE = ("sys.modules[__name__]", "globals()", "sys.modules[__name__].__dict__")
+# Passing the namespace to one of these does not count as writing to it.
 _READING_FUNCTIONS = ("eval", "getattr", "hasattr")
 
 
@@ -18,10 +20,10 @@ _READING_FUNCTIONS = ("eval", "getattr", "hasattr")
 class Binding:
     """One statement that gives a name a value."""
 
-    order: int
+    order: int  # a later statement has a higher number
     node: ast.AST  # a definition, an import, or the value that is assigned
-    certain: bool  # it is under no `if` or `try`, so it hides the bindings before it
-    imported: str = ""  # for an import, the name at the source
+    certain: bool  # it always runs (it is under no `if` or `try`), so it overwrites the earlier bindings
+    imported: str = ""  # for an import, the original name: "a" in `from x import a as b`
 
 
 class Namespace:
@@ -31,12 +33,12 @@ class Namespace:
         self.bindings: dict[str, list[Binding]] = defaultdict(list)
         self.star_imports: list[Binding] = []
         self._exports: set[str] | None = None  # `__all__`, if there is one
-        self._exports_are_computed = False
+        self._exports_are_computed = False  # `__all__` has a part that is not a string literal
         self._binding_count = 0
         self._type_checking_statements: list[ast.stmt] = []
 
         self._read(body, certain=True)
-        # A lazy module declares what it has under `if TYPE_CHECKING`.
+        # A module that provides its names through `__getattr__` declares them under `if TYPE_CHECKING`.
         if "__getattr__" in self.bindings:
             self._read(self._type_checking_statements.copy(), certain=False)
 
@@ -111,7 +113,7 @@ class Namespace:
             value = value.args[0] if value.args else None
         if self._exports is None:
             self._exports = set()
-        for element in getattr(value, "elts", [value]):
+        for element in getattr(value, "elts", [value]):  # the items of a list or a tuple, or else the one value
             name = syntax.string_value(element)
             if name is None:
                 self._exports_are_computed = True
@@ -125,7 +127,7 @@ def class_members(definition: ast.ClassDef) -> Namespace:
     members = Namespace(definition.body)
     for node in ast.walk(definition):
         if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store) and node.attr not in members.bindings:
-            members.add(node.attr, ast.Pass())
+            members.add(node.attr, ast.Pass())  # `Pass` is a placeholder for the unknown value
     return members
 
 

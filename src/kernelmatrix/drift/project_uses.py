@@ -1,4 +1,8 @@
-"""Finding the uses of an upstream in all of a project's files."""
+"""Finding the uses of an upstream in all of a project's files.
+
+A file's exports are its names that refer to the upstream. If `compat.py` has `from up import op`, it exports `op`, and
+so `from compat import op` in another file refers to the upstream too.
+"""
 
 from __future__ import annotations
 
@@ -26,10 +30,7 @@ class ProjectUses(NamedTuple):
 
 
 def find_uses(upstream: str, root: Path, files: Sequence[str]) -> ProjectUses:
-    """Find the uses of the module `upstream`.
-
-    What one file takes from the upstream is followed into the files that import it from there.
-    """
+    """Find the uses of the module `upstream` in the files that name it, and in those that import their exports."""
     reader = _ProjectReader(upstream, root)
     for file in _files_matching(root, files, _any_word([upstream])):
         reader.read(file)
@@ -43,7 +44,7 @@ def find_uses(upstream: str, root: Path, files: Sequence[str]) -> ProjectUses:
 
 
 class _ProjectReader:
-    """Reads files one by one, and remembers which of the upstream's names each of them passes on."""
+    """Reads files one by one, and remembers the uses and the exports of each."""
 
     def __init__(self, upstream: str, root: Path) -> None:
         self._upstream = upstream
@@ -65,7 +66,8 @@ class _ProjectReader:
         else:
             self.uses[file] = finder.tracker.uses
             names = finder.tracker.names
-            if exports := {name: meanings for name, meanings in names.items() if any(meanings) and "." not in name}:
+            exports = {name: meanings for name, meanings in names.items() if any(meanings) and "." not in name}
+            if exports:
                 self._add_exports(file, exports)
 
     def _report_unreadable(self, file: str, reason: str) -> None:
@@ -81,7 +83,7 @@ class _ProjectReader:
         self.exports[module] = exports
 
     def _exports_of(self, file: str, source: ast.ImportFrom | str, submodule: str) -> dict[str, Meanings]:
-        """Return the upstream's names in the module that `file` imports. An ambiguous import gives none."""
+        """Return the exports of the module that `file` imports. Return {} if no module matches, or several do."""
         if isinstance(source, ast.ImportFrom):
             package = os.path.dirname(file).replace("/", ".")
             name = syntax.imported_module(source, package)
@@ -89,7 +91,7 @@ class _ProjectReader:
             name = source
         name = f"{name}.{submodule}".strip(".")
 
-        if isinstance(source, ast.ImportFrom) and source.level:
+        if isinstance(source, ast.ImportFrom) and source.level:  # a relative import
             return self.exports.get(name, {})
         modules = self._modules_by_import_name[name]
         if len(modules) == 1:

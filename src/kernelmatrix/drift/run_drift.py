@@ -42,7 +42,11 @@ class _Checked(NamedTuple):
 def check_drift(
     matrix: Matrix, platforms: Sequence[Platform], refs: Mapping[str, str], programs: Programs, output: Output
 ) -> Status:
-    """Check the distributions in `refs`, each at its ref. If there are none, check every upstream at its pins."""
+    """Check the project's uses of its upstreams, and report the findings.
+
+    `refs` maps each distribution to check to a version, a git ref or a folder. If it is empty, check every upstream at
+    its pinned versions.
+    """
     findings: list[Finding] = []
     checked: list[_Checked] = []
     upstreams = _select_upstreams(matrix, refs)
@@ -76,7 +80,7 @@ def check_drift(
 
 
 def _select_upstreams(matrix: Matrix, refs: Mapping[str, str]) -> list[_Upstream]:
-    """Return the declared upstreams that were asked for, and then the other packages that were named."""
+    """Return the upstreams to check: first the declared ones, and then any other packages in `refs`."""
     upstreams = []
     for module, distribution in matrix.upstreams.items():
         if not refs or distribution in refs:
@@ -88,7 +92,7 @@ def _select_upstreams(matrix: Matrix, refs: Mapping[str, str]) -> list[_Upstream
 
 
 def _folder_named_by(ref: str) -> Path | None:
-    """Return the folder if the ref is written as a path."""
+    """Return the folder if the ref is a path, such as `../aiter`. Return None for a version or a git ref."""
     if not ref.startswith((".", "/", "~")):
         return None
     folder = Path(ref).expanduser()
@@ -98,7 +102,7 @@ def _folder_named_by(ref: str) -> Path | None:
 
 
 def _distinct_pins(platforms: Sequence[Platform], distribution: str) -> list[tuple[Platform, Pin | None]]:
-    """Return each version at which a distribution is pinned, with one platform that pins it there."""
+    """Return one (platform, pin) pair for each version at which a distribution is pinned."""
     by_version: dict[str, tuple[Platform, Pin | None]] = {}
     for platform in platforms:
         if pins := moves.pins_for_package(platform, distribution):

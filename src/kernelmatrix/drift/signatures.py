@@ -28,7 +28,7 @@ class Signature:
     unknown_decorator: str = ""  # the name of a decorator that may have changed the parameters
 
     def mismatch(self, call: ast.Call) -> str | None:
-        """Say why the call's arguments do not fit, or return None if they may fit."""
+        """Return why the call's arguments do not fit, or None if they may fit."""
         by_position = self._filled_by_position(call)
         by_name = [keyword.arg for keyword in call.keywords if keyword.arg]
         given = {*by_position, *by_name}
@@ -40,25 +40,27 @@ class Signature:
             if name in by_position and name in self.keywords:
                 return f"gets {name!r} twice, by position and by name"
 
-        count = sum(not isinstance(argument, ast.Starred) for argument in call.args)
-        if count > len(self.positional) and not self.has_var_positional:
-            return f"takes {plural(len(self.positional), 'argument')} by position, and is given {count}"
+        positional_count = sum(not isinstance(argument, ast.Starred) for argument in call.args)
+        if positional_count > len(self.positional) and not self.has_var_positional:
+            return f"takes {plural(len(self.positional), 'argument')} by position, and is given {positional_count}"
 
-        unpacks_arguments = count < len(call.args) or len(by_name) < len(call.keywords)
+        # A call with `*args` or `**kwargs` may give the missing parameters that way.
+        unpacks_arguments = positional_count < len(call.args) or len(by_name) < len(call.keywords)
         if missing and not unpacks_arguments:
             return f"requires {first_few(map(repr, missing))}, which is not given"
         return None
 
     def reordering(self, old: Signature, call: ast.Call) -> str | None:
-        """Say which positional argument reaches another parameter than it did in `old`, if any.
+        """Return a message if a positional argument now goes to a different parameter than in `old`, or else None.
 
-        A parameter that was only renamed does no harm to a call by position.
+        A parameter that was only renamed does not count, because a call by position still works.
         """
         pairs = zip(old._filled_by_position(call), self._filled_by_position(call), strict=False)
         for number, (old_name, new_name) in enumerate(pairs, 1):
             if old_name == new_name:
                 continue
-            if old_name in self.positional or old_name in self.keywords or new_name in old.positional:
+            old_name_remains = old_name in self.positional or old_name in self.keywords
+            if old_name_remains or new_name in old.positional:
                 return f"has reordered its parameters: argument {number} was {old_name!r}, and is now {new_name!r}"
         return None
 
@@ -129,7 +131,7 @@ def _class_signature(api: Api, cls: Class) -> Signature | None:
     """Return the signature of `__init__` for a class, and of `__call__` for an instance."""
     ancestors = list(api.class_and_bases(cls))
     # A decorator or a metaclass may replace the constructor. Only a dataclass without bases is understood.
-    is_customized = any(ancestor and (ancestor.node.decorator_list or ancestor.node.keywords) for ancestor in ancestors)
+    is_customized = any(ancestor.node.decorator_list or ancestor.node.keywords for ancestor in ancestors if ancestor)
     if is_customized and not cls.is_instance:
         if len(ancestors) == 1:
             return _dataclass_signature(cls.node)
@@ -145,6 +147,7 @@ def _class_signature(api: Api, cls: Class) -> Signature | None:
 
 
 def _dataclass_signature(node: ast.ClassDef) -> Signature | None:
+    """Return the signature of a plain dataclass, whose parameters are its fields. Return None for other classes."""
     decorators = [syntax.last_name(decorator) for decorator in node.decorator_list]
     defines_init = any(getattr(statement, "name", "") == "__init__" for statement in node.body)
     if decorators != ["dataclass"] or defines_init:

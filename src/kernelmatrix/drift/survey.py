@@ -33,7 +33,7 @@ class UpstreamUses:
         """Check the uses against the new pin. An error that the old pin has too becomes a warning."""
         old_errors = set()
         if old:
-            # With the new pin's label, the same problem has the same message at both pins.
+            # Use the new pin's label here too, so that the same problem has the same message at both pins.
             old_findings = Checker(self._api(platform, old)).findings(self.uses, self._label(new))
             old_errors = {_identity(finding) for finding in old_findings if finding.severity == "error"}
 

@@ -44,6 +44,7 @@ def _unpack_wheel(pin: Pin, resolver: Resolver, programs: Programs) -> Path:
     """Return the folder in the cache that has the files of a pin's wheel."""
     requirement = _wheel_requirement(pin)
     folder = cache("unpacked", requirement, resolver.sources_key)
+    # Unpack into one folder and then rename it, so that an interrupted run leaves no incomplete "whole".
     complete = folder / "whole"
     partial = folder / "part"
     with programs.locked(folder, pin.name):

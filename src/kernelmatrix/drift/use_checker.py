@@ -1,4 +1,11 @@
-"""Checking each use of an upstream against the upstream's source."""
+"""Checking each use of an upstream against the upstream's source.
+
+The comments call the upstream `up`. The terms are:
+- A use is one place where the project imports, reads or calls something from the upstream.
+- Its meanings are all the things that it may refer to.
+- A choice is a set of branches of which only one needs to work, such as a `try` and its `except ImportError`.
+- A probe is a test of what the upstream has, or of its version, such as `hasattr(up, "op")`.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +37,7 @@ class Checker:
     """Turns a project's uses into findings, for one version of the upstream."""
 
     def __init__(self, api: Api, old_api: Api | None = None) -> None:
-        """`old_api` is the version that the project was written for. Only with it can reordered parameters be seen."""
+        """`old_api` is the version that the project was written for. It is needed to detect reordered parameters."""
         self._api = api
         self._old_api = old_api
         self._suggester = Suggester(api, old_api)
@@ -55,7 +62,7 @@ class Checker:
         can_fall_back = problem.kind == "missing" or use.branch.probing
         if can_fall_back and any(map(self._has_fallback, _enclosing_choices(use.branch))):
             return Finding.of(Kind.FALLBACK, where, f"{message} (the code has a fallback, which holds)")
-        if None in use.meanings:
+        if None in use.meanings:  # the name may also refer to something that is not from the upstream
             return Finding.of(Kind.UNRESOLVED, where, f"{message} (if the name stands for that here)")
         if (use.is_probe or use.branch.probing) and not problem.is_new:
             return Finding.of(Kind.UPSTREAM_DRIFT, where, f"{message} (the code asks first)", severity="warning")
@@ -64,10 +71,14 @@ class Checker:
     # Fallbacks
 
     def _has_fallback(self, choice: Sequence[Branch]) -> bool:
+        """Return whether one of a choice's branches works, and can replace the first branch."""
         return any(self._works(branch) and self._can_replace(branch, choice[0]) for branch in choice)
 
     def _works(self, branch: Branch) -> bool:
-        """Return whether the code can get through this branch, and through each choice inside it."""
+        """Return whether no problem stops this branch, or a choice inside it.
+
+        A missing name always stops it. A wrong call stops it only if a probe selects the branch.
+        """
         for use in branch.uses:
             problem = self._problem(use)
             if problem and (problem.kind == "missing" or (problem.kind == "call" and branch.probing)):
@@ -75,10 +86,10 @@ class Checker:
         return all(self._has_fallback(choice) or all(map(self._works, choice)) for choice in branch.nested_choices)
 
     def _can_replace(self, branch: Branch, first: Branch) -> bool:
-        """Return whether a branch is a real fallback for the first branch of its choice.
+        """Return whether a branch is a real fallback for `first`, the first branch of its choice.
 
-        It is one if it takes something else from the upstream, or gets a lost name from elsewhere. Setting a flag is
-        not enough.
+        It is if it uses another name from the upstream, or if it binds a real object to a name that `first` can no
+        longer get. Setting a flag, as in `HAS_OP = False`, is not enough.
         """
         lost_names = set()
         for name, meanings in first.real_names.items():
@@ -98,7 +109,7 @@ class Checker:
                 for reference in use.meanings
                 if reference and not self._failed_earlier(reference)
             ]
-            self._problems[use] = _unless_one_is_fine(problems)
+            self._problems[use] = _first_if_all_fail(problems)
         return self._problems[use]
 
     def _failed_earlier(self, reference: Reference) -> bool:
@@ -126,7 +137,7 @@ class Checker:
             message = f"{reference} is unchecked: it is no longer a method that the source shows"
             return _Problem("unresolved", message, is_new=True)
         problems = [self._call_problem(use.call, reference, callee, old_definitions) for callee in definitions]
-        return _unless_one_is_fine(problems)
+        return _first_if_all_fail(problems)
 
     def _describe_missing(self, missing: Missing) -> str:
         if missing.is_module:
@@ -153,7 +164,8 @@ class Checker:
         is_new = old_signature is not None
         decorator = signature.unknown_decorator
         # If the call fitted under the same decorator before, that decorator does not explain the mismatch.
-        if decorator and not (old_signature and old_signature.unknown_decorator == decorator):
+        fitted_under_same_decorator = old_signature is not None and old_signature.unknown_decorator == decorator
+        if decorator and not fitted_under_same_decorator:
             return _Problem("unresolved", f"{reference}(), unless @{decorator} changes that, {mismatch}", is_new)
         return _Problem("call", f"{reference}() {mismatch}", is_new)
 
@@ -167,8 +179,11 @@ class Checker:
         return None
 
 
-def _unless_one_is_fine(problems: Sequence[_Problem | None]) -> _Problem | None:
-    """Return the first problem if every possible meaning has one. The code may well mean the one that has none."""
+def _first_if_all_fail(problems: Sequence[_Problem | None]) -> _Problem | None:
+    """Return the first problem if every possible meaning has one, and otherwise None.
+
+    If one meaning has no problem, that may be the one that the code really uses.
+    """
     if problems and all(problems):
         return problems[0]
     return None
@@ -185,7 +200,7 @@ def _takes_from_upstream(branch: Branch) -> bool:
 
 
 def _enclosing_choices(branch: Branch | None) -> Iterator[list[Branch]]:
-    """Yield the choices that a branch lies in, from the innermost outwards."""
+    """Yield the choices around a branch, innermost first."""
     while branch:
         yield branch.choice
         branch = branch.parent

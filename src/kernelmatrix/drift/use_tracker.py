@@ -1,4 +1,8 @@
-"""The state that is kept while one file is searched for uses of an upstream."""
+"""The state that is kept while one file is searched for uses of an upstream.
+
+The meanings of a name are all the things that it may refer to. A probe is a test of what the upstream has, or of its
+version. `uses.py` describes uses, branches and choices.
+"""
 
 from __future__ import annotations
 
@@ -40,7 +44,11 @@ class UseTracker:
         is_probe: bool = False,
         takes_computed_name: bool = False,
     ) -> Meanings:
-        """Record a use, unless it leaves nothing new to check. Return its meanings, marked as checked."""
+        """Record a use, and return its meanings, marked as checked.
+
+        Nothing is recorded if no meaning is from the upstream, or for a plain read that an earlier use already covers.
+        For example, `from up import op` covers a later `op`, but not `op.name` or `op()`.
+        """
         always_check = call or is_import or is_probe or takes_computed_name
         references = (reference for reference in meanings if reference)
         if any(always_check or len(reference.chain) > reference.checked_steps for reference in references):

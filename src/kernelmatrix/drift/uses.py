@@ -15,7 +15,8 @@ class Reference:
 
     module: str
     chain: tuple[str, ...] = ()
-    # How many steps of the chain an earlier use covers, such as the import. With -1, not even the module is covered.
+    # How many steps of the chain an earlier use, such as the import, already checks.
+    # 0 means that it checks only the module, and -1 that there is no earlier use.
     checked_steps: int = -1
 
     def __str__(self) -> str:
@@ -35,12 +36,12 @@ NOT_UPSTREAM: Meanings = (None,)
 
 def attribute_of(meanings: Meanings, name: str) -> Meanings:
     """Return the meanings of `x.name`, given the meanings of `x`."""
-    return tuple(reference and reference.attribute(name) for reference in meanings)
+    return tuple(reference.attribute(name) if reference else None for reference in meanings)
 
 
 def as_checked(meanings: Meanings) -> Meanings:
     """Mark the meanings as covered by a use, so that a problem with them is reported only once."""
-    return tuple(reference and reference.as_checked() for reference in meanings)
+    return tuple(reference.as_checked() if reference else None for reference in meanings)
 
 
 @dataclass(eq=False)

@@ -1,1 +1,1 @@
-"""Finding devices without importing a framework, and sharing them out."""
+"""Finding devices without importing a framework, and dividing them among processes."""

@@ -1,4 +1,8 @@
-"""Finding AMD GPUs in the kernel driver's topology, by the rules that ROCm's own runtime follows."""
+"""Finding AMD GPUs in the kernel driver's topology, by the rules that ROCm's own runtime follows.
+
+KFD is the driver's compute interface. Its topology, in /sys/class/kfd, has one node for each CPU and each GPU. A card
+that is split into partitions has one node for each partition.
+"""
 
 from __future__ import annotations
 
@@ -79,7 +83,7 @@ def _gpu_nodes(root: Path) -> tuple[dict[int, Properties], int]:
 
 
 def _kfd_problem(root: Path) -> str:
-    """Say why /dev/kfd cannot be opened, if it cannot."""
+    """Return why /dev/kfd cannot be opened, or "" if it can."""
     if not (root / "dev/kfd").exists():
         return "it is missing; start the container with --device /dev/kfd --device /dev/dri"
     if not os.access(root / "dev/kfd", os.R_OK | os.W_OK):
@@ -88,7 +92,10 @@ def _kfd_problem(root: Path) -> str:
 
 
 def _render_problem(root: Path, properties: Properties) -> str:
-    """Say why ROCm would drop this GPU, if it would. Rootless containers list GPUs that they were not given."""
+    """Return why this GPU's file in /dev/dri cannot be opened, or "" if it can. ROCm ignores such a GPU.
+
+    This happens in a rootless container, where sysfs also lists the GPUs that the container was not given.
+    """
     if "drm_render_minor" not in properties:
         return ""
     path = f"dev/dri/renderD{properties['drm_render_minor']}"
@@ -106,7 +113,7 @@ def _device(index: int, node: int, properties: Properties, *, shares_card: bool)
     name = f"AMD device {properties.get('device_id', 0):#06x}"
     compute_units = properties["simd_count"] // _SIMDS_PER_COMPUTE_UNIT
     if shares_card or _is_smaller_than_its_card(properties, compute_units):
-        # With a name of its own, a partition gets neither the whole card's peak rates nor its history.
+        # Give a partition its own name, so that it is not compared with the whole card's peak rates or history.
         name = f"{compute_units}-CU partition of {name}"
     return Device(str(index), "amd", arch, name, serial)
 

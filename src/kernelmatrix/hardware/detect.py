@@ -1,4 +1,7 @@
-"""Telling which platforms this machine can run, and on which of its devices."""
+"""Telling which platforms this machine can run, and on which of its devices.
+
+A target is a type of device, such as gfx942. A mask is a variable that hides devices, such as CUDA_VISIBLE_DEVICES.
+"""
 
 from __future__ import annotations
 
@@ -50,7 +53,11 @@ def can_run(platform: Platform) -> bool:
 def best_platform(platforms: Iterable[Platform]) -> Platform | None:
     """Return a platform that this machine can run without emulation. An accelerator is preferred to the CPU."""
     candidates = [platform for platform in platforms if not platform.emulates and can_run(platform)]
-    return min(candidates, key=lambda platform: platform.targets[0].kind == "cpu", default=None)
+    return min(candidates, key=_is_cpu, default=None)  # False sorts before True
+
+
+def _is_cpu(platform: Platform) -> bool:
+    return platform.targets[0].kind == "cpu"
 
 
 def scan_all_vendors() -> dict[str, DeviceScan]:
@@ -60,7 +67,7 @@ def scan_all_vendors() -> dict[str, DeviceScan]:
 
 
 def device_problem(platform: Platform) -> str:
-    """Say why this machine's devices of the platform's vendor cannot be used, if it has such devices."""
+    """Return why the devices of the platform's vendor cannot be used. Return "" if they work, or there are none."""
     scan = _scan_visible(platform.targets[0].runs_on, _environ(platform))
     return scan.note if scan.faulty else ""
 
@@ -76,7 +83,8 @@ def _find_hardware(platform: Platform) -> Hardware | None:
                 return None
             return Hardware(target, _scan_visible(target.runs_on, {}).devices)
         visible = _scan_visible(target, _environ(platform)).devices
-        if devices := tuple(device for device in visible if spelling_key(device.arch) == spelling_key(target.arch)):
+        devices = tuple(device for device in visible if spelling_key(device.arch) == spelling_key(target.arch))
+        if devices:
             return Hardware(target, devices)
     return None
 
@@ -122,7 +130,7 @@ def _scan_visible(target: Target, environ: Mapping[str, str]) -> DeviceScan:
 def _scan_vendor(vendor: str, timeout: float) -> DeviceScan:
     if vendor == "nvidia":
         return nvidia.scan(timeout)
-    root = Path(os.environ.get("KERNELMATRIX_SYSROOT", "/"))
+    root = Path(os.environ.get("KERNELMATRIX_SYSROOT", "/"))  # the folder in which to find sys/ and dev/
     if vendor == "amd":
         return amd.scan(root)
     return google_tpu.scan(root)

@@ -1,6 +1,7 @@
 """Leasing devices to processes, across all the runs on one machine.
 
-A run holds a device by locking a file named after it, so the kernel frees it however the run ends.
+A lease is the group of devices that one worker may use, with the environment variables that select them. A run holds a
+device by locking a file named after it. The operating system releases the lock even if the run crashes.
 """
 
 from __future__ import annotations
@@ -51,8 +52,8 @@ class DevicePool:
     def lease(self, request: DeviceRequest, workers: WorkerCount, wait: Callable[[], None]) -> Iterator[list[Lease]]:
         """Lock devices, and yield a lease for each worker that fits on them.
 
-        Each worker gets a group of as many devices as the request asks for. `wait` is called until one group is free.
-        If the pool is too small for even one group, there are no leases.
+        Each worker gets a group of `request.devices` devices. `wait` is called repeatedly until one group is free.
+        Yield [] if the pool is too small for even one group.
         """
         group_count = len(self.devices) // request.devices
         if not group_count:
@@ -61,6 +62,7 @@ class DevicePool:
 
         workers_per_group = self._workers_per_group(request, workers, group_count)
         if workers == "auto":
+            # At most one worker for each CPU core, but at least one for each group.
             worker_count = min(group_count * workers_per_group, max(group_count, _core_count()))
         else:
             worker_count = max(workers, 1)

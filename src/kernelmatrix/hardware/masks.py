@@ -13,9 +13,10 @@ HIP = "HIP_VISIBLE_DEVICES"
 ROCR = "ROCR_VISIBLE_DEVICES"
 TPU = "TPU_VISIBLE_CHIPS"
 ALL = (CUDA, HIP, ROCR, TPU)
-_OLD_TPU = "TPU_VISIBLE_DEVICES"
+_OLD_TPU = "TPU_VISIBLE_DEVICES"  # the older name of TPU_VISIBLE_CHIPS
 
-# A vendor's layers of masks apply one after another. Within a layer, only the first variable that is set counts.
+# Each inner list is a layer. The layers apply one after another, and in each only the first variable that is set
+# counts. On AMD, ROCR applies first, and then HIP, or CUDA if HIP is not set.
 _LAYERS_BY_VENDOR = {"amd": [[ROCR], [HIP, CUDA]], "nvidia": [[CUDA]], "google": [[TPU, _OLD_TPU]]}
 # The grid of chips that one process drives, by the number of chips.
 _TPU_BOUNDS = {1: "1,1,1", 2: "1,2,1", 4: "2,2,1", 8: "2,4,1"}
@@ -69,10 +70,11 @@ def _active_variables(target: Target, environ: Mapping[str, str]) -> list[str]:
 
 
 def _apply_mask(devices: Sequence[Device], mask: str) -> list[Device]:
+    """Return the devices that a mask such as "0,2" selects, in the order of the mask and without repeats."""
     selected: list[Device] = []
     for entry in mask.split(","):
         device = _device_named_by(entry.strip(), devices)
-        if device is None:  # as in CUDA, such an entry ends the list
+        if device is None:  # as in CUDA, an invalid entry ends the list
             break
         if all(device.serial != earlier.serial for earlier in selected):
             selected.append(device)
@@ -84,7 +86,7 @@ def _device_named_by(entry: str, devices: Sequence[Device]) -> Device | None:
     if entry.isdecimal():
         if int(entry) >= len(devices):
             return None
-        # An index stays an index, because the runtime's numbering may differ from the tool's.
+        # Keep the index as the id, because CUDA may number the devices differently from nvidia-smi.
         return replace(devices[int(entry)], id=entry)
     matches = [device for device in devices if device.serial.lower().startswith(entry.lower())]
     if entry and len(matches) == 1:

@@ -1,4 +1,7 @@
-"""Finding NVIDIA GPUs and their MIG instances with nvidia-smi."""
+"""Finding NVIDIA GPUs and their MIG instances with nvidia-smi.
+
+MIG (Multi-Instance GPU) splits one GPU into several smaller devices, which are called instances.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +29,7 @@ class _Instance(NamedTuple):
 
 
 def scan(timeout: float) -> DeviceScan:
-    """Return the GPUs. A GPU that is split with MIG counts as its instances."""
+    """Return the GPUs. For a GPU that is split with MIG, return its instances instead."""
     tool = shutil.which("nvidia-smi")
     if tool is None:
         return DeviceScan(note="nvidia-smi is not on PATH")
@@ -42,15 +45,18 @@ def _scan_with(tool: str, timeout: float) -> DeviceScan:
 
     devices = []
     for index, (uuid, name, capability) in enumerate(rows):
-        # CUDA may number the devices in another order, so they go by UUID.
+        # CUDA may number the devices in another order, so identify them by UUID.
         gpu_id = uuid if uuid.startswith("GPU-") else str(index)
         for instance in mig_instances.get(uuid) or [_Instance(gpu_id)]:
             full_name = f"{name} {instance.profile}".strip()
             devices.append(Device(instance.id, "nvidia", _architecture(capability), full_name, instance.id))
-    return DeviceScan(tuple(devices), problem, faulty=bool(problem) and "No devices were found" not in problem)
+    # nvidia-smi also fails, with this message, on a machine that has no GPU. That is not a fault.
+    faulty = bool(problem) and "No devices were found" not in problem
+    return DeviceScan(tuple(devices), problem, faulty=faulty)
 
 
 def _architecture(capability: str) -> str:
+    """Return the name for a compute capability: "9.0" is sm_90."""
     if capability[0].isdigit():
         return "sm_" + capability.replace(".", "")
     return "an unknown architecture"

@@ -1,4 +1,8 @@
-"""Find the failed lookup, if there is one, that is behind an exception, a skip mark or an early return."""
+"""Find the failed lookup, if there is one, that caused an exception, a skip mark or an early return.
+
+A failed lookup is an import of an upstream, or an access to one of its names, that did not succeed. To trace is to
+follow the source code back to the failed lookup that was the cause.
+"""
 
 from __future__ import annotations
 
@@ -25,6 +29,7 @@ from .skip_tracer import SkipTracer, find_catcher
 from .user_code import Scope, calls_in, read_source, spans_line
 
 _MAX_ERROR_LENGTH = 2_000
+# The class names of what `pytest.skip`, unittest's skips and `pytest.xfail` raise.
 _SKIP_EXCEPTIONS = {"Skipped", "SkipTest", "XFailed"}
 _DOTTED_NAME = re.compile(r"[\w.]+")
 # A test that unittest's decorators have skipped has the failed lookup in this attribute.
@@ -38,9 +43,9 @@ _OUTCOME_PHRASES = {
 
 
 def drift_findings(lookup: FailedLookup | None, test_id: str, outcome: Outcome, plan: Plan) -> list[Finding]:
-    """Return the drift finding for a test whose outcome a failed lookup has decided.
+    """Return a list with the drift finding for a test whose outcome was caused by a failed lookup.
 
-    There is none if the platform does not use that upstream, or if the lookup failed because the device is emulated.
+    Return [] if the platform does not use that upstream, or if the lookup failed because the device is emulated.
     """
     if not lookup or outcome not in _OUTCOME_PHRASES or lookup.upstream not in plan.platform.upstreams:
         return []
@@ -65,7 +70,7 @@ def _location_in_project(lookup: FailedLookup, plan: Plan) -> str:
 
 
 def missing_device_reason(lookup: FailedLookup, plan: Plan) -> str | None:
-    """Return why a test that this lookup has stopped is `unsupported`, if it failed because the device is emulated."""
+    """Return why the test is `unsupported` if the lookup failed because the device is emulated, or else None."""
     platform = plan.platform
     if not platform.target.emulated:
         return None
@@ -93,7 +98,7 @@ def lookup_behind_exception(error: BaseException) -> FailedLookup | None:
 
 
 def lookup_behind_mark() -> FailedLookup | None:
-    """Return the failed lookup behind the skip mark that the user's code is making, or putting on a test, right now."""
+    """Return the failed lookup that caused a skip mark, or None. Call this while the mark is being made or added."""
     stack = current_stack(keep_frames=True)
     # Leave out the code that is only importing the module with the mark.
     for depth, site in enumerate(stack):
@@ -111,7 +116,7 @@ def lookup_behind_early_return(test: object) -> FailedLookup | None:
 
 
 def watch_unittest(unittest: Any) -> None:
-    """Patch unittest's skip decorators to remember their failed lookup. They keep nothing of their condition."""
+    """Patch unittest's skip decorators to store the failed lookup on the test, because they drop the condition."""
     original_skip = unittest.case.skip
 
     def skip(reason: Any) -> Any:
@@ -130,7 +135,7 @@ def watch_unittest(unittest: Any) -> None:
 
 
 def lookup_behind_unittest_skip(*tests_or_classes: object) -> FailedLookup | None:
-    """Return the failed lookup for which one of unittest's decorators has skipped any of these."""
+    """Return the failed lookup that made a unittest decorator skip one of these tests or classes, or None."""
     for decorated in tests_or_classes:
         lookup: FailedLookup | None = getattr(decorated, _UNITTEST_ATTRIBUTE, None)
         if lookup:
@@ -143,7 +148,7 @@ def _recorded_lookups() -> list[FailedLookup]:
 
 
 def _first(trace: Iterator[FailedLookup]) -> FailedLookup | None:
-    """Return the first lookup that a trace finds. A trace that goes too deep finds nothing."""
+    """Return the first lookup that a trace finds. Return None if it finds none, or exceeds the recursion limit."""
     if lookup_watcher.upstreams:
         with contextlib.suppress(RecursionError):
             return next(trace, None)
@@ -158,7 +163,7 @@ def _is_skip(error: BaseException) -> bool:
 
 def _is_importorskip_of_other_package(skip: BaseException) -> bool:
     message = str(skip)
-    if not message.startswith("could not import"):
+    if not message.startswith("could not import"):  # how the message of `pytest.importorskip` starts
         return False
     return not any(lookup_watcher.upstream_of_module(name) for name in _DOTTED_NAME.findall(message))
 
@@ -177,7 +182,8 @@ def _trace_causes(error: BaseException, *, is_skip: bool) -> Iterator[FailedLook
     lookups = _recorded_lookups()
     handled = error.__context__
     if isinstance(handled, ImportError) and not lookup_watcher.upstream_of_error(handled):
-        # This line has just failed to import another package. Its earlier failure for an upstream is not the reason.
+        # This line has just failed to import a package that is not an upstream. If the same line failed for an
+        # upstream earlier, that is not the cause.
         import_line = error_stack(handled)[:1]
         lookups = [lookup for lookup in lookups if lookup.stack[:1] != import_line]
 
@@ -202,7 +208,7 @@ def _trace_exception(error: BaseException, lookups: Sequence[FailedLookup], *, i
         if isinstance(error, NameError) or "'NoneType'" in describe_error(error):
             # A handler may have left a name unbound, or set it to None.
             yield from tracer.trace_expressions(_possibly_missing_names(statement, site.line, scope), scope)
-        elif site is not stack[0]:
+        elif site is not stack[0]:  # for any other error, only the innermost line counts
             return
         elif isinstance(statement, ast.Assert):
             yield from tracer.trace_expression(statement.test, scope, truth=False)

@@ -1,4 +1,8 @@
-"""The pytest plugin that checks whether an upstream is to blame when a test fails, skips or returns early."""
+"""The pytest plugin that checks whether an upstream is to blame when a test fails, skips or returns early.
+
+A failed lookup is an import of an upstream, or an access to one of its names, that did not succeed. To trace is to
+follow the source code back to the failed lookup that was the cause.
+"""
 
 from __future__ import annotations
 
@@ -37,7 +41,7 @@ class DriftPlugin:
 
     def __init__(self, process: Process, *, alone: bool = False) -> None:
         self._process = process
-        self._alone = alone
+        self._reports_findings = alone
         self._marks_by_id: dict[int, _TracedMark] = {}
         self._lookups_by_node_id: dict[str, FailedLookup] = {}  # for the marks that a hook has added to a test
         self._traced_functions: dict[object, _TracedFunction] = {}
@@ -46,7 +50,7 @@ class DriftPlugin:
     def _watch_marks(self) -> None:
         """Trace a skip mark at the moment when it is made or added.
 
-        By the time that pytest acts on a mark, its condition is a bare True, and where that came from is lost.
+        Later, when pytest acts on the mark, its condition is just True, and the cause is no longer known.
         """
         original_with_args = pytest.MarkDecorator.with_args
         original_add_marker = pytest.Item.add_marker
@@ -71,7 +75,7 @@ class DriftPlugin:
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        original_error = call.excinfo and call.excinfo.value
+        original_error = call.excinfo.value if call.excinfo else None
         report = yield
 
         lookup = None
@@ -87,7 +91,7 @@ class DriftPlugin:
         return report
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if self._alone and not report.passed and (error := private.collection_error(report)):
+        if self._reports_findings and not report.passed and (error := private.collection_error(report)):
             self._process.report_failed_lookup(
                 attribution.lookup_behind_exception(error), report.nodeid, Outcome(report.outcome)
             )
@@ -98,8 +102,8 @@ class DriftPlugin:
             item.stash[SKIP_OUTCOME] = Outcome.UNSUPPORTED
             report.outcome = "skipped"
             report.longrepr = (str(item.path), 0, reason)
-            vars(report).pop("wasxfail", None)
-        elif self._alone:
+            vars(report).pop("wasxfail", None)  # with this attribute, pytest would report an xfail
+        elif self._reports_findings:
             self._process.report_failed_lookup(lookup, item.nodeid, Outcome(report.outcome))
         else:
             item.stash[BLAMED_LOOKUP] = lookup
@@ -129,8 +133,8 @@ def _lookup_behind_errors(
     """Return the failed lookup behind a test's exception, unless an `xfail` mark has declared that it will fail."""
     if hasattr(report, "wasxfail") and not isinstance(original_error, pytest.xfail.Exception):
         return None
-    # The outcome of a unittest test reaches `call` only while the report is made, so look at it again.
-    final_error = call.excinfo and call.excinfo.value
+    # For a unittest test, pytest sets `call.excinfo` only while it makes the report, so read it again.
+    final_error = call.excinfo.value if call.excinfo else None
     for error in (original_error, final_error):
         if error and (lookup := attribution.lookup_behind_exception(error)):
             return lookup

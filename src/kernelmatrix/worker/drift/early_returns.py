@@ -1,4 +1,8 @@
-"""Find where a test can return before it has tested anything, and trace why it did."""
+"""Find where a test can return before it has tested anything, and trace why it did.
+
+An example is `if not HAS_AITER: return`. A failed lookup is an import of an upstream, or an access to one of its names,
+that did not succeed.
+"""
 
 from __future__ import annotations
 
@@ -33,7 +37,7 @@ def trace_early_return(test: Any, lookups: Sequence[FailedLookup]) -> Iterator[F
 
     for statement, next_statement in itertools.pairwise(body):
         if _FAILING_STATEMENT.match(ast.unparse(next_statement)):
-            continue  # the return is the test's success: it checks that the name is gone
+            continue  # the test fails unless it returns here, so it is checking that the name is gone
         if isinstance(statement, ast.If) and _gives_up(statement.body):
             yield from tracer.trace_expression(statement.test, scope, truth=True)
         elif isinstance(statement, ast.Try) and any(_gives_up(handler.body) for handler in statement.handlers):
@@ -41,6 +45,7 @@ def trace_early_return(test: Any, lookups: Sequence[FailedLookup]) -> Iterator[F
 
 
 def _gives_up(body: Sequence[ast.stmt]) -> bool:
+    """Return whether a block ends with `return`, and does no more than print a message before that."""
     return _only_logs(body) and isinstance(body[-1], ast.Return)
 
 

@@ -1,4 +1,8 @@
-"""Record every time that an upstream cannot be imported or lacks a name, even if the error is caught."""
+"""Record every time that an upstream cannot be imported or lacks a name, even if the error is caught.
+
+Such an event is called a failed lookup. Examples are `import aiter` if aiter is not installed, and
+`hasattr(aiter, "gemm")` if that is False.
+"""
 
 from __future__ import annotations
 
@@ -87,7 +91,7 @@ class LookupWatcher:
         return None
 
     def upstream_of_error(self, error: BaseException) -> str | None:
-        """Return the upstream if this exception says that it cannot be imported or lacks a name."""
+        """Return the upstream that this exception is about, if it is a failed lookup. Otherwise return None."""
         if isinstance(error, AttributeError):
             module = _defining_module(getattr(error, "obj", None))
             if failed_patch := _FAILED_PATCH.match(str(error)):
@@ -119,7 +123,7 @@ class LookupWatcher:
         spec = self._ask_later_finders(name, path, target)
         if spec is None:
             self._record(name, lambda: f"ModuleNotFoundError: No module named {name!r}")
-        elif getattr(spec.loader, "name", None) == name:  # so this loader serves no other module
+        elif getattr(spec.loader, "name", None) == name:  # the loader is for this module only, so it is safe to patch
             self._watch_loader_method(name, spec.loader, "create_module")
             self._watch_loader_method(name, spec.loader, "exec_module")
         return spec
@@ -163,7 +167,7 @@ class LookupWatcher:
             return
 
         # A kernel's launcher may do the same lookup in every call, so a repeat must cost almost nothing.
-        outer_call = caller.f_back and (caller.f_back.f_code, caller.f_back.f_lasti)
+        outer_call = (caller.f_back.f_code, caller.f_back.f_lasti) if caller.f_back else None
         access = (name, caller.f_code, caller.f_lasti, outer_call)
         if access in self._seen_accesses:
             return
@@ -172,7 +176,8 @@ class LookupWatcher:
             return
         self._seen_accesses.add(access)
 
-        if caller.f_code.co_code[caller.f_lasti] == dis.opmap["IMPORT_FROM"]:
+        is_from_import = caller.f_code.co_code[caller.f_lasti] == dis.opmap["IMPORT_FROM"]
+        if is_from_import:
             error = f"ImportError: cannot import name {name!r} from {owner!r}"
         else:
             error = f"AttributeError: module {owner!r} has no attribute {name!r}"

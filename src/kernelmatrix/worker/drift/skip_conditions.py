@@ -1,4 +1,8 @@
-"""Find the conditions under which a stack of calls has skipped a test, and trace them."""
+"""Find the conditions that made a test skip, and trace them.
+
+A failed lookup is an import of an upstream, or an access to one of its names, that did not succeed. To trace is to
+follow the source code back to the failed lookup that was the cause.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +21,7 @@ _CALLS_WITHOUT_CONDITION = ("parametrize", "param", "skip")
 
 
 def trace_skip(stack: Stack, tracer: SkipTracer) -> Iterator[FailedLookup]:
-    """Yield the failed lookups behind a skip, or a skip mark, that was made with this stack."""
+    """Yield the failed lookups that caused a skip or a skip mark. `stack` is where it was raised or made."""
     for site in stack:
         statement = read_source(site.file).statement_at(site.line)
         if statement is None:

@@ -1,7 +1,9 @@
 """Trace a condition back through flags, imports and helper functions, to the failed lookup that decided it.
 
+A failed lookup is an import of an upstream, or an access to one of its names, that did not succeed.
+
 A flag is a simple value that records whether something is available, as in `HAS_AITER = False` or `aiter = None`.
-A fallback that worked leaves a real function where a flag would be, so the trace ends there.
+If a fallback worked, the variable holds a real function and not a flag, so the trace ends there.
 """
 
 from __future__ import annotations
@@ -32,7 +34,7 @@ class SkipTracer:
 
     def __init__(self, lookups: Sequence[FailedLookup], *, follow_calls: bool) -> None:
         self._lookups = lookups
-        self._follow_calls = follow_calls
+        self._follow_calls = follow_calls  # whether to trace into the functions that a condition calls
         self._visited: set[ast.AST] = set()
 
     def trace_guards(self, statement: ast.AST, scope: Scope, *, early_returns: bool = False) -> Iterator[FailedLookup]:
@@ -61,7 +63,7 @@ class SkipTracer:
     def trace_caught(self, block: ast.AST, scope: Scope) -> Iterator[FailedLookup]:
         """Yield the lookups that failed in this `try` or `with` block, even if its handler raises again.
 
-        A lookup that was swallowed further inside never reached the block, and is left out.
+        Leave out a lookup whose error was caught by an inner handler, because it never reached this block.
         """
         body = getattr(block, "body", ())
         for lookup in self._lookups:
@@ -71,6 +73,7 @@ class SkipTracer:
                 if catcher is None or catcher is block or catcher in outer_nodes:
                     yield lookup
 
+        # A missing attribute of a class or a namespace package is not recorded, so look up the attributes again.
         if isinstance(block, ast.Try):
             for statement in block.body:
                 for node in ast.walk(statement):
@@ -197,7 +200,7 @@ class SkipTracer:
         strings = _string_constants(call)
         if callee_name in ("hasattr", "getattr") and strings and not truth:
             yield from _repeat_lookup(call.args[0], strings[0], scope)
-        is_function = hasattr(type(callee), "__get__")
+        is_function = hasattr(type(callee), "__get__")  # also true of a wrapper such as `functools.cache`
         if self._follow_calls and is_function:
             yield from self._trace_helper(getattr(callee, "__func__", callee), call, strings)
         if _may_be_flag(callee) or callee_name in _TRANSPARENT_BUILTINS:
@@ -209,7 +212,7 @@ class SkipTracer:
             for depth, site in enumerate(lookup.stack):
                 if site.file != scope.source.file or not spans_line(call, site.line):
                     continue
-                if depth == 0:
+                if depth == 0:  # the lookup failed on this line, and not in a helper
                     if not truth:
                         yield lookup
                 elif self._follow_calls:
@@ -230,7 +233,10 @@ class SkipTracer:
         yield from tracer._trace_function(helper)
 
     def _trace_function(self, candidate: object) -> Iterator[FailedLookup]:
-        """Trace a function's result from its source. The result may be cached, so no lookup need fail in this call."""
+        """Trace a function's result from its source.
+
+        The stacks of the lookups are not enough: if the result is cached, the lookup failed in an earlier call.
+        """
         if not callable(candidate):
             return
         function = inspect.unwrap(getattr(candidate, "__func__", candidate))
@@ -276,6 +282,7 @@ def find_catcher(lookup: FailedLookup) -> ast.AST | None:
 
 
 def _swallows_lookup(handler: ast.ExceptHandler) -> bool:
+    """Return whether a handler may catch a failed lookup, and does not end with `raise`."""
     exception_name = getattr(handler.type, "id", "")
     return exception_name not in _UNRELATED_EXCEPTIONS and not isinstance(handler.body[-1], ast.Raise)
 
@@ -301,6 +308,7 @@ def _string_constants(tree: ast.AST) -> list[str]:
 
 
 def _may_be_flag(value: object) -> bool:
+    """Return whether a value is a bool, 0, 1, a string, an exception or None, or is unknown or unbound."""
     if value is UNBOUND or value is UNKNOWN:
         return True
     if type(value) is int:

@@ -18,7 +18,10 @@ UNBOUND = object()  # the name has no value
 
 
 class Source:
-    """The syntax tree of one file, indexed by parent, by line and by the names that it binds."""
+    """The syntax tree of one file, indexed by parent, by line and by the names that it binds.
+
+    A binding is a node that gives a name its value: an import, or the target of an assignment.
+    """
 
     def __init__(self, file: str, tree: ast.Module) -> None:
         self.file = file
@@ -30,7 +33,7 @@ class Source:
         # The nodes that import a name, or assign to a name or an attribute, by that name.
         self.bindings: dict[str, list[ast.AST]] = defaultdict(list)
         self._statements_by_line: dict[int, ast.stmt] = {}
-        # Outer nodes come first, so the innermost statement keeps each line.
+        # Outer nodes come first, so each line ends up with its innermost statement.
         for node in self.parents:
             if isinstance(node, ast.stmt):
                 self._statements_by_line.update(dict.fromkeys(_line_numbers(node), node))
@@ -46,7 +49,7 @@ class Source:
         return self._statements_by_line.get(line)
 
     def ancestors(self, node: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
-        """Yield the nodes around this one, innermost first. With each comes its child that leads to this node."""
+        """Yield (parent, child) pairs from this node up to the module. The first child is the node itself."""
         while node in self.parents:
             yield self.parents[node], node
             node = self.parents[node]
@@ -65,7 +68,8 @@ class Source:
         function = self.enclosing_function(node)
         while function:
             local = [binding for binding in bindings if self.enclosing_function(binding) is function]
-            if (local and not _declares_global(function, name)) or name in parameter_names(function):
+            is_assigned_here = bool(local) and not _declares_global(function, name)
+            if is_assigned_here or name in parameter_names(function):
                 return local
             function = self.enclosing_function(function)
         return self.global_bindings(name)
