@@ -89,7 +89,7 @@ def _build(venv: Venv, recipe: Recipe, log: Path, programs: Programs, *, old_sta
     """
     stamps.remove(venv)
     installer = Installer(venv, recipe, log, programs)
-    # If there is a command, it may be what compiled the native sources.
+    # A recipe with a command is built in full, because that command may be what compiles the native sources.
     if changed == ["native"] and not recipe.has_commands:
         programs.say("native sources have changed")
         installer.rebuild_editables()
@@ -105,7 +105,7 @@ def _build(venv: Venv, recipe: Recipe, log: Path, programs: Programs, *, old_sta
 
 
 def _command_warnings(platform: Platform) -> list[Finding]:
-    """Return a warning for each command that has no `inputs`. It was not run again, though it may read anything."""
+    """Return a warning for each command step without `inputs`: we cannot tell whether it needed to run again."""
     advice = "give the step `inputs`, or build afresh with `nox -N`"
     return [
         Finding.of(Kind.UNCHECKED_REUSE, f"install[{index}]", f"was not run again, and may be out of date; {advice}")

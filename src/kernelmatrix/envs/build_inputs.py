@@ -1,4 +1,4 @@
-"""What a package's build takes from its surroundings: variables of the shell, and other packages."""
+"""Finding the environment variables and the installed packages that a package's build may use."""
 
 from __future__ import annotations
 

@@ -54,7 +54,7 @@ def installed_in(site: Path) -> dict[str, Distribution]:
     distributions: dict[str, Distribution] = {}
     for dist_info in sorted(site.glob("*.dist-info")):
         name, _, version = dist_info.stem.partition("-")
-        direct_url = {}
+        direct_url = {}  # PEP 610: the installer writes this file for a package from a path or a URL
         with contextlib.suppress(OSError, ValueError):
             direct_url = json.loads((dist_info / "direct_url.json").read_bytes())
         origin = direct_url.get("vcs_info", {}).get("commit_id") or without_secrets(direct_url.get("url", ""))

@@ -1,6 +1,7 @@
-"""How an emulated platform's environment differs from that of the cpu platform that it is built like.
+"""The extra packages and checks that an emulated platform's environment needs.
 
-The native platform is the one that is emulated, as it is configured for the real device.
+An *emulated* platform runs a GPU or TPU platform's tests without the device. Its environment has the steps and pins of
+a cpu platform, and the device's compiler. The *native* platform is the one for the real device.
 """
 
 from __future__ import annotations
@@ -66,7 +67,7 @@ def _triton_installs(platform: Platform, base: Inventory) -> tuple[Extra, ...]:
 
 
 def with_native_compiler_pin(platform: Platform, inventory: Inventory, pins: Sequence[Pin]) -> list[Pin]:
-    """Return the pins, with the native platform's pin for the compiler if that version is the installed one."""
+    """Return the pins. If the native platform's version of the compiler is installed, use its compiler pin."""
     if not platform.emulates:
         return list(pins)
     native_pin = _native_pin(platform, _COMPILERS[platform.targets[0].kind], inventory)
@@ -92,7 +93,10 @@ def differences_from_native(platform: Platform, inventory: Inventory) -> Iterato
 
 
 def device_only_modules(matrix: Matrix, platform: Platform, inventory: Inventory) -> tuple[str, ...]:
-    """Return the likely import names of the upstreams, and the native platform's packages, that are not installed."""
+    """Return the likely import names of the packages that are missing in emulation.
+
+    These are the upstreams and the native platform's packages that are not installed here.
+    """
     if not platform.emulates:
         return ()
     native_packages = set(platform.native.inherit)
@@ -103,7 +107,7 @@ def device_only_modules(matrix: Matrix, platform: Platform, inventory: Inventory
 
 
 def _describe_substitution(platform: Platform, name: str, inventory: Inventory) -> str | None:
-    """Return a message if a package is installed in another version than the native platform pins."""
+    """Return a message if the installed version of a package is not the one that the native platform pins."""
     pin = _native_pin(platform, name, inventory)
     installed = inventory.providers(name)
     if pin and installed and not _is_installed(pin, inventory):
@@ -112,7 +116,10 @@ def _describe_substitution(platform: Platform, name: str, inventory: Inventory) 
 
 
 def _native_pin(platform: Platform, name: str, inventory: Inventory) -> Pin | None:
-    """Return the native platform's exact pin for a package, with the name and version that the default index uses."""
+    """Return the native platform's exact pin for a package, or None if it has none.
+
+    The pin is rewritten for the default index: `triton-rocm==3.6.0+rocm` becomes `triton==3.6.0`.
+    """
     for pin in pin_files.declared_pins(platform.native):
         if pin.name in equivalent_names(name) and pin.exact_version and pin_files.applies(pin, inventory.markers):
             public_version = pin.exact_version.partition("+")[0]

@@ -26,7 +26,7 @@ _NATIVE_SOURCE_NAME = re.compile(
     r"\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|hxx|inc|inl|ipp|tpp|hip|[sS]|pyx|pxd|pxi|rs|td|cmake)(\.in)?$"
     r"|^(CMakeLists\.txt|meson\.build|Makefile|Cargo\.(toml|lock))$"
 )
-_BUILD_TOOLS = ("setuptools", "hatch", "poetry", "flit", "pdm", "scikit-build", "maturin", "uv")
+_BUILD_TOOLS = ("setuptools", "hatch", "poetry", "flit", "pdm", "scikit-build", "maturin", "uv")  # `[tool.*]` tables
 _CHUNK_BYTES = 1 << 20
 
 
@@ -59,7 +59,10 @@ def native_fingerprint(recipe: Recipe) -> str:
 
 
 def shell_fingerprint(recipe: Recipe, upstream_variables: Collection[str]) -> str:
-    """Return a digest of the shell's variables that builds read. None count if the recipe builds nothing."""
+    """Return a digest of the shell's variables that may change a build.
+
+    If the recipe builds nothing, the digest is always the same.
+    """
     mentioned = set(upstream_variables)
     for path in local_paths.matched_by(recipe.all_local_packages(), recipe.matrix.root):
         if path.is_dir():
@@ -114,7 +117,7 @@ def _user_constraint_files(recipe: Recipe) -> list[Path]:
 
 
 def _step_contents(step: Step, matrix: Matrix) -> Iterator[list[Any]]:
-    """Yield values that stand for the contents of the files and folders that a step names."""
+    """Yield the values to hash for the files and folders that a step names."""
     yield [_file_digest(path) for path in command_inputs(step, matrix)]
     if step.command and step.inputs is None:  # the command may compile any source in the project
         yield _native_source_digests(matrix.root, matrix)
@@ -134,7 +137,7 @@ def _step_contents(step: Step, matrix: Matrix) -> Iterator[list[Any]]:
 
 
 def _packaging_metadata(folder: Path) -> list[Any]:
-    """Return values that stand for everything that decides a project's dependencies.
+    """Return the values to hash for the files and settings that decide a project's dependencies.
 
     Other parts of pyproject.toml, such as the settings of a linter or a suite, are left out.
     """

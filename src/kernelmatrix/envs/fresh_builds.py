@@ -3,7 +3,7 @@
 There are three ways for an old build to get in:
 
 - uv's cache identifies a wheel in a `find-links` folder only by its file name.
-- It identifies a source folder only by its packaging files, unless the command line names the folder.
+- uv's cache identifies a source folder only by its packaging files, unless the command line names the folder.
 - setuptools copies whatever its last build left in the source's `build` folder.
 """
 
@@ -33,10 +33,11 @@ def uv_cache_options(step: Step, recipe: Recipe) -> list[str]:
     paths = local_paths.matched_by(packages, recipe.matrix.root) + linked_files
     if any(_is_source_archive(path) for path in paths):
         return ["--no-cache"]  # --refresh would keep the wheel that was built from the archive
-    if _builds_source_folders(step, packages, recipe):
+    if _may_reuse_old_build(step, packages, recipe):
         return ["--refresh"]
 
-    # A vendor's framework takes long to unpack again, and it is not built from this commit.
+    # Refresh the files outside the project too, except for frameworks such as torch. Those take long to unpack
+    # again, and they are not built from this commit.
     linked_files += [
         path for path in recipe.find_links_files(include_outside=True) if not path.name.startswith(FRAMEWORKS)
     ]
@@ -48,14 +49,15 @@ def _is_source_archive(path: Path) -> bool:
     return path.is_file() and path.suffix != ".whl"
 
 
-def _builds_source_folders(step: Step, packages: Sequence[LocalPackage], recipe: Recipe) -> bool:
-    """Return whether the step may install from a source folder of which uv has an old build in its cache."""
+def _may_reuse_old_build(step: Step, packages: Sequence[LocalPackage], recipe: Recipe) -> bool:
+    """Return whether uv might reuse an old build of a source folder in this step."""
     root = recipe.matrix.root
     packages_in_constraints = local_paths.parse_all(line.text for line in pin_files.constraint_lines(recipe.platform))
     for package in [*packages, *packages_in_constraints]:
         paths = package.matches(root)
-        if package.editable and not step.requirement_files and not any(map(_may_depend_on_folders, paths)):
-            continue  # the command line names the only folder that is built
+        is_editable_on_command_line = package.editable and not step.requirement_files
+        if is_editable_on_command_line and not any(map(_may_depend_on_folders, paths)):
+            continue  # uv always rebuilds a folder that the command line names, and no other folder is built
         if any(path.suffix != ".whl" for path in paths):
             return True
     return "-r pyproject.toml" in step.packages and _may_depend_on_folders(root)
@@ -67,6 +69,7 @@ def _may_depend_on_folders(folder: Path) -> bool:
         pyproject = (folder / "pyproject.toml").read_bytes()
     except OSError:
         return False
+    # These are the signs of a path dependency: `[tool.uv.sources]`, a `file:` URL, and hatch's `{root:uri}`.
     return b"sources" in pyproject or b"file:" in pyproject or b"{root:uri}" in pyproject
 
 
@@ -85,6 +88,7 @@ def private_build_folder(step: Step, recipe: Recipe) -> Iterator[dict[str, str]]
     """Yield variables that make setuptools build in a new folder, and remove that folder afterwards.
 
     The folder is inside each source, because one shared folder would mix the files of different packages.
+    DIST_EXTRA_CONFIG names an extra configuration file for setuptools. If the user has set it, yield {}.
     """
     not_editable = [package for package in local_packages(step) if not package.editable]
     sources = local_paths.matched_by(not_editable, recipe.matrix.root)

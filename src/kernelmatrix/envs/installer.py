@@ -29,7 +29,7 @@ from .step_inputs import command_inputs, local_packages
 from .upstream_builds import UpstreamBuilds
 from .venv import Venv
 
-_INHERIT_PTH_FILE = "zz_kernelmatrix_inherit.pth"
+_INHERIT_PTH_FILE = "zz_kernelmatrix_inherit.pth"  # Python reads .pth files in order of name, so this is last
 _PROJECT_PTH_FILE = "kernelmatrix_project.pth"
 _AMBIGUOUS_LAYOUT = "discovered in a flat-layout"  # part of an error from setuptools
 _TORCH_IN_DRY_RUN = re.compile(r"\+ (torch==\S+)")
@@ -146,7 +146,7 @@ class Installer:
                 self._install(Step(packages=packages, no_deps=extra.over_pins, env={}), pinned=not extra.over_pins)
                 return
             except CommandFailed as failure:
-                if NO_SOLUTION not in failure.output:  # a source that is down today may be up tomorrow
+                if NO_SOLUTION not in failure.output:  # do not fall back: a source may be down only for now
                     raise
 
     def _install_test_tools(self) -> None:
@@ -211,7 +211,8 @@ class Installer:
             derived.append(self._recipe.torch)
         derived += self._recipe.inherited_constraints
 
-        # uv fetches and builds what a constraint names even if it is overridden, so those lines are left out.
+        # Leave out the pins of the upstreams that already have a wheel or a checkout. uv fetches and builds what a
+        # constraint names, even if it is overridden.
         satisfied_lines = {pin.line for pin in self.upstreams.satisfied_pins}
         if platform.pin_texts or satisfied_lines:
             derived += [
@@ -222,7 +223,10 @@ class Installer:
         return files + self._venv.write_requirements("derived-constraints", derived)
 
     def _exclude_files(self) -> list[str]:
-        """Return the files that list the packages behind a .pth file. uv cannot see them, and would install others."""
+        """Return the files for uv's `--excludes`, which list the inherited packages and the checkouts.
+
+        These are imported through a .pth file. uv cannot see them there, and would install them again.
+        """
         checkouts = [pin.name for pin in self.upstreams.checkouts.values()]
         excluded: list[str] = []
         for name in [*self._recipe.platform.inherit, *checkouts]:
@@ -235,19 +239,23 @@ class Installer:
         return files + self._runner.environ.get("UV_OVERRIDE", "").split()
 
     def _vendor_torch_requirements(self, command: Sequence[str], step: Step) -> list[str]:
-        """Ask for the vendor's newest torch, if torch is not pinned and the user's sources would give another build."""
+        """Return `["torch==VERSION"]` for the newest torch that fits on the step's index, to add to the command.
+
+        This is needed only if torch is not pinned and the user's sources would give another build. Otherwise return [].
+        """
         tag = build_tag(step.index)
-        if not tag or self._recipe.torch or self._recipe.sources.args:
+        if not tag or self._recipe.torch or self._recipe.sources.args:  # `sources.args` is `--no-index` or empty
             return []
         if all(torch.endswith(f"+{tag}") for torch in self._torch_in_dry_run(command, step)):
             return []
         # uv takes a package from the first index that has it, but also from every `find-links` folder.
+        # So UV_FIND_LINKS is set to a folder that has no wheels.
         return self._torch_in_dry_run(
             command, step, UV_INDEX=step.index, UV_INDEX_STRATEGY="first-index", UV_FIND_LINKS=str(self._venv.path)
         )
 
     def _torch_in_dry_run(self, command: Sequence[str], step: Step, **env: str) -> list[str]:
-        """Return the torch that a command would install, if any, as `torch==VERSION`."""
+        """Return `["torch==VERSION"]` if the command would install torch, and otherwise []."""
         try:
             output = self._runner.run([*command, "--dry-run"], {**step.env, **env})
         except CommandFailed:  # the real attempt will say why
@@ -265,6 +273,7 @@ class Installer:
             index = step.index
             if not index and "torch" in failure.output:
                 index = self._recipe.vendor_index
+            # `sources.args` holds `--no-index` if the user's pip settings forbid all indexes.
             if not index or self._recipe.sources.args or NO_SOLUTION not in failure.output:
                 raise
             self._retry_with_index(command, step, index, failure)

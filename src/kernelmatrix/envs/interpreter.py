@@ -35,9 +35,9 @@ def is_range(spec: str) -> bool:
 
 
 def accepts(spec: str, version: str) -> bool:
-    """Return whether a spec allows this version. A command or a path allows every release of its minor version."""
+    """Return whether a spec allows this version. A command or a path, such as `python3.12`, allows any 3.12.x."""
     if not is_range(spec):
-        spec = f"=={minor_version(spec) or 0}.*"
+        spec = f"=={minor_version(spec) or 0}.*"  # `==0.*` allows nothing
     return _is_in_range(version, SUPPORTED_VERSIONS) and _is_in_range(version, spec)
 
 
@@ -47,7 +47,7 @@ def _is_in_range(version: str, version_range: str) -> bool:
 
 @functools.cache
 def minor_version(command: str) -> str:
-    """Return a Python's version, as in `3.12`, from its name or else by running it. It is empty if that fails."""
+    """Return a Python's version, as in `3.12`, from its name or else by running it. Return "" if that fails."""
     if match := _VERSIONED_COMMAND.fullmatch(os.path.basename(command)):
         return match["version"]
     query = [command, "-IS", "-c", "import sys; print('%d.%d' % sys.version_info[:2])"]
@@ -130,7 +130,10 @@ def _candidates(spec: str, *, inheriting: bool) -> Iterator[str]:
 
 
 def _find_with_uv(version_range: str) -> str | None:
-    """Return an installed Python in this range. uv searches the usual places, except for pyenv's."""
+    """Return the path of an installed Python in this range, or None if there is none.
+
+    uv does not search pyenv's folders by itself, so they are added to PATH.
+    """
     pyenv_root = Path(os.environ.get("PYENV_ROOT") or "~/.pyenv").expanduser()
     pyenv_folders = [str(folder) for folder in sorted(pyenv_root.glob("versions/*/bin"), reverse=True)]
     environ = {**os.environ, "PATH": os.pathsep.join(os.get_exec_path() + pyenv_folders)}

@@ -39,9 +39,9 @@ class Package:
     modules: tuple[str, ...] = ()  # its import names, if they were asked for or it is from a local path
 
     def provides(self, module: str, folder: str) -> bool:
-        """Return whether a module that is imported from this folder is this package's.
+        """Return whether the module that an import finds in `folder` belongs to this package.
 
-        An editable install lives somewhere else by design, so any folder counts for it.
+        Always True for an editable install, because its code is outside `location`.
         """
         return self.editable or folder in (self.location, os.path.realpath(f"{self.location}/{module}"))
 
@@ -78,9 +78,8 @@ class Inventory:
 
     def providers(self, name: str) -> list[Package]:
         """Return the installed packages that have this name or an equivalent one."""
-        return [
-            self.packages_by_name[spelling] for spelling in equivalent_names(name) if spelling in self.packages_by_name
-        ]
+        names = equivalent_names(name)
+        return [self.packages_by_name[other] for other in names if other in self.packages_by_name]
 
 
 def equivalent_names(name: str) -> tuple[str, ...]:

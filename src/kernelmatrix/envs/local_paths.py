@@ -25,6 +25,7 @@ _PACKAGE_ENTRY = re.compile(
     r"(?P<path>.+?)"
     r"(?P<suffix>(?:#.*?)?(?:\[[\w, .-]*\])?(?: *;.*)?)"  # `#fragment`, `[extras]` and `; markers`
 )
+# uv replaces `${PROJECT_ROOT}` with the folder that it runs in.
 _PROJECT_ROOT_VARIABLE = re.compile(r"^/?\$\{PROJECT_ROOT\}")
 _FILE_URL_PREFIX = re.compile(r"^file:(//(localhost)?)?")
 _HIDDEN_OR_BUILD_OUTPUT = re.compile(r"\..*|build|dist|node_modules|__pycache__|.*\.egg-info")
@@ -96,9 +97,10 @@ def matched_by(packages: Iterable[LocalPackage], root: Path) -> list[Path]:
 
 
 def expand_glob(package: str, root: Path, python: str, where: str) -> list[str]:
-    """Replace an entry that has a glob with one entry for each distribution that it matches.
+    """Return one entry for each distribution that a glob such as `./dist/*.whl` matches.
 
-    Any other entry stays as it is. `python` is the version that a wheel should fit, and `where` is an error's subject.
+    For an entry without a glob, return `[package]`. `python` is the version that a wheel should fit, and `where` is the
+    place to name in an error.
     """
     local = parse(package)
     if local is None or not re.search(r"[*?]", local.path) or os.path.exists(root / local.path):
@@ -142,7 +144,7 @@ def _entry_for_file(package: LocalPackage, file: Path, root: Path) -> str:
 
 
 def name_and_version(path: Path) -> NameAndVersion:
-    """Parse the file name of a wheel or a source archive. Anything else has its path as its name, and no version."""
+    """Parse the file name of a wheel or a source archive. For any other path, return `(str(path), "")`."""
     try:
         if path.suffix == ".whl":
             name, version, _, _ = parse_wheel_filename(path.name)
@@ -159,7 +161,8 @@ def files_under(folder: Path, matrix: Matrix) -> Iterator[Path]:
     for parent, subfolders, file_names in os.walk(folder, followlinks=True):
         real_parent = os.path.realpath(parent)
         is_environment = "pyvenv.cfg" in file_names
-        # A link may lead to shared sources in the project, but one that leaves it may lead to a disk full of data.
+        # Follow a link inside the project: it may lead to shared sources. Do not follow one that leaves the project:
+        # it may lead to a disk full of data.
         leaves_project = os.path.islink(parent) and not Path(real_parent).is_relative_to(matrix.root.resolve())
         if is_environment or real_parent in visited or (leaves_project and Path(parent) != folder):
             subfolders.clear()

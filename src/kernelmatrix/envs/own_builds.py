@@ -1,4 +1,7 @@
-"""Checking that no install step replaces an own build: a package that came from a path, a URL or a local wheel."""
+"""Checking that no install step replaces an own build.
+
+An *own build* is a package that was installed from a path, a URL or a local wheel, and not from an index.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +26,7 @@ class _OwnBuild:
     module_hashes: dict[str, str]  # by path
 
     def is_overwritten_by(self, path: str, digest: str) -> bool:
-        """Return whether this file replaces one of the build's modules. Without a hash, it counts as different."""
+        """Return whether the build has a module at `path` with a different hash. An empty hash counts as different."""
         if path not in self.module_hashes:
             return False
         return not digest or digest != self.module_hashes[path]
@@ -37,7 +40,7 @@ class OwnBuildTracker:
         self._platform_name = platform_name
         self._previous: dict[str, Distribution] = {}  # what was installed after the previous step
         self._own_builds: dict[str, _OwnBuild] = {}
-        self._losses: dict[str, str] = {}  # for each own build that is gone: which step did what to it
+        self._losses: dict[str, str] = {}  # by name: why an own build is gone, as in `STEP removed it`
 
     def __contains__(self, name: str) -> bool:
         return name in self._own_builds
@@ -45,7 +48,8 @@ class OwnBuildTracker:
     def after_step(self, step: str, wheels: Collection[Path] = ()) -> None:
         """Record what a step has done. `step` is its description for a message.
 
-        `wheels` are the local wheels that it may have used. An install through `--find-links` records no origin.
+        `wheels` are the local wheels that the step may have installed. They must be given, because a package that is
+        installed through `--find-links` does not record where it came from.
         """
         installed = installed_in(self._site)
         added = {name: dist for name, dist in installed.items() if dist != self._previous.get(name)}
@@ -75,7 +79,7 @@ class OwnBuildTracker:
                 self._losses.pop(name, None)
 
     def _record_overwritten(self, step: str, added: dict[str, Distribution]) -> None:
-        """Record the builds whose modules a distribution with another name, such as a nightly build, overwrote."""
+        """Record each own build whose modules were overwritten by a package with another name, such as a nightly."""
         if not self._own_builds:
             return
         for added_name, dist in added.items():

@@ -16,8 +16,10 @@ from ..model.text import first_few, relative_to_cwd
 from . import local_paths, pin_files
 from .inventory import Inventory, Package
 
+# Top-level names that usually hold something other than a project's library.
 NON_LIBRARY_NAMES = {"test", "tests", "testing", "doc", "docs", "examples", "benchmarks", "scripts", "tools", "utils"}
 _SOURCE_FOLDERS = ("src", "python", "lib")
+# Files that a build may write, such as `_version.py` or `__config__.py`.
 _GENERATED_FILE_NAME = re.compile(r"(version|_+(version|build|about|config__|git)\w*)\.py")
 
 
@@ -85,7 +87,7 @@ def _source_modules(root: Path) -> Iterator[tuple[str, Path]]:
 
 
 def _pinned_releases(platform: Platform) -> set[str]:
-    """Return the import names of the pinned packages that the steps name.
+    """Return the import names of the packages that an install step names, and that have an exact or a git pin.
 
     A platform that installs a pinned release of the project means to test that release, and not the checkout.
     """

@@ -59,7 +59,10 @@ class Line:
 
     @property
     def portable_text(self) -> str:
-        """The line as it can be copied to a file in another folder. Variables stay, because they hold passwords."""
+        """The line in a form that works in a file in another folder: a `--find-links` folder becomes a URL.
+
+        Variables are not expanded, because they may hold passwords.
+        """
         if match := _FIND_LINKS_OPTION.fullmatch(self.raw_text):
             folder = self.path.parent / match[1].strip("\"'")
             if os.path.exists(folder):
@@ -97,7 +100,7 @@ class Pin:
 
     @property
     def exact_version(self) -> str | None:
-        """The version, if it allows only one."""
+        """The version after `==` or `===`. None if the pin allows several versions, or has a URL."""
         for specifier in self.requirement.specifier:
             if specifier.operator in ("==", "===") and "*" not in specifier.version:
                 return specifier.version
@@ -178,7 +181,7 @@ def _read_included(line: Line, name: str, depth: int, read: Callable[[Path], str
 
 def logical_lines(path: Path, text: str) -> Iterator[Line]:
     """Yield the logical lines in one file's text, except for the empty ones."""
-    # The extra line ends a logical line that the file's last line continues.
+    # Add an empty line, in case the file's last line ends with a backslash.
     physical_lines = [*text.split("\n"), ""]
     parts = []
     start = 0
@@ -240,7 +243,7 @@ def parse_pin(text: str, where: str, line: Line | None = None) -> Pin:
 
 
 def constraints_text(platform: Platform, path: Path) -> str:
-    """Return the text of a constraints file: the platform's replacement for it, or else what is on the disk."""
+    """Return the text of a constraints file: from `platform.pin_texts` if it is there, or else from the disk."""
     if path.resolve() in platform.pin_texts:
         return platform.pin_texts[path.resolve()]
     return read_text(path)

@@ -22,7 +22,7 @@ _TRUE_VALUES = ("1", "true", "yes", "on", "y", "t")
 class Sources:
     """The variables and arguments that tell uv where to get packages.
 
-    A setting is a variable wherever uv has one for it, so that no password appears on a command line.
+    Variables are used wherever uv has them, so that no password appears on a command line.
     """
 
     env: Mapping[str, str]

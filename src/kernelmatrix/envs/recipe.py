@@ -1,4 +1,8 @@
-"""The recipe: everything that goes into a platform's environment."""
+"""The recipe: everything that goes into a platform's environment.
+
+The environment is built on a *base* Python, such as a container's. An *inherited* package is taken from that Python,
+and is not installed again.
+"""
 
 from __future__ import annotations
 
@@ -60,9 +64,10 @@ class Recipe:
         return packages
 
     def find_links_files(self, *, include_outside: bool = False) -> Iterator[Path]:
-        """Yield the wheels and source archives in the project's `find-links` folders, and optionally in those outside.
+        """Yield the wheels and source archives in the `find-links` folders.
 
-        These files matter because a new build there may have the same version as the old one.
+        Folders outside the project count only with `include_outside`. These files matter because a new build may have
+        the same version as the old one.
         """
         root = self.matrix.root
         for link in self._find_links():
@@ -157,7 +162,10 @@ def torch_build(platform: Platform, markers: Mapping[str, str]) -> TorchBuild:
 
 
 def _pinned_torch_version(platform: Platform, markers: Mapping[str, str]) -> str | None:
-    """Return the version that torch is pinned to. A `===` pin does not count: it asks for the version as written."""
+    """Return the exact version that torch is pinned to, or None.
+
+    A `===` pin is ignored: it asks for the version as written, so no build tag may be added to it.
+    """
     for pin in pin_files.declared_pins(platform):
         if pin.name == "torch" and pin_files.applies(pin, markers) and pin.exact_version and "===" not in str(pin):
             return pin.exact_version
@@ -165,9 +173,9 @@ def _pinned_torch_version(platform: Platform, markers: Mapping[str, str]) -> str
 
 
 def build_tag(index: str) -> str:
-    """Return the local version of torch on an index that is named like PyTorch's, as in `.../whl/cu128`.
+    """Return the build tag at the end of a PyTorch index's URL: `cu128` for `.../whl/cu128`.
 
-    It is empty for other indexes, and on macOS, where builds have no local version.
+    Return "" for other indexes, and on macOS, where torch's versions have no build tag.
     """
     tag = index.rstrip("/").rpartition("/")[2]
     if _TORCH_BUILD_TAG.fullmatch(tag) and sys.platform != "darwin":
@@ -176,7 +184,10 @@ def build_tag(index: str) -> str:
 
 
 def project_step(root: Path, platform: Platform) -> Step | None:
-    """Return a step that installs the project in editable mode, or only its dependencies if it is not a package."""
+    """Return a step that installs the project in editable mode, or only its dependencies if it is not a package.
+
+    Return None if `install-project` is off, if a step already names the project, or if there is nothing to install.
+    """
     if not platform.install_project or _steps_name_the_project(root, platform):
         return None
     toml = read_toml(root / "pyproject.toml")

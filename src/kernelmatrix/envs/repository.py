@@ -56,9 +56,9 @@ class Repository:
         raise self._unknown_ref_error(ref)
 
     def shared_checkout(self, commit: str) -> Path:
-        """Return a shared checkout that is only for reading.
+        """Return the folder of a commit's checkout in the cache. All runs share it, so do not write in it.
 
-        It has no submodules, because they are mostly C++ and large. The ones that are needed are added later.
+        It has no submodules, because they are mostly C++ and large. `add_submodules` adds the ones that are needed.
         """
         folder = self._cache_folder / commit
         done_marker = folder.with_suffix(".done")
@@ -81,7 +81,7 @@ class Repository:
                     link.symlink_to(checkout)
 
     def check_out(self, commit: str, folder: Path, *, submodules: bool = True) -> None:
-        """Check out a commit into a folder. It has the history and the tags, from which a build may get its version."""
+        """Check out a commit into a folder, with its history and tags: a build may get its version from them."""
         shutil.rmtree(folder, ignore_errors=True)
         with self._locked_git_dir():
             if not self._has_commit(commit):
@@ -107,7 +107,7 @@ class Repository:
         return refs
 
     def _find_in_remote_refs(self, ref: str) -> str | None:
-        """Return the commit of the remote's ref that has this name, or else this object id."""
+        """Return the commit of the remote's ref whose name or object id is `ref`. Return None if there is none."""
         refs = self._remote_refs
         for name in (f"refs/tags/{ref}", f"refs/heads/{ref}", f"refs/{ref}", ref):
             if commit := refs.get(name + "^{}") or refs.get(name):
@@ -119,6 +119,7 @@ class Repository:
 
     def _unknown_ref_error(self, ref: str) -> KernelmatrixError:
         message = f"has no tag, branch or commit {ref!r}"
+        # `refs/tags/v1` becomes `v1`. The `TAG^{}` entries are left out.
         short_names = [name.split("/", 2)[-1] for name in self._remote_refs if not name.endswith("}")]
         if suggestion := nearest(ref, short_names):
             message += f"; did you mean {suggestion!r}?"
@@ -129,7 +130,7 @@ class Repository:
         return self._try_git("show-ref", "--verify", "--quiet", f"refs/pins/{commit}").ok
 
     def _fetch(self, ref: str) -> str:
-        """Fetch the whole history, and return the full commit of a ref. Files are fetched only by a checkout."""
+        """Fetch the whole history, and return the full commit of a ref. Only a checkout fetches file contents."""
         fetch = ("fetch", "--quiet", "--filter=blob:none", "--no-recurse-submodules", "origin")
         if self._remote_refs:
             self._programs.say(f"fetching {self._public_url}")
@@ -160,7 +161,8 @@ class Repository:
         for entry in self._git("ls-tree", "-rz", commit).split("\0"):
             mode_type_and_id, _, path = entry.partition("\t")
             section = section_by_path.get(path)
-            if mode_type_and_id.startswith(_SUBMODULE_MODE) and section and settings.get(f"{section}.update") != "none":
+            is_submodule = mode_type_and_id.startswith(_SUBMODULE_MODE)
+            if is_submodule and section and settings.get(f"{section}.update") != "none":
                 url = self._submodule_url(settings.get(f"{section}.url", ""))
                 yield _Submodule(path, url, commit=mode_type_and_id.split()[2])
 
@@ -216,6 +218,7 @@ class Repository:
             "core.autocrlf": "false",
             "gc.auto": "0",
             "maintenance.auto": "false",
+            # Give up on a transfer that stays below 1 byte per second for 120 seconds.
             "http.lowSpeedLimit": "1",
             "http.lowSpeedTime": "120",
         }

@@ -21,12 +21,13 @@ from ..system.programs import ProgramResult, Programs
 from . import interpreter, pin_files, pip_settings, recipe
 
 NO_SOLUTION = "No solution found"  # part of an error from uv
-# If an index denies access, or uv may not ask it, uv treats the index as empty and says so only in a hint.
+# Parts of the errors that mean that a source could not be reached. Some are from uv's hints: if an index denies
+# access, or uv may not ask it, uv treats the index as empty and says so only in a hint.
 _UNREACHABLE_SOURCE = re.compile(
     r"Failed to fetch|Failed to download|Request failed|error sending request|[Nn]etwork (was|connectivity is) disabled"
     r"|could not be queried|returned a 40[13]|is out of reach|Failed to read `--find-links`"
 )
-_PYTHON_MISMATCH = re.compile(r"Python|ABI")
+_PYTHON_MISMATCH = re.compile(r"Python|ABI")  # in an error from uv: another Python version may have a solution
 _PROGRESS_AND_DECORATION = re.compile(r"(?m)^(warning|Using|Resolved).*|[×│]|[╰├]─▶|error:")  # noqa: RUF001
 _SOLUTION_LINE = re.compile(r"^([\w.-]+)==(\S+)(.*)", re.MULTILINE)  # name, version and options
 _SOURCE_VARIABLE = re.compile(r"UV_.*(INDEX|LINKS).*")
@@ -34,7 +35,7 @@ _SOURCE_VARIABLE = re.compile(r"UV_.*(INDEX|LINKS).*")
 _UV = uv.find_uv_bin()  # found at import, because sysconfig cannot initialize in two threads at once
 _LINUX_PLATFORM = "x86_64-manylinux_2_39"
 _PYTHON_VERSIONS = ("3.10", "3.11", "3.12", "3.13", "3.14", "3.15")
-_PATCH_NUMBERS = range(25)
+_PATCH_NUMBERS = range(25)  # to tell whether a spec allows 3.12, we try 3.12.0 to 3.12.24
 
 
 class Unsolvable(Exception):
@@ -59,7 +60,7 @@ def python_versions(platform: Platform) -> list[str]:
 
     They are in the order of the `python` setting, and within one range the oldest comes first.
     """
-    # A path that exists only in some container tells nothing about its version on this machine.
+    # Skip a command or a path whose version is unknown here. It may exist only in a container.
     specs = [spec for spec in platform.python if interpreter.is_range(spec) or interpreter.minor_version(spec)]
     versions = []
     for spec in specs or [interpreter.SUPPORTED_VERSIONS]:

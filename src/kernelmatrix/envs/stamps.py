@@ -28,7 +28,7 @@ _FILE_NAME = "kernelmatrix.json"
 
 
 def read(venv: Venv) -> Stamp:
-    """Return the environment's stamp. It is empty if the file is unusable or the environment's Python is gone."""
+    """Return the environment's stamp. Return {} if the file is missing or damaged, or the environment has no Python."""
     try:
         stamp = json.loads((venv.path / _FILE_NAME).read_bytes())
     except (OSError, ValueError):
@@ -39,7 +39,10 @@ def read(venv: Venv) -> Stamp:
 
 
 def write(venv: Venv, recipe: Recipe, upstream_variables: Sequence[str]) -> None:
-    """Stamp the environment. `upstream_variables` are the possible variable names in its upstreams' build files."""
+    """Write the environment's stamp.
+
+    `upstream_variables` are the words in its upstreams' build files that may be variable names.
+    """
     stamp = _current_stamp(venv, recipe, upstream_variables)
     (venv.path / _FILE_NAME).write_text(json.dumps(stamp))
 

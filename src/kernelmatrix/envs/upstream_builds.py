@@ -51,7 +51,7 @@ class UpstreamBuilds:
         self._pins = upstreams.pinned_by_commit(recipe.matrix, recipe.platform, recipe.base.markers)
         self.checkouts = {module: pin for module, pin in self._pins.items() if module in recipe.matrix.checkouts}
         self.wheels: list[Wheel] = []
-        self.mentioned_variables: set[str] = set()  # the possible variable names in the wheels' build files
+        self.mentioned_variables: set[str] = set()  # words in the wheels' build files that may be variable names
 
     @property
     def satisfied_pins(self) -> list[Pin]:
@@ -83,7 +83,7 @@ class UpstreamBuilds:
                 self.wheels.append(Wheel(pin, path, requirement=f"{pin.name}[{extras}] @ {path.as_uri()}"))
 
     def record_origins(self) -> None:
-        """Write each wheel's commit into the installed package, unless a command has installed another in its place."""
+        """Write each wheel's commit into the installed package. Skip a package that a command has replaced."""
         if not self.wheels:
             return
         installed = installed_in(self._venv.site)

@@ -1,4 +1,8 @@
-"""Upstreams that are used as git checkouts: finding their code, and making them look installed."""
+"""Upstreams that are used as git checkouts: finding their code, and making them look installed.
+
+An *upstream* is a package that the project declares under `upstreams`. `matrix.upstreams` maps its import name to the
+name of its distribution.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +34,8 @@ def pinned_by_commit(matrix: Matrix, platform: Platform, markers: Mapping[str, s
 def import_root(source: Path, module: str) -> Path | None:
     """Return the folder of a checkout, such as `src` or `python`, that must be on the path to import the module.
 
-    The shallowest folder that has the module wins. A namespace package counts only if there is no regular one.
+    The shallowest folder that has the module wins. A namespace package counts only if there is no regular one. Return
+    None if the module is not found.
     """
     module_path = module.replace(".", "/")
     namespace_root = None
@@ -91,7 +96,10 @@ def with_checkouts(matrix: Matrix, inventory: Inventory) -> Inventory:
 
 
 def _checkout_as_package(module: str, name: str, matrix: Matrix, inventory: Inventory) -> Package | None:
-    """Describe the checkout that an upstream is imported from as a package that is installed at that commit."""
+    """Return a `Package` that describes the git checkout from which an upstream is imported.
+
+    Return None if the module is missing, comes from a normal install, or is not in a checkout of its own.
+    """
     folder = inventory.modules.get(module)
     if not folder:
         return None

@@ -48,7 +48,7 @@ def guarded_modules(matrix: Matrix, platform: Platform) -> dict[str, str]:
 
 
 def frameworks_to_probe(platform: Platform, inventory: Inventory) -> tuple[str, ...]:
-    """Return the frameworks that the probe checks on the device before the tests start."""
+    """Return the frameworks to check on the device before the tests start. That check is called the probe."""
     target = platform.targets[0]
     usable = [name for name in FRAMEWORKS if name in inventory.modules and name in target.backends]
     if target.kind == "tpu":
@@ -88,7 +88,10 @@ def _requested_frameworks(platform: Platform, inventory: Inventory, usable: list
 
 
 def frameworks_required_on_device(platform: Platform, probed: Sequence[str]) -> tuple[str, ...]:
-    """Return the frameworks that a test process may run only on the device. Another one may compute references."""
+    """Return the frameworks that the tests must run on the device.
+
+    The other frameworks may run on the CPU, to compute reference results.
+    """
     if not probed:
         return FRAMEWORKS
     required = set(probed)
@@ -158,6 +161,7 @@ def _check_versions(platform: Platform, inventory: Inventory, pins: Sequence[Pin
 
 
 def _packages_bound_by(pin: Pin, platform: Platform, inventory: Inventory) -> list[Package]:
+    """Return the installed packages that must match this pin."""
     if pin.name in inventory.packages_by_name:
         return [inventory.packages_by_name[pin.name]]
     if pin.name in platform.inherit:
@@ -167,13 +171,15 @@ def _packages_bound_by(pin: Pin, platform: Platform, inventory: Inventory) -> li
 
 
 def _satisfies(package: Package, pin: Pin) -> bool:
+    """Return whether an installed package has the pin's commit, file name or version."""
     if git := pin.git:
         if not package.commit:
             return False
         # The commit identifies the code, whichever mirror it came from.
         is_same_commit = len(git.ref) >= _MIN_COMMIT_LENGTH and package.commit.startswith(git.ref.lower())
         return is_same_commit or git.ref == package.revision
-    if url := (pin.requirement.url or "").partition("#")[0]:
+    url = (pin.requirement.url or "").partition("#")[0]
+    if url:
         installed_file, pinned_file = _file_name(package.url), _file_name(url)
         return installed_file == pinned_file or fnmatch(installed_file, pinned_file)
     return package.satisfies(pin.requirement.specifier)
@@ -194,6 +200,7 @@ def _version_and_origin(package: Package) -> str:
 
 
 def _check_hidden_modules(matrix: Matrix, platform: Platform, inventory: Inventory) -> Iterator[Finding]:
+    """Report each installed package that an import would miss, because another module has the same name."""
     for module, name in guarded_modules(matrix, platform).items():
         folder = inventory.modules.get(module)
         packages = inventory.providers(name)
@@ -223,6 +230,7 @@ def _check_single_triton(inventory: Inventory) -> Iterator[Finding]:
 
 
 def _check_inherited_packages(platform: Platform, inventory: Inventory) -> Iterator[Finding]:
+    """Report each package that should come from the base Python, but was installed into the environment."""
     for name in platform.inherit:
         for package in inventory.providers(name):
             if Path(package.location).is_relative_to(inventory.prefix):

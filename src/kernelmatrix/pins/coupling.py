@@ -14,7 +14,7 @@ from ..envs.resolver import Resolver, Unsolvable
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding, KernelmatrixError
 
-_LEADERS = {"triton": "torch", "jaxlib": "jax", "libtpu": "jax"}
+_LEADERS = {"triton": "torch", "jaxlib": "jax", "libtpu": "jax"}  # by follower
 # How to ask the index for the leader. `===` skips a CPU build of torch, which does not depend on Triton.
 _LEADER_REQUIREMENTS = {"triton": "torch===", "jaxlib": "jax==", "libtpu": "jax[tpu]=="}
 
@@ -119,7 +119,10 @@ def _fitting_on_index(follower: str, leader_version: str, version: str, resolver
 
 
 def _needs_exact_triton(platform: Platform) -> bool:
-    """Only the default index's CUDA build of torch needs Triton to match exactly. Otherwise major.minor is enough."""
+    """Return whether Triton must match torch exactly, and not only in major.minor.
+
+    That is so only for a CUDA build of torch that kernelmatrix installs from the default index.
+    """
     return platform.targets[0].vendor == "nvidia" and "torch" not in platform.inherit
 
 
@@ -128,5 +131,8 @@ def _major_minor(version: str) -> str:
 
 
 def _starts_with(version: str, prefix: str) -> bool:
-    """Compare whole parts, and take missing parts as 0: 3.8.1 starts with 3.8, and 3.8 starts with 3.8.0."""
+    """Return whether a version starts with the parts of `prefix`. A missing part of the version counts as 0.
+
+    So 3.8.1 starts with 3.8, and 3.8 starts with 3.8.0, but 3.80 does not start with 3.8.
+    """
     return f"{version}.0.0.".startswith(f"{prefix}.")

@@ -13,9 +13,9 @@ from ..system.toml_files import read_toml
 
 
 def read_dependencies(folder: Path, extras: Iterable[str] | None) -> list[Requirement] | None:
-    """Return the dependencies of the project in a folder, or None if only a build could tell them.
+    """Return the dependencies of the project in a folder, or None if its pyproject.toml does not list them.
 
-    The dependencies of `extras` are included. With `extras=None`, those of every extra are.
+    The dependencies of `extras` are included. `extras=None` means all extras.
     """
     pyproject = folder / "pyproject.toml"
     if not pyproject.is_file():

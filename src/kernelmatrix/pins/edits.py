@@ -55,7 +55,7 @@ def apply(edits: Iterable[Edit], texts: Texts) -> Texts:
 
 
 def _edit_lines(lines: Sequence[str], edit: Edit) -> list[str]:
-    """Edit the physical lines of one pin. Its comments stay, and its old hashes go."""
+    """Return the physical lines of one pin after the edit. Its comments are kept, and its old hashes are removed."""
     comment_lines = [line for line in lines[1:] if line.lstrip().startswith("#")]
     text = "".join(line.removesuffix("\\") for line in lines if line not in comment_lines)
     code = _COMMENT.split(text, maxsplit=1)[0].rstrip()
@@ -89,7 +89,8 @@ def matrix_with_texts(matrix: Matrix, texts: Texts) -> Matrix:
     """Return the matrix as it would be if its constraints files held these texts."""
 
     def with_texts(platform: Platform) -> Platform:
-        return replace(platform, pin_texts=texts, emulates=platform.emulates and with_texts(platform.emulates))
+        emulated = with_texts(platform.emulates) if platform.emulates else None
+        return replace(platform, pin_texts=texts, emulates=emulated)
 
     platforms = {name: with_texts(platform) for name, platform in matrix.platforms.items()}
     return replace(matrix, platforms=MappingProxyType(platforms))

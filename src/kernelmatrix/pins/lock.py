@@ -1,4 +1,7 @@
-"""Locking every package that a platform's pins leave open. The lock goes into its last constraints file."""
+"""Locking: choosing an exact version for each package that a platform needs and does not pin.
+
+The *lock* is the list of those versions. It is a marked block in the platform's last constraints file.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +30,11 @@ from .lock_inputs import LockInputs, collect_inputs
 
 
 class _Candidate(NamedTuple):
-    """A version that one platform would choose. The smallest wins, so a forced move wins over the locked version."""
+    """A version of a package that one platform would choose.
+
+    Candidates are compared field by field, and the smallest wins. So a version that differs from the lock wins over the
+    locked one: a platform chooses it only if the locked one does not fit.
+    """
 
     is_already_locked: bool
     version: Version
@@ -88,8 +95,9 @@ def _lock_file(
     *,
     upgrade: bool,
 ) -> str:
-    """Return the text of one file with a new lock for these platforms. Add to `findings` on the way."""
+    """Return the text of one file with a new lock for these platforms. Append any problems to `findings`."""
     file = ConstraintsFile.from_text(path, texts[path])
+    # The first word of a locked entry is `name==version`.
     preferred = [] if upgrade else [lines[0].split()[0] for lines in file.locked.values()]
     unlocked_matrix = edits.matrix_with_texts(matrix, {**texts, path: file.text_with({})})
     preferred = _shared_preferences(unlocked_matrix, path, preferred, programs)
@@ -110,7 +118,11 @@ def _lock_file(
 
 
 def _lock_lines(package: str, release: Release, old_lines: list[str]) -> list[str]:
-    """Return the lines that lock a release. The old lines stay if they say the same, and their comment always does."""
+    """Return the lines that lock a release.
+
+    Return `old_lines` if the version is the same and no hashes must be added or removed. Otherwise return a new entry
+    with the old comment.
+    """
     pin = f"{package}=={release.version}"
     same_version = old_lines[0].split()[:1] == [pin]
     had_hashes = "--hash" in "".join(old_lines)
@@ -121,9 +133,10 @@ def _lock_lines(package: str, release: Release, old_lines: list[str]) -> list[st
 
 
 def _shared_preferences(matrix: Matrix, path: Path, preferred: list[str], programs: Programs) -> list[str]:
-    """Return the versions to prefer in a file that several platforms read.
+    """Return the versions to prefer, as `name==version`, so that all the platforms that read a file agree.
 
-    For each package this is the version that any of the platforms must move to, or else the lowest one.
+    If a platform cannot keep a package's preferred version, its choice wins. Among several choices, the lowest wins.
+    Return `preferred` unchanged if only one platform reads the file.
     """
     natives = [platform for platform in matrix.platforms.values() if not platform.emulates]
     readers = [platform for platform in natives if path in constraints_texts([platform])]
@@ -137,7 +150,8 @@ def _shared_preferences(matrix: Matrix, path: Path, preferred: list[str], progra
             versions = [(pin.name, pin.exact_version) for pin in constraint_pins(platform) if pin.exact_version]
             versions += [(name, release.version) for name, release in releases.items()]
             for name, version in versions:
-                candidates[name].append(_Candidate(f"{name}=={version}" in preferred, Version(version)))
+                is_already_locked = f"{name}=={version}" in preferred
+                candidates[name].append(_Candidate(is_already_locked, Version(version)))
     return [f"{name}=={min(options).version}" for name, options in candidates.items() if options] or preferred
 
 
@@ -171,7 +185,8 @@ def _solve(
     if inputs.without_deps:
         releases = {**solve(inputs.without_deps, "--no-deps"), **releases}
 
-    # A pin for only some of the platform's Pythons counts too. A locked line for all of them would contradict it.
+    # Do not lock a package that is pinned for any of the platform's Pythons. A locked line applies to all of them,
+    # so it could contradict that pin.
     already_pinned: set[str] = set()
     for python in resolver.python_versions(platform):
         already_pinned.update(_exact_versions(pins, resolver.marker_values(python)))

@@ -24,7 +24,11 @@ class ConstraintsFile:
 
     @classmethod
     def from_text(cls, path: Path, text: str) -> ConstraintsFile:
-        """Split a file. A line in the block that is not a plain exact pin is the user's, and moves above the block."""
+        """Split a file's text at the lock's marks.
+
+        Only exact pins without a marker belong to the lock. Any other line in the block is the user's, and goes to
+        `before`.
+        """
         if not text.strip():
             return cls([], {}, [""])
         lines = text.split("\n")

@@ -22,7 +22,7 @@ from ..system.programs import Programs
 from .dependencies import read_dependencies
 
 _TRAILING_OPTIONS = re.compile(r"\s--[a-z].*")  # such as --hash
-# Without these, `-e folder` and `-r folder/pyproject.toml` are just the folder.
+# Matches what to remove from `-e folder` or `-r folder/pyproject.toml` to get the folder.
 _AROUND_FOLDER = re.compile(r"^-[er] +|pyproject\.toml$")
 
 
@@ -48,7 +48,8 @@ def collect_inputs(matrix: Matrix, platform: Platform, programs: Programs) -> Lo
             parsed = requirement(package)
             git_pin = _git_pin_for(parsed, platform, git_pins) if parsed else None
             if parsed and git_pin:
-                if not step.no_deps and git_pin.name not in checkouts and packages.count(package) == 1:
+                installs_dependencies = not step.no_deps and git_pin.name not in checkouts
+                if installs_dependencies and packages.count(package) == 1:  # the count ends a dependency cycle
                     packages += _git_dependencies(git_pin, parsed.extras, programs, inputs.findings)
             elif step.no_deps:
                 inputs.without_deps.append(package)
@@ -58,8 +59,8 @@ def collect_inputs(matrix: Matrix, platform: Platform, programs: Programs) -> Lo
 
 
 def _steps(matrix: Matrix, platform: Platform, git_pins: Mapping[str, Pin]) -> list[Step]:
-    """Return the platform's steps, then a step for the git pins that none of them names, and then the project's."""
-    # Another package may depend on one that is pinned to git, and the solver is not told about those.
+    """Return the platform's steps, a step for the git pins that those steps do not name, and the project's step."""
+    # Another package may depend on such a git pin. The solver never sees git pins, so it would miss their dependencies.
     unnamed = git_pins.keys() - {pin.name for pin in install_requirements(platform)}
     steps = [*platform.install, Step(packages=tuple(sorted(unnamed)), env={})]
     if project_step := recipe.project_step(matrix.root, platform):
@@ -89,7 +90,10 @@ def _packages_of_step(step: Step, root: Path, platform: Platform) -> list[str]:
 
 
 def _local_dependencies(entry: str, root: Path) -> list[Requirement] | None:
-    """Return the dependencies of an entry like `-e folder[extra]`, or None if it is no folder that declares them."""
+    """Return the dependencies of an entry like `-e folder[extra]`.
+
+    Return None if the entry is not a folder, or if the folder's pyproject.toml does not list them.
+    """
     path, _, extras = _AROUND_FOLDER.sub("", entry).removesuffix("]").partition("[")
     if requirement(entry) or not (root / path).is_dir():
         return None
@@ -97,7 +101,10 @@ def _local_dependencies(entry: str, root: Path) -> list[Requirement] | None:
 
 
 def _git_pin_for(parsed: Requirement, platform: Platform, git_pins: Mapping[str, Pin]) -> Pin | None:
-    """Return the git pin for a requirement: its own URL if it has one, or else the line in the constraints."""
+    """Return the requirement's own git URL as a pin or, if it has no URL, its git pin in the constraints.
+
+    Return None if the package does not come from git.
+    """
     name = canonicalize_name(parsed.name)
     if not parsed.url:
         return git_pins.get(name)
@@ -106,9 +113,9 @@ def _git_pin_for(parsed: Requirement, platform: Platform, git_pins: Mapping[str,
 
 
 def _git_dependencies(pin: Pin, extras: Iterable[str], programs: Programs, findings: list[Finding]) -> list[str]:
-    """Read a git pin's dependencies from its source. If that is not possible, add a finding.
+    """Return a git pin's dependencies, read from its source. If that fails, add a finding and return [].
 
-    uv would run the package's build backend, which may need a device that this machine does not have.
+    We do not ask uv: it would run the package's build backend, which may need a device that this machine lacks.
     """
     assert pin.git
     repository = Repository(pin.git.url, programs)

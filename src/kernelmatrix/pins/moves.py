@@ -1,4 +1,7 @@
-"""Moving pins to other versions, and telling which pins have moved."""
+"""Moving pins to other versions, and listing the pins that have moved.
+
+A *ref* is what a pin is moved to: a version or, for a git pin, a tag, a branch or a commit.
+"""
 
 from __future__ import annotations
 
@@ -49,7 +52,8 @@ class _Request(NamedTuple):
 def pins_for_package(platform: Platform, name: str) -> list[Pin]:
     """Return the pins that give a package its version on a platform.
 
-    There may be one for each operating system. A pin that gives another Python another version is left out.
+    There may be several, such as `2.9.0+cpu` for Linux and `2.9.0` for macOS. A pin for a different Python is left out
+    if it has a different version.
     """
     pins = [pin for pin in declared_pins(platform) if pin.name == name and pin.has_version_or_url]
     pins = [pin for pin in pins if is_exact(pin)] or pins
@@ -113,9 +117,8 @@ def move_pins(
     edit_by_line = {where: _make_edit(matrix, request, programs) for where, request in by_line.items()}
     new_texts = edits.apply(edit_by_line.values(), texts)
 
-    affected = dict.fromkeys(
-        move.platform for move in moves_between(matrix, edits.matrix_with_texts(matrix, new_texts))
-    )
+    edited_matrix = edits.matrix_with_texts(matrix, new_texts)
+    affected = dict.fromkeys(move.platform for move in moves_between(matrix, edited_matrix))
     with_lock = [name for name in affected if lock.locked_packages(matrix.platforms[name])]
     new_texts, findings = lock.update(matrix, with_lock, new_texts, programs)
 
@@ -124,9 +127,8 @@ def move_pins(
     for platform, pin, ref in requests:
         if pin.git:
             continue
-        versions = [
-            new_pin.exact_version for new_pin in pins_for_package(new_matrix.platforms[platform.name], pin.name)
-        ]
+        new_pins = pins_for_package(new_matrix.platforms[platform.name], pin.name)
+        versions = [new_pin.exact_version for new_pin in new_pins]
         if edit_by_line[pin.where].version not in versions:
             message = f"the other pins of {platform.name} rule out {pin.name} {ref}"
             raise KernelmatrixError(Kind.PIN_CONFLICT, pin.where, message)
@@ -163,7 +165,10 @@ def _make_edit(matrix: Matrix, request: _Request, programs: Programs) -> Edit:
 
 
 def find_release(matrix: Matrix, platform: Platform, pin: Pin, programs: Programs) -> Release:
-    """Return a pin's release, with hashes if its line has some. Raise an error if the platform's sources lack it."""
+    """Return a pin's release, with hashes if the pin's line has `--hash`.
+
+    Raise an error if the platform's package sources do not have that release.
+    """
     needs_hashes = pin.line is not None and "--hash" in pin.line.text
     options = ["--generate-hashes"] if needs_hashes else []
     solver = Resolver(matrix, platform, programs)
@@ -182,7 +187,7 @@ def find_release(matrix: Matrix, platform: Platform, pin: Pin, programs: Program
 
 
 def resolve_git_refs(platforms: Iterable[Platform], texts: Texts, programs: Programs) -> tuple[Texts, list[Finding]]:
-    """Return the texts with a commit in place of each tag and branch, and a finding for each that has none."""
+    """Return the texts with each tag and branch replaced by its commit, and a finding for each ref that failed."""
     pins = []
     for platform in platforms:
         pins += constraint_pins(platform)

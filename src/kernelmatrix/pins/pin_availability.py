@@ -36,6 +36,7 @@ def check_availability(matrix: Matrix, platforms: Sequence[Platform], programs: 
 
 
 def _check_versions(matrix: Matrix, platform: Platform, programs: Programs) -> Finding | None:
+    """Return a finding unless the package sources have every exactly pinned version that is not inherited."""
     # An inherited package comes from a container, and need not be on any index.
     inherited: set[str] = set()
     for name in platform.inherit:
@@ -57,6 +58,7 @@ def _check_versions(matrix: Matrix, platform: Platform, programs: Programs) -> F
 
 
 def _check_commit(pin: Pin, programs: Programs) -> Finding | None:
+    """Return a finding unless the pin's ref exists in its repository. The id of a tag object is reported too."""
     assert pin.git
     try:
         commit = Repository(pin.git.url, programs).resolve(pin.git.ref)

@@ -29,7 +29,7 @@ _WRONG_AITER_MESSAGE = (
 def check_consistency(matrix: Matrix, platforms: Sequence[Platform], programs: Programs) -> list[Finding]:
     """Return the findings about pins that are loose, missing or in conflict.
 
-    A package index is asked only about a pair of coupled versions that is newer than kernelmatrix.
+    A package index is asked only about versions that are missing from the tables in coupling.py.
     """
     findings: list[Finding] = []
     for platform in platforms:
@@ -87,7 +87,10 @@ def _marker_environments(platform: Platform) -> Iterator[Mapping[str, str]]:
 def _check_exactness(
     pins: Sequence[Pin], exact_pins: Mapping[str, Pin], constraints: Sequence[Pin]
 ) -> Iterator[Finding]:
-    """Check that each pin agrees with its package's exact pin, and that a URL or a constraint has such a pin."""
+    """Report each pin that conflicts with its package's exact pin.
+
+    If the package has no exact pin, report its URL pins and its constraints as loose.
+    """
     for pin in pins:
         if exact_pin := exact_pins.get(pin.name):
             if not _agree(pin, exact_pin):
@@ -98,12 +101,14 @@ def _check_exactness(
 
 
 def _agree(pin: Pin, exact_pin: Pin) -> bool:
+    """Return whether two pins of one package can both be met. Return True if that cannot be checked."""
     if pin.requirement.url and exact_pin.requirement.url:
         return str(pin) == str(exact_pin)
     if exact_pin.exact_version and not pin.requirement.url:
-        return _allows(pin, exact_pin.exact_version) or bool(
-            pin.exact_version and _allows(exact_pin, pin.exact_version)
-        )
+        if _allows(pin, exact_pin.exact_version):
+            return True
+        # Try the other direction too: `==2.9.0` allows 2.9.0+cpu, but `==2.9.0+cpu` does not allow 2.9.0.
+        return bool(pin.exact_version and _allows(exact_pin, pin.exact_version))
     return True  # only a build knows which version a URL has
 
 
@@ -171,6 +176,7 @@ def _check_aiter(pins: Sequence[Pin]) -> Iterator[Finding]:
 
 
 def _check_checkouts(matrix: Matrix, constraints: Sequence[Pin]) -> Iterator[Finding]:
+    """Report each upstream that has `checkout = true` and a constraint that is not a git pin."""
     checkouts = {matrix.upstreams.get(module) for module in matrix.checkouts}
     for pin in constraints:
         if pin.name in checkouts and not pin.git:
@@ -191,6 +197,7 @@ def _check_project(matrix: Matrix) -> Iterator[Finding]:
                 message += f'; is its `distribution` "{min(similar)}"?'
             yield Finding.of(Kind.UNPINNED, f"upstreams.{module}", message)
 
+    # AMD's aiter must come from a URL. The package of that name on the index is unrelated.
     if any(pin.name == "aiter" and pin.requirement.url for pin in pins):
         return
     if matrix.upstreams.get("aiter") == "aiter" and "aiter" not in pinned:

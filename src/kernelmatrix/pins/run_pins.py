@@ -38,7 +38,7 @@ def parse_refs(matrix: Matrix, arguments: Iterable[str]) -> dict[str, str]:
         name, equals, ref = argument.replace("==", "=", 1).partition("=")
         if not name or (equals and not ref):  # most likely an unset variable in a CI file
             raise KernelmatrixError(Kind.BAD_USAGE, argument, "should be NAME=REF, as in triton=3.9.0")
-        distribution = matrix.upstreams.get(name) or canonicalize_name(name)  # an upstream may go by its import name
+        distribution = matrix.upstreams.get(name) or canonicalize_name(name)  # `name` may be an import name
         if by_distribution.setdefault(distribution, ref) != ref:
             raise KernelmatrixError(Kind.BAD_USAGE, name, "is given twice")
     return by_distribution
@@ -46,9 +46,8 @@ def parse_refs(matrix: Matrix, arguments: Iterable[str]) -> dict[str, str]:
 
 def check(matrix: Matrix, platforms: Sequence[Platform], programs: Programs, output: Output) -> Status:
     """Check the pins and report. What could not be checked is only a warning."""
-    findings = pin_checks.check_consistency(matrix, platforms, programs) + check_availability(
-        matrix, platforms, programs
-    )
+    findings = pin_checks.check_consistency(matrix, platforms, programs)
+    findings += check_availability(matrix, platforms, programs)
     for index, finding in enumerate(findings):
         if finding.kind is Kind.UNCHECKED:
             findings[index] = replace(finding, severity="warning")
@@ -71,7 +70,7 @@ def update(
     reported = {finding.subject for finding in ref_findings}
     pin_findings = [finding for finding in pin_findings if finding.subject not in reported]
 
-    programs.wait()
+    programs.wait()  # raises if the user has interrupted, before any file is written
     written = edits.save(texts, originals)
     return _report(new_platforms, ref_findings + lock_findings + pin_findings, written, output)
 

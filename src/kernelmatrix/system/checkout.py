@@ -34,7 +34,7 @@ def find_revision(root: Path, revision: str, option: str) -> tuple[Path, str]:
 def reader_at(root: Path, revision: str, option: str) -> Callable[[Path], str | None]:
     """Return a function that gives a file's text at a revision, or None if the file did not exist then.
 
-    A file that git does not track is taken to have been as it is today.
+    For a file that git does not track, the function returns the text that is on the disk today.
     """
     top, commit = find_revision(root, revision, option)
 
@@ -42,11 +42,12 @@ def reader_at(root: Path, revision: str, option: str) -> Callable[[Path], str | 
         name = os.path.relpath(path.parent.resolve() / path.name, top)
         query = os.fsencode(f"{commit}:{name}\n")
         answer = git.output(top, "cat-file", "--batch", "--follow-symlinks", stdin=query) or b""
+        # For a file, git prints `ID blob SIZE`, a line break, the contents, and another line break.
         if header := re.match(rb"\w+ blob \d+\n", answer):
             return checked_text(answer[header.end() : -1], f"{revision}:{name}")
-        links_outside = answer.startswith(b"symlink")
+        links_outside = answer.startswith(b"symlink")  # git's answer for a link that leaves the repository
         if not links_outside and git.entries(top, "ls-files", "-z", "--", f":(literal){name}"):
-            return None
+            return None  # git tracks the file today, but the revision does not have it
         return read_text(path)
 
     return read
@@ -57,7 +58,10 @@ def python_files(root: Path) -> list[str]:
 
 
 def project_files(root: Path, suffixes: tuple[str, ...]) -> list[str]:
-    """List the project's own files: none that git ignores, and none of an environment or of another repository."""
+    """Return the project's files that have one of these suffixes, relative to `root`.
+
+    Files that git ignores are left out, and so are those in an environment or in another repository.
+    """
 
     @functools.cache
     def is_foreign(folder: str) -> bool:
@@ -82,7 +86,10 @@ def _walk(root: Path, is_foreign: Callable[[str], bool]) -> Iterator[str]:
 
 
 def source(root: Path) -> Source:
-    """Return the commit and a digest of the changes to it. Both are None if git cannot tell what is in the folder."""
+    """Return the current commit, and a digest of the uncommitted changes if there are any.
+
+    Return an empty `Source` if git fails or does not track the folder.
+    """
     top, _, commit = git.text(root, "rev-parse", "--show-toplevel", "HEAD").rpartition("\n")
     if not top:
         return Source()
@@ -103,7 +110,7 @@ def source(root: Path) -> Source:
 
 
 def _content(path: Path) -> bytes:
-    """Return bytes that change whenever what is at this path does."""
+    """Return the bytes to hash for a changed path: a link, a submodule, a file, or a deleted file."""
     if path.is_symlink():
         return os.fsencode(path.readlink())
     if (path / ".git").exists():  # a submodule
@@ -114,14 +121,17 @@ def _content(path: Path) -> bytes:
 
 
 def untracked(root: Path) -> set[str]:
-    """Return the files and folders that git would offer to add, except those that Python and pytest-cov make."""
+    """Return the untracked files and folders that git does not ignore, except the output of Python and test tools."""
     excludes = ("--exclude=__pycache__", "--exclude=.coverage*", "--exclude=.hypothesis", "--exclude=.benchmarks")
     options = ("--others", "--exclude-standard", "--directory", "--no-empty-directory", "-z")
     return set(git.entries(root, "ls-files", *options, *excludes))
 
 
 def ancestors_first(root: Path, commits: Iterable[str]) -> dict[str, int]:
-    """Number the commits that the checkout has, oldest first. A shallow checkout cannot, and gives nothing."""
+    """Return {commit: position} for these commits and their ancestors, oldest first.
+
+    A commit that the checkout does not have is left out. Return {} for a shallow clone.
+    """
     query = "".join(f"{commit}\n" for commit in commits if re.fullmatch(r"[0-9a-f]+", commit))
     if not query or git.output(root, "rev-parse", "--is-shallow-repository") != b"false\n":
         return {}

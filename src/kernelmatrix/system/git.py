@@ -7,8 +7,8 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-# git sets these for a hook, and they would point every command at the user's repository. They are those of
-# `git rev-parse --local-env-vars`, less the two that carry `-c` settings, and two that a server's hook has.
+# git sets these for a hook, and they would point every command at the user's repository. The list comes from
+# `git rev-parse --local-env-vars`. We removed the two that carry `-c` settings, and added two from server hooks.
 _REPOSITORY_VARIABLES = {
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
     "GIT_COMMON_DIR",
@@ -30,7 +30,7 @@ _REPOSITORY_VARIABLES = {
 
 
 def clean_environ() -> dict[str, str]:
-    """Return our variables without those that name a repository. Any program that may run git gets these."""
+    """Return `os.environ` without the variables that select a repository. Use it for any program that may run git."""
     return {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
 
 
@@ -40,7 +40,7 @@ def invocation(args: Sequence[str], settings: Mapping[str, str]) -> tuple[list[s
     The settings go in variables, so that a password in an address is never on a command line.
     """
     environ = {**clean_environ(), "GIT_TERMINAL_PROMPT": "0"}
-    count = environ.get("GIT_CONFIG_COUNT", "")  # of the user's own settings, which ours follow
+    count = environ.get("GIT_CONFIG_COUNT", "")  # the user's own settings; ours are numbered after them
     first = int(count) if count.isdecimal() else 0
     for number, (key, value) in enumerate(settings.items(), first):
         environ[f"GIT_CONFIG_KEY_{number}"] = key

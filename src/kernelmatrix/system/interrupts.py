@@ -16,7 +16,7 @@ class Interrupted(Exception):
 
 
 class Stopped(Exception):
-    """The run must start nothing more, for a reason of its own, such as `-x`."""
+    """The run must start nothing more. The reason is not a signal but, for example, a failure with `-x`."""
 
 
 class Interrupts:
@@ -32,7 +32,7 @@ class Interrupts:
         """Handle the signals for as long as the block runs."""
 
         def remember(number: int, _: object) -> None:
-            if not (self._debugging and number == signal.SIGINT):  # Ctrl-C is the debugger's
+            if not (self._debugging and number == signal.SIGINT):  # the debugger handles Ctrl-C
                 self.cause = signal.Signals(number).name
 
         signals = [signal.SIGINT, signal.SIGTERM]
@@ -46,13 +46,13 @@ class Interrupts:
                 signal.signal(number, handler)
 
     def check(self) -> None:
-        """Raise `Interrupted` if there is a cause."""
+        """Raise `Interrupted` if a signal has arrived or, with `follow_parent`, if the parent process has ended."""
         if self._parent is not None and os.getppid() != self._parent:
             self.cause = self.cause or "the end of nox"
         if self.cause:
             raise Interrupted(self.cause)
 
     def wait(self) -> None:
-        """Check, and then sleep for one turn of a polling loop."""
+        """Call `check`, and then sleep for one turn of a polling loop."""
         self.check()
         time.sleep(_POLL_SECONDS)

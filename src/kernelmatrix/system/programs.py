@@ -40,7 +40,7 @@ class Programs:
     def run(
         self, command: Sequence[str], cwd: Path, env: Mapping[str, str], seconds: float = math.inf
     ) -> ProgramResult:
-        """Run a command to its end, or for at most `seconds`. All its descendants end with it."""
+        """Run a command until it ends, or for at most `seconds`. Any process that it started is stopped too."""
         deadline = time.monotonic() + seconds
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as errors:
             # With no terminal, nothing can wait for a password.
@@ -63,8 +63,8 @@ class Programs:
                 process.wait()
             out.seek(0)
             errors.seek(0)
-            complaint = without_secrets(errors.read().decode(errors="replace")).strip()
-            return ProgramResult(process.returncode == 0, os.fsdecode(out.read()), complaint)
+            error_text = without_secrets(errors.read().decode(errors="replace")).strip()
+            return ProgramResult(process.returncode == 0, os.fsdecode(out.read()), error_text)
 
     def locked(self, path: Path, what: str) -> contextlib.AbstractContextManager[None]:
         """Lock a file or a folder that only one run at a time may write."""
@@ -95,7 +95,10 @@ def locked(path: Path, waiting: Callable[[], None], wait: Callable[[], None]) ->
 
 
 def cache(kind: str, *identity: object) -> Path:
-    """Return the cache folder for this identity. It is outside the project, and is safe to delete between runs."""
+    """Return the cache folder for a `kind` and a key, as in `cache("git", url)`. Create it if necessary.
+
+    It is outside the project, and is safe to delete between runs.
+    """
     import platformdirs
 
     name = hashlib.sha256(repr(identity).encode()).hexdigest()[:16]

@@ -1,4 +1,4 @@
-"""Reading and editing text files, however people have saved them."""
+"""Reading and editing text files in UTF-8, UTF-16 or UTF-32, with any line endings."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def decode(data: bytes, errors: str = "strict") -> str:
 
 
 def read_text(path: Path, *, kind: Kind = Kind.BAD_CONFIG, limit: int = MAX_BYTES) -> str:
-    """Read a file in which every character matters. Raise an error of this `kind` if that is not possible."""
+    """Return a file's text. Raise an error of this `kind` if it is unreadable, too large, or not valid text."""
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)
@@ -45,7 +45,7 @@ def checked_text(data: bytes, name: str, kind: Kind = Kind.BAD_CONFIG) -> str:
 
 
 def skim_text(path: Path) -> str:
-    """Read a file that is only searched, such as a Makefile. A byte that is not text does no harm there."""
+    """Return the text of a file that is only searched, such as a Makefile. Invalid bytes are replaced."""
     return _with_unix_endings(decode(path.read_bytes(), "replace"))
 
 
@@ -67,21 +67,25 @@ def append_text(path: Path, text: str) -> None:
 
 
 def _encode_like(old: bytes, text: str) -> bytes:
-    """Encode a text in the way that gives a file's old bytes from its old text."""
+    """Encode `text` with the same encoding and byte order mark as the bytes in `old`."""
     old_text = decode(old)
-    ways = itertools.product(["", "\N{BYTE ORDER MARK}"], ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
-    mark, encoding = next((mark, encoding) for mark, encoding in ways if (mark + old_text).encode(encoding) == old)
+    marks = ["", "\N{BYTE ORDER MARK}"]
+    encodings = ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
+    pairs = itertools.product(marks, encodings)
+    # Find the pair that turns the old text back into the old bytes.
+    mark, encoding = next((mark, encoding) for mark, encoding in pairs if (mark + old_text).encode(encoding) == old)
     return (mark + text).encode(encoding)
 
 
 def _with_endings_of(example: str, text: str) -> str:
+    """Return `text` with the kind of line ending that comes first in `example`."""
     if ending := re.search(r"\r\n?|\n", example):
         return text.replace("\n", ending[0])
     return text
 
 
 def _replace(path: Path, data: bytes) -> None:
-    """Replace a file in one step and keep its mode, so that a full disk leaves it as it was."""
+    """Replace a file in one step, and keep its permissions. If the disk is full, the old file stays."""
     temporary = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         temporary.write_bytes(data)

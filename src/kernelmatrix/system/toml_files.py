@@ -28,7 +28,7 @@ _LONG_KEY = re.compile(f"(?:{_KEY_PART}){{{_MAX_KEY_PARTS}}}")
 
 
 def refuse_long_numbers(version: str, where: str, kind: Kind = Kind.BAD_CONFIG) -> None:
-    """Refuse a version or a requirement with a number in it that Python may be unable to convert."""
+    """Raise an error if a version or a requirement has a very long number, which `int()` may reject."""
     if _LONG_NUMBER.search(version):
         raise KernelmatrixError(kind, where, _TOO_MANY_DIGITS)
 
