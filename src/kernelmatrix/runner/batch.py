@@ -1,4 +1,8 @@
-"""What the host knows about a batch and its processes, from their events in the journal."""
+"""What the host knows about a batch and its processes, from their events in the journal.
+
+Each process has a role. A "controller" and its "worker" processes are xdist's, and "pytest" is pytest without xdist.
+A "script" is one script, a "probe" checks a device, and "preload" is the warm process (see preload.py).
+"""
 
 from __future__ import annotations
 
@@ -43,18 +47,18 @@ class ProcessState:
     subject: str = ""  # the test that it is running, or the file that it is importing
     log_offset: int = 0  # where the output of the subject begins
     test_timeout: float = 0.0  # from pytest-timeout
-    gaps: tuple[Gap, ...] = ()
+    gaps: tuple[Gap, ...] = ()  # the known gaps (declared, expected failures) of the subject
     fixture_in_teardown: str = ""  # only a fixture that several tests share
 
     timed_out_after: float = 0.0  # the time limit that it exceeded, in seconds
-    aborted_too_late: bool = False  # it had already gone on to something else
+    aborted_too_late: bool = False  # it timed out, but entered a new phase before it died
     announced_exit: bool = False  # it has told the host that it will exit, and why
     intended_status: int | None = None  # the exit status that pytest has chosen
-    skip: events.Skipping | None = None
+    skip: events.Skipping | None = None  # an outcome that a script has reported, and that its exit status hides
     error: str = ""  # the first exception that got out of a script or a pytest hook
 
     # These help to explain a crash at exit.
-    leaky_tests: list[str] = field(default_factory=list)
+    leaky_tests: list[str] = field(default_factory=list)  # tests that left something behind in the process
     recent_tests: deque[str] = field(default_factory=lambda: deque(maxlen=_MAX_RECENT_TESTS))
 
     def enter(self, phase: Phase) -> None:
@@ -146,7 +150,7 @@ class Batch:
         test = event.test
         if test.outcome.fails or event.excused:
             self.failed = True
-        if process.phase != "test":
+        if process.phase != "test":  # the outcome is for a file, during collection
             self.set_aside.append(test.id)
             return
 
@@ -168,7 +172,8 @@ class Batch:
         self.requests[event.action] = event.reason
         if event.action != "drop_xdist":
             process.announced_exit = True
-        if event.action == "retire" and process.role != "worker":  # a controller checks its workers' devices
+        # A process "retires" after a fatal error. If it is an xdist worker, its controller checks the device.
+        if event.action == "retire" and process.role != "worker":
             self.needs_device_check = True
 
     def _has_idle_controller(self) -> bool:

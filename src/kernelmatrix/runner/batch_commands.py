@@ -26,7 +26,10 @@ def pytest_command(plan: Plan, args: Sequence[str]) -> list[str]:
 
 
 def _one_path_per_folder(plan: Plan) -> list[str]:
-    """Return enough paths to lead pytest to its configuration and conftests. Our plugin chooses what to collect."""
+    """Return one of the plan's paths for each folder: (a/x.py, a/y.py, b) gives [./a/y.py, ./b].
+
+    pytest needs them only to find its configuration and conftests. Our plugin chooses what to collect.
+    """
     by_folder = {}
     for path in plan.paths:
         if os.path.isdir(f"{plan.root}/{path}"):
@@ -37,6 +40,7 @@ def _one_path_per_folder(plan: Plan) -> list[str]:
 
 
 def _forced_options(plan: Plan) -> list[str]:
+    # "no:kernelmatrix" turns off the plugin for plain pytest, which an installed kernelmatrix registers.
     options = ["-p", "no:kernelmatrix", "-p", f"{command_lines.PACKAGE}.worker.plugin.entry_point", "-p", "xdist"]
     if plan.xdist:
         workers = len(plan.leases)

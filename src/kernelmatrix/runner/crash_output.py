@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from ..worker.processes.logs import TAIL_BYTES, Log
 
-_DUMP_START = "Fatal Python error: "
+_DUMP_START = "Fatal Python error: "  # how faulthandler begins its dump
 _MAX_DUMP_BYTES = 200_000
 _MAX_FRAMES = 20
+# The line above each stack in the dump, such as "Current thread 0x7f00 (most recent call first):".
 _THREAD_HEADING = re.compile(r"(Current thread|Thread|Stack) ")
 # A frame in pytest, its plugins or our worker, or in code that has no file, such as <frozen runpy>.
 _HIDDEN_FRAME = re.compile(r'^  File ".*/(_?pytest|pluggy|xdist|execnet|_kernelmatrix)/|^  File "<')
@@ -39,6 +40,7 @@ def _python_stacks(dump: str) -> str:
     for paragraph in dump.split("\n\n"):
         heading, *frames = paragraph.strip().split("\n")
         frames = [frame for frame in frames if not _HIDDEN_FRAME.match(frame)]
+        # Python 3.14 also dumps the native stack, under "Current thread's C stack trace".
         if frames and _THREAD_HEADING.match(heading) and "C stack" not in heading:
             stacks.append("\n".join([heading, *frames[:_MAX_FRAMES]]))
     # The thread that received the signal comes first.

@@ -1,4 +1,7 @@
-"""Lease a run's devices, check that they work, and stop using those that die."""
+"""Lease a run's devices, check that they work, and stop using those that die.
+
+A lease is the devices of one process, with the environment variables that hide all other devices from it.
+"""
 
 from __future__ import annotations
 
@@ -48,7 +51,7 @@ class Devices:
     def check_before_first_use(self, leases: Sequence[Lease], warm_socket: str) -> None:
         """Probe every framework on the devices that have not been checked yet. Raise an error if a probe fails."""
         frameworks = self._plan.frameworks
-        unchecked = [lease for lease in _distinct(leases) if not self.checked_ids.issuperset(lease.devices)]
+        unchecked = [lease for lease in _one_per_device_group(leases) if not self.checked_ids.issuperset(lease.devices)]
         if not frameworks or not unchecked:
             return
 
@@ -67,12 +70,12 @@ class Devices:
         self._say(f"{', '.join(frameworks)} computed on {device_name}")
 
     def check_after(self, batch: Batch) -> None:
-        """Drop the devices that a batch has lost. If it may have broken others, probe them again."""
+        """Drop the devices that a batch reported as lost. If it crashed or had a fatal error, probe its other ones."""
         self._drop(batch.lost_devices)
         on_cpu = self._plan.platform.target.runs_on.kind == "cpu"
         if not batch.needs_device_check or not self._plan.frameworks or on_cpu:
             return
-        for lease in _distinct(batch.plan.leases):
+        for lease in _one_per_device_group(batch.plan.leases):
             if self.pool.is_usable(lease) and not self._still_works(lease):
                 self._drop(lease.devices)
 
@@ -97,7 +100,7 @@ class Devices:
             self._supervisor.report_finding(Kind.DEVICE_LOST, self._plan.platform.session, message)
 
 
-def _distinct(leases: Iterable[Lease]) -> list[Lease]:
+def _one_per_device_group(leases: Iterable[Lease]) -> list[Lease]:
     """Return one lease for each group of devices. Several workers may share a group."""
     by_devices = {lease.devices: lease for lease in leases}
     return list(by_devices.values())

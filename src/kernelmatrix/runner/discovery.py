@@ -57,7 +57,7 @@ def suite_files(suite: Suite, root: Path) -> tuple[str, ...]:
 def files_named_as_tests(files: Iterable[str], root: Path) -> Iterator[str]:
     """Return the files that are named like test files.
 
-    pytest's default patterns count as well as the project's, because a narrow `python_files` is one way to lose a file.
+    Both the project's patterns and pytest's defaults count, because a narrow `python_files` may hide a test file.
     """
     project_patterns = _patterns(pytest_settings(root), "python_files")
     patterns = [*project_patterns, *_PYTEST_DEFAULTS["python_files"].split()]
@@ -65,7 +65,7 @@ def files_named_as_tests(files: Iterable[str], root: Path) -> Iterator[str]:
 
 
 def pytest_settings(root: Path) -> Mapping[str, Any]:
-    """Return the project's pytest configuration. A broken file is passed over, because pytest reports it."""
+    """Return the project's pytest configuration, or {}. A broken file is ignored, because pytest reports it."""
     for name, section in _PYTEST_CONFIGS:
         with contextlib.suppress(KeyError, TypeError, KernelmatrixError, configparser.Error):
             return _read_section(root / name, section)
@@ -93,7 +93,7 @@ def _patterns(settings: Mapping[str, Any], name: str) -> list[str]:
 
 
 def _find_test_files(root: Path, folder: str, file_patterns: list[str], ignored_folders: list[str]) -> Iterator[str]:
-    """Yield the test files under a folder. Like pytest, stay out of ignored folders and virtual environments."""
+    """Yield the test files under a folder. Like pytest, skip ignored folders and virtual environments."""
     for parent, subfolders, names in os.walk(root / folder):
         subfolders[:] = sorted(
             name

@@ -21,7 +21,7 @@ from {PACKAGE}.worker.scripts.script_runner import main
 if __name__ == "__main__":
     main()
 """
-# These are not inherited: a run that a test starts is not part of that test's own pytest session.
+# Variables with these prefixes are not inherited. If a test starts a run, that run must not join the test's session.
 _OUTER_SESSION_PREFIXES = (
     "PYTEST_XDIST_WORKER",
     "PYTEST_XDIST_TESTRUNUID",
@@ -51,7 +51,7 @@ def build_environ(plan: Plan, inherited: Mapping[str, str], configured: Mapping[
         env["TRITON_CACHE_DIR"] = f"{plan.cache}/triton"
         env |= tpus.compile_only_variables(target)
         env.pop("TRITON_INTERPRET", None)  # with it, nothing could be compiled
-    if masks.ROCR in inherited:  # the leases number the devices inside this mask
+    if masks.ROCR in inherited:  # keep the user's mask, because the device numbers in the leases are relative to it
         env[masks.ROCR] = inherited[masks.ROCR]
     if not env.get("PYTHONHASHSEED", "").isdigit():
         env["PYTHONHASHSEED"] = "0"  # or workers would disagree on the order of a set of parameters

@@ -1,4 +1,8 @@
-"""The host's side of a warm start. The other side is worker/processes/warm_start.py."""
+"""The host's side of a warm start. The other side is worker/processes/warm_start.py.
+
+In a warm start, a batch forks from a process that has already done the slow imports. In a cold start, it is a new
+interpreter.
+"""
 
 from __future__ import annotations
 
@@ -51,6 +55,7 @@ class Preload(contextlib.ExitStack):
         batch = self._supervisor.start(plan, "preload", command, self._env)
         self._batch = batch
 
+        # The warm process becomes "idle" when its imports are done.
         while not any(process.phase == "idle" for process in batch.alive.values()):
             if self._supervisor.has_ended(batch):
                 self.disable(batch.requests.get("start_cold") or f"the imports failed: {batch.error}")

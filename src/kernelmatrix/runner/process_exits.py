@@ -91,7 +91,7 @@ def _blame_current_test(batch: Batch, process: ProcessState, returncode: int) ->
     events: list[Event] = []
     reason = describe_exit(process, returncode)
     if fixture := process.fixture_in_teardown:
-        # The test may be retried or be a known gap. Neither excuses the fixture, so it gets a finding of its own.
+        # The fixture gets its own finding, because a retry or a known gap could hide the failure of the test.
         message = f"its teardown did not end: {reason}; see {log_of(process.name)}"
         events.append(Found(Finding.of(Kind.TEARDOWN_FAILED, fixture, message)))
         reason += f" in the teardown of {fixture}"
@@ -103,7 +103,10 @@ def _blame_current_test(batch: Batch, process: ProcessState, returncode: int) ->
 
 
 def _finish_test(batch: Batch, process: ProcessState, outcome: Outcome, reason: str) -> list[Event]:
-    """Return the events that give an outcome to the process's current test, file or script. Known gaps apply."""
+    """Return the events that give an outcome to the process's current test, file or script.
+
+    A known gap (a failure that the project has declared for this platform) may change that outcome.
+    """
     plan = batch.plan
     crash = CrashOutput(output="", stack="")
     if outcome.fails:
@@ -136,7 +139,9 @@ def _problem_outside_tests(batch: Batch, process: ProcessState, returncode: int)
         if is_worker or returncode in (_OK, _NO_TESTS):
             return None
 
-    if process.timed_out_after or returncode < 0 or (is_worker and not batch.set_aside):
+    was_killed = process.timed_out_after or returncode < 0
+    # A worker may exit early after a file got its outcome at import. Any other early exit of a worker is a crash.
+    if was_killed or (is_worker and not batch.set_aside):
         message = f"a {process.role} process ended outside any test: {describe_exit(process, returncode)}"
         return _Problem(Kind.PROCESS_CRASH, message)
     if batch.set_aside and not batch.collected:  # an import failed, and that has its own entry in the result

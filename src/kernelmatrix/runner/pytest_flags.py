@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 
-# With these, pytest's own output is the point.
+# With these flags pytest runs no test. It only prints a listing, such as the tests, the fixtures or its help.
 _LISTINGS = (
     "--co",
     "--collect-only",
@@ -84,5 +84,5 @@ def asks_to_stop_at_first_failure(args: Sequence[str]) -> bool:
 
 
 def applies_to_scripts(flag: str) -> bool:
-    """Whether a flag means something in a run that has only scripts."""
+    """Return whether a flag is allowed in a run that has only scripts: -x, -v, -q, or a flag for a listing."""
     return flag in _LISTINGS or bool(_SHORT_FOR_SCRIPTS.fullmatch(flag))

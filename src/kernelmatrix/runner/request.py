@@ -25,14 +25,14 @@ class Request:
     """One run of one platform, with its options. An option of `kernelmatrix run` is a field of the same name."""
 
     platform: Platform
-    command: tuple[str, ...]  # runs this session again
-    venv: Venv | None = None  # None leaves the environment to the user
+    command: tuple[str, ...]  # the command line that runs this session again
+    venv: Venv | None = None  # None if the user provides the environment
     python: str = sys.executable  # the interpreter to use when there is no `venv`
     suites: tuple[str, ...] = ()
     variants: tuple[str, ...] = ()
     tier: str = ""
     shard: Shard | None = None
-    workers: WorkerCount | None = None  # None leaves it to the configuration
+    workers: WorkerCount | None = None  # None means the number in the configuration
     pytest_args: tuple[str, ...] = ()
     unpinned: bool = False
     only_benchmarks: bool = False
@@ -56,7 +56,7 @@ class Request:
 
     @property
     def attached(self) -> bool:
-        """Whether pytest gets the terminal, in one process."""
+        """Whether pytest runs in one process that uses the user's terminal, as with `--pdb` or `-n0 -s`."""
         uncaptured = self.workers == 0 and pytest_flags.asks_for_no_capture(self.pytest_args)
         return self.debugging or uncaptured or self.listing
 
@@ -71,7 +71,7 @@ class Request:
 
     @property
     def all_pytest_args(self) -> tuple[str, ...]:
-        """The arguments with those in PYTEST_ADDOPTS, which narrow a run just as the command line does."""
+        """The arguments in PYTEST_ADDOPTS, then those on the command line. Both can deselect tests."""
         return (*pytest_flags.from_environment(), *self.pytest_args)
 
     def configure_scripts(self, root: str) -> Configured:
@@ -89,12 +89,12 @@ class Request:
     def command_for(self, emulated: Platform) -> str:
         """Return the command that runs an emulated platform: through nox, if this run was started that way."""
         program = self.command[0]
-        if "-s" in self.command:
+        if "-s" in self.command:  # as in `nox -s cuda`
             return f"{program} -s {emulated.name}"
         return f"{program} run {emulated.native.name} --emulate"
 
     def workers_for(self, suite: Suite) -> WorkerCount:
-        """Return the number of workers for a suite. `-n` wins, unless the suite says that it cannot take xdist."""
+        """Return the number of workers for a suite. `-n` wins, unless the suite or the run cannot use xdist."""
         if self.attached or suite.workers == 0:
             return 0
         if self.workers is not None:
@@ -111,7 +111,10 @@ class Request:
         return replace(self, pytest_args=tuple(other_args), workers=parse_workers(workers))
 
     def selected(self, matrix: Matrix) -> list[tuple[Suite, Variant]]:
-        """Return what to run. pytest's suites come first, because pytest tells us which arguments select tests."""
+        """Return each selected suite with each of its selected variants.
+
+        pytest suites come before script suites, because only pytest can tell us which arguments select tests.
+        """
         _check_names("suite", self.suites, set(matrix.suites))
         if self.tier:
             _check_names("tier", [self.tier], {tier for suite in matrix.suites.values() for tier in suite.tiers})
@@ -134,13 +137,13 @@ class Request:
 
     def filters(self, matrix: Matrix) -> Iterator[str]:
         """Yield the reasons why this run is partial, as far as they are known before pytest starts."""
-        whole = replace(self, suites=(), variants=())
-        if len(self.selected(matrix)) < len(whole.selected(matrix)):
+        full_request = replace(self, suites=(), variants=())
+        if len(self.selected(matrix)) < len(full_request.selected(matrix)):
             yield from (f"--suite {name}" for name in self.suites)
             yield from (f"--variant {name}" for name in self.variants)
         if self.only_benchmarks:
             yield "only benchmarks"
-        if self.attached:  # there is no log for failure patterns to read
+        if self.attached:  # the output is not logged, so `fail_patterns` cannot be checked
             yield "attached to the terminal"
 
 

@@ -33,7 +33,7 @@ def run(matrix: Matrix, request: Request, output: Output) -> Result:
 
 
 def _run_listing(matrix: Matrix, request: Request, output: Output, progress: Progress) -> Result:
-    """Let pytest list something. The result goes to a scratch folder, so that the last real one stays."""
+    """Let pytest list something. The result goes to a temporary folder, to keep the last real result."""
     with tempfile.TemporaryDirectory() as scratch:
         result = session.run(replace(matrix, results=Path(scratch)), request, progress)
     terminal.show_findings(output.console, result.findings)

@@ -1,4 +1,8 @@
-"""Read a suite's `metrics` from the output or the files of each script that has passed."""
+"""Read a suite's `metrics` from the output or the files of each script that has passed.
+
+A metric is a rule in the configuration that says how to find measurements in that text. It applies to the scripts
+that it names, or to all scripts if it names none.
+"""
 
 from __future__ import annotations
 
@@ -35,7 +39,7 @@ class MetricReader:
         self._earlier_ctimes: dict[Path, int] = {}
 
     def before_script(self) -> None:
-        """Note the metric files that exist already. One that the script does not write again is from an earlier run."""
+        """Remember when each existing metric file last changed, so that files from earlier runs are not read."""
         self._earlier_ctimes = {}
         for metric in self._metrics:
             for path in self._files(metric):
@@ -58,15 +62,16 @@ class MetricReader:
             else:
                 missing.append(metric)
 
-        # If some metric fits this script, a missing one that names no scripts may be meant for another script.
-        if len(missing) < len(metrics):
+        some_metric_matched = len(missing) < len(metrics)
+        if some_metric_matched:
+            # A metric that names no scripts may be meant for another script, so do not report it here.
             missing = [metric for metric in missing if metric.scripts]
         for metric in missing:
             self._reported_metrics.add(metric.where)
             yield Found(_missing_metric(metric, batch))
 
     def report_unused(self, scripts: Sequence[str]) -> Iterator[Event]:
-        """Yield a finding for each metric that no script gave, but only if every script has been read."""
+        """Yield a finding for each metric that matched in no script. Yield nothing unless all scripts were read."""
         if not self._scripts_read.issuperset(scripts):
             return
         for metric in self._metrics:

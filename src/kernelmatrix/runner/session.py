@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 
 def run(matrix: Matrix, request: Request, progress: Progress) -> Result:
-    """Run a session and return its result. Once it holds its results folder, every problem becomes a finding there."""
+    """Run a session and return its result. After its results folder is locked, every problem is saved as a finding."""
     return _Session(matrix, request, progress).run()
 
 
@@ -151,11 +151,12 @@ class _Session:
         hardware = self._find_hardware()
         installed, findings = self._prepare_environment(locks, self._folder / "logs/install.log")
         self._describe_environment(hardware, installed, findings)
-        if not status_of((), findings):
+        environment_failed = status_of((), findings)
+        if not environment_failed:
             self._run_suites(hardware, installed)
 
     def _find_hardware(self) -> Hardware:
-        """Return the platform's devices. If there are none, the error suggests emulation where that can run."""
+        """Return the platform's devices. If there are none, raise an error that suggests emulation if possible."""
         try:
             hardware = detect.require_hardware(self._platform)
         except KernelmatrixError as error:
@@ -192,6 +193,7 @@ class _Session:
             self._result,
             python=installed.version,
             versions=versions,
+            # `str(pin)` is its version specifier or its URL, and is empty if it has neither.
             pins={pin.name: str(pin) for pin in pins if str(pin) and installed.providers(pin.name)},
             interpreted=tuple(interpreted),
             findings=tuple(findings),

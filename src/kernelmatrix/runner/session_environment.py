@@ -27,7 +27,7 @@ class PreparedEnvironment(NamedTuple):
 def prepare(
     matrix: Matrix, request: Request, locks: contextlib.ExitStack, log: Path, programs: Programs
 ) -> PreparedEnvironment:
-    """Build the environment, unless the user provides it, and verify it. It stays in use until `locks` is closed."""
+    """Build the environment, unless the user provides it, and verify it. It stays locked until `locks` is closed."""
     build_findings: list[Finding] = []
     if request.venv:
         build_findings = locks.enter_context(
@@ -35,8 +35,9 @@ def prepare(
         )
 
     installed, findings = _verify(matrix, request)
-    # The build's findings only cast doubt on a pass. After an error nothing runs, so there is no pass to doubt.
-    if status_of((), findings):
+    # The build only warns that a passing result may be wrong. If verification fails, no test runs, so omit that.
+    verification_failed = status_of((), findings)
+    if verification_failed:
         return PreparedEnvironment(installed, findings)
     return PreparedEnvironment(installed, [*build_findings, *findings])
 

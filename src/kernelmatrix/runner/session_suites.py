@@ -120,7 +120,7 @@ class SessionSuites:
         return locations
 
     def run(self) -> None:
-        """Run every selected suite. However that ends, no process is left behind."""
+        """Run every selected suite. No process is left running, even after an error or an interruption."""
         self._set_benchmark_rules()
         untracked_before = checkout.untracked(self._matrix.root)
         self._report_unchecked_device()
@@ -257,13 +257,14 @@ class SessionSuites:
         tests: list[TestResult] = []
         for state in self._supervisor.result_builder.suites.values():
             tests += [test for test in state.tests.values() if test]
-        ran = Selector(test.id for test in tests if test.outcome is not Outcome.NOT_RUN)
+        tests_that_ran = Selector(test.id for test in tests if test.outcome is not Outcome.NOT_RUN)
         # A file or a conftest that failed at import has been fixed if tests under it have run.
-        failures = {test_id for test_id in earlier_failures if not ran.touches(test_id)}
+        failures = {test_id for test_id in earlier_failures if not tests_that_ran.touches(test_id)}
         failures.update(scope_of(test.id) for test in tests if test.outcome.fails)
         json_files.write_json(path, {"format": FORMAT, "tests": sorted(failures)})
 
     def _report_stray_files(self, untracked_before: set[str]) -> None:
+        """Report the untracked files that the run has left in the checkout."""
         if stray_files := sorted(checkout.untracked(self._matrix.root) - untracked_before):
             message = f"appeared in the checkout during the run: {first_few(stray_files)}"
             self._supervisor.report_finding(Kind.STRAY_FILES, self._plan.platform.session, message)

@@ -1,4 +1,8 @@
-"""Run one suite under one variant: batch after batch, until every test has an outcome."""
+"""Run one suite under one variant: batch after batch, until every test has an outcome.
+
+An attempt is the first run of the suite, or one retry of its failures. It has one phase for each device request (how
+much hardware a test needs). A phase leases those devices, and runs batches on them.
+"""
 
 from __future__ import annotations
 
@@ -88,7 +92,7 @@ class SuiteRun:
         return self._planner.script_work(scripts)
 
     def _run_attempt(self, first_work: Iterable[Work]) -> None:
-        """Run this work and all that it leaves over, in one phase for each device request. Serial phases come last."""
+        """Run this work, and any work that its batches leave undone. Serial phases come last."""
         self._enqueue(first_work)
         while waiting := [device_request for device_request, queue in self._queues.items() if queue]:
             self._raise_if_stopped()
@@ -108,7 +112,7 @@ class SuiteRun:
                 queue.clear()
                 return
             self._preload.start(leases[0])
-            # The check is for the whole platform, so it cannot use imports made under a variant's variables.
+            # The check is for the whole platform. It starts cold if the warm process has a variant's own variables.
             warm_socket = "" if self._variant.env else self._preload.socket
             self._devices.check_before_first_use(leases, warm_socket)
             self._run_queue(queue, leases)
@@ -118,7 +122,7 @@ class SuiteRun:
         running: list[_Running] = []
         while True:
             free_leases = [lease for lease in free_leases if self._devices.pool.is_usable(lease)]
-            while queue and free_leases and self._may_start_beside(running):
+            while queue and free_leases and self._may_start_another_batch(running):
                 work = queue.popleft()
                 xdist = self._should_use_xdist(work, len(free_leases))
                 lease_count = len(free_leases) if xdist else 1
@@ -135,7 +139,7 @@ class SuiteRun:
                 free_leases += batch.plan.leases
                 self._finish_batch(work, batch)
 
-    def _may_start_beside(self, running: Sequence[_Running]) -> bool:
+    def _may_start_another_batch(self, running: Sequence[_Running]) -> bool:
         # pytest-cov would combine the files of a batch that is still writing them.
         one_at_a_time = self._workers == 0 or self._supervisor.pytest_config.coverage
         if running and one_at_a_time:
@@ -151,7 +155,7 @@ class SuiteRun:
         return self._workers > 0
 
     def _start_batch(self, work: Work, leases: Sequence[Lease], *, xdist: bool) -> Batch:
-        # With no workers, every batch runs alone.
+        # With `-n0` or `workers = 0`, every batch runs alone.
         device_request = work.device_request.combined_with(DeviceRequest(serial=self._workers == 0))
         plan = replace(self.plan, leases=tuple(leases), device_request=device_request, attempt=work.attempt)
         if self._suite.kind == "scripts":
@@ -193,11 +197,14 @@ class SuiteRun:
             self.summaries.append(batch.summary)
         if not self._requested_stop:
             self._requested_stop = batch.requests.get("stop", "")
-        conditions_changed = self._remove_obstacles(batch)
+        conditions_changed = self._adapt_later_batches(batch)
         self._enqueue(self._planner.remaining_work(work, batch, conditions_changed=conditions_changed))
 
-    def _remove_obstacles(self, batch: Batch) -> bool:
-        """Keep what stopped this batch from stopping later ones. Return whether another try would go differently."""
+    def _adapt_later_batches(self, batch: Batch) -> bool:
+        """Change how later batches run, so that they avoid the problems that this batch reported.
+
+        Return whether anything has changed: a file is set aside, a device is lost, or preloading or xdist is off.
+        """
         more_set_aside = self._planner.set_aside(batch.set_aside)
         if reason := batch.requests.get("start_cold"):
             self._preload.disable(reason)

@@ -50,7 +50,7 @@ class Supervisor:
 
     @property
     def pytest_config(self) -> events.Configured:
-        """What pytest made of its arguments, or the defaults if it has not reported that yet."""
+        """The options that pytest has parsed from its arguments, or the defaults if it has not reported them yet."""
         return self.result_builder.configured or events.Configured("")
 
     def suite_state(self, plan: Plan) -> SuiteState:
@@ -126,7 +126,7 @@ class Supervisor:
         for batch in batches:
             batch.dismissed = True
             batch.popen.terminate()
-        self._wait_for_exit(batches, math.inf)  # a reaper's own waits have limits
+        self._wait_for_exit(batches, math.inf)  # this cannot hang, because a reaper has its own time limits
 
     def dismiss_all(self) -> None:
         """End every batch. Those that run tests are interrupted first, so that their fixtures can tear down."""
@@ -153,7 +153,7 @@ class Supervisor:
             if changed_test := self.result_builder.add(event):
                 self._on_outcome(changed_test)
             process_name = getattr(event, "process", "")
-            batch_name = process_name.partition("/")[0]
+            batch_name = process_name.partition("/")[0]  # a process is named BATCH/ROLE-PID
             if batch := self._running.get(batch_name):
                 batch.last_event_time = time.monotonic()
                 self._update_batch(batch, process_name, event)
@@ -195,7 +195,8 @@ class Supervisor:
             batch.apply(consequence, process)
 
         script_succeeded = process.role == "script" and event.returncode == 0
-        if process.intended_status is None and not script_succeeded:
+        ended_abnormally = process.intended_status is None and not script_succeeded
+        if ended_abnormally:
             batch.failed = True
             if is_main:  # a controller checks its workers' devices
                 batch.needs_device_check = True

@@ -2,6 +2,9 @@
 
 A batch reports what it collected, what it finished and what it deferred. Whatever is left becomes more work.
 This one rule covers crashes, isolated files, clashing file names, exclusive tests, benchmarks and retries.
+
+A batch *defers* a test that needs other devices, or a file that needs its own process: a later batch runs it.
+A file is *set aside* if it got its outcome at import, such as a failure or a skip: no later batch imports it.
 """
 
 from __future__ import annotations
@@ -105,14 +108,14 @@ class WorkPlanner:
         for path in paths:
             scope = scope_of(path)
             self._set_aside[scope] = None
-            if scope != path:  # a conftest stands for its whole folder
+            if scope != path:  # it is a conftest, so its whole folder is set aside
                 self._record_files_under(conftest=path)
         return len(self._set_aside) > count_before
 
     def set_aside_for(self, work: Work) -> tuple[str, ...]:
-        """Return the set-aside paths that concern this work.
+        """Return only those set-aside paths that overlap with this work.
 
-        With all of them, the plan of each isolated file would grow with the size of the suite.
+        If we passed all of them, the plan of each isolated file would grow with the size of the suite.
         """
         wanted = Selector(work.only or ["."])
         return tuple(path for path in self._set_aside if wanted.touches(path))
@@ -131,7 +134,7 @@ class WorkPlanner:
         return [path for path in self._suite.paths if all(selector.touches(path) for selector in selectors)]
 
     def _split(self, ids: Iterable[str], device_request: DeviceRequest, attempt: int) -> list[Work]:
-        """Return the work that runs these files or tests: one piece for each file, or one for them all."""
+        """Return the work that runs these files or tests: one `Work` for each isolated file, or one for all."""
         groups = defaultdict(list)
         for test_id in ids:
             key = file_of(test_id) if self.one_file_per_batch else ""
@@ -166,7 +169,7 @@ class WorkPlanner:
     def _record_collected(
         self, scope: tuple[str, ...] | None, tests: tuple[str, ...] = (), for_other_shards: tuple[str, ...] = ()
     ) -> None:
-        """Record which tests the files in `scope` hold, when no pytest process will do so."""
+        """Record a `Collected` event when no pytest process will. A `scope` of None means the whole suite."""
         plan = self._plan
         self._supervisor.record(Collected("", plan.suite, plan.variant, scope, tests, left=for_other_shards))
 
@@ -174,8 +177,8 @@ class WorkPlanner:
 def _restart(work: Work, batch: Batch, set_aside: Selector) -> Work:
     """Return the work to try again after a batch that ended before it had collected.
 
-    From the second time on, the files that it did import wait for a batch of their own. Importing them again
-    after every file that crashes would take quadratic time.
+    From the second restart on, the files that were imported without a problem are postponed to a later batch.
+    Importing them again after every file that crashes would take quadratic time.
     """
     postponed = set(work.postponed)
     if work.restarted:

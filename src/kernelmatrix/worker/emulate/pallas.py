@@ -74,7 +74,7 @@ def compile_each_call(target: Target) -> None:
     from jax._src.interpreters import mlir
     from jax._src.pallas import mpmd, pallas_call
 
-    # `kernel` and `core_map` use the second of these primitives.
+    # Pallas's `kernel` and `core_map` use `mpmd_map_p`.
     for primitive in (pallas_call.pallas_call_p, mpmd.mpmd_map_p):
         original_rule = mlir._lowerings[primitive].rule
         mlir.register_lowering(primitive, functools.partial(_lower, target, primitive, original_rule))
@@ -87,7 +87,7 @@ def compile_each_call(target: Target) -> None:
     tpu_info.get_device_kind = lambda: TPUS[target.arch].kind
     tpu_info.get_num_device_cores = lambda: TPUS[target.arch].cores
 
-    # These effects come from the interpreter and not from the kernel, so remat must allow them.
+    # These effects come from the interpreter and not from the kernel, so remat (`jax.checkpoint`) must allow them.
     for effect in (callback.IOEffect, callback.OrderedIOEffect):
         effects.remat_allowed_effects.add_type(effect)
 
@@ -99,20 +99,20 @@ def compile_each_call(target: Target) -> None:
 def _lower(target: Target, primitive: Any, original_rule: Any, context: Any, *operands: Any, **params: Any) -> Any:
     """Compile a Pallas call for the target, and then lower it for the interpreter on the CPU."""
     __tracebackhide__ = True
-    if context.module_context.platforms != ("cpu",):
+    if context.module_context.platforms != ("cpu",):  # for example, the lowering that `_compile_for_tpu` starts
         return original_rule(context, *operands, **params)
     if target.kind != "tpu":
         if params["interpret"]:
             return original_rule(context, *operands, **params)
         emulation.stop_unsupported("runs Pallas on a GPU, and only Triton is emulated there")
 
-    body = params.get("jaxpr") or params["jaxprs"][0]
+    body = params.get("jaxpr") or params["jaxprs"][0]  # `pallas_call` has one jaxpr, and `mpmd_map` has several
     kernel_name = body.debug_info.func_name
     native_call = functools.partial(primitive.bind, **{**params, "interpret": False})
     _compile_for_tpu(native_call, context, kernel_name, target)
     emulation.has_compiled = True
 
-    if "prng_random_bits" in str(body):
+    if "prng_random_bits" in str(body):  # the primitive of `pltpu.prng_random_bits`
         emulation.give_up(f"Pallas's interpreter gives zeros for the random bits of {kernel_name}")
     if "grid_mapping" in params and not emulation.can_afford(_estimate_seconds(params["grid_mapping"])):
         emulation.give_up(emulation.over_budget_message(kernel_name))
@@ -128,7 +128,7 @@ def _compile_for_tpu(call: Callable[..., Any], context: Any, kernel_name: str, t
     Lowering finds bad block shapes and missing primitives. Only libtpu finds what overflows VMEM.
     """
     __tracebackhide__ = True
-    chip = _describe_chip(target.arch, tuple(compile_only_variables(target).items()))
+    chip = _compile_only_device(target.arch, tuple(compile_only_variables(target).items()))
     sharding = jax.sharding.SingleDeviceSharding(chip) if chip else None
 
     axis_context = context.module_context.axis_context
@@ -154,7 +154,7 @@ def _compile_for_tpu(call: Callable[..., Any], context: Any, kernel_name: str, t
 
 
 @functools.cache
-def _describe_chip(arch: str, environment: tuple[tuple[str, str], ...]) -> Any:
+def _compile_only_device(arch: str, environment: tuple[tuple[str, str], ...]) -> Any:
     """Return a TPU device that JAX can compile for but not run on, or None if libtpu is not installed."""
     if importlib.util.find_spec("libtpu") is None:
         return None
@@ -166,7 +166,7 @@ def _describe_chip(arch: str, environment: tuple[tuple[str, str], ...]) -> Any:
 
 
 def _estimate_seconds(grid_mapping: Any) -> float:
-    """Estimate what a grid costs to interpret. Sizes known only at run time are left to `_charge_to_budget`."""
+    """Estimate what a grid costs to interpret. Dynamic sizes count as 1; `_charge_to_budget` charges them later."""
     steps = math.prod(size for size in grid_mapping.grid if isinstance(size, int))
     return float(steps * len(grid_mapping.block_mappings) * _SECONDS_PER_BLOCK)
 
@@ -176,7 +176,7 @@ def _charge_to_budget(access: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(access)
     def charged(*args: Any, **kwargs: Any) -> Any:
-        emulation.has_compiled = True  # perhaps by an earlier test, whose executable this test shares
+        emulation.has_compiled = True  # `_lower` does not run if JAX reuses an earlier test's executable
         result = access(*args, **kwargs)
         try:
             emulation.spend(_SECONDS_PER_ACCESS + getattr(result, "nbytes", 0) * _SECONDS_PER_BYTE, "a Pallas kernel")

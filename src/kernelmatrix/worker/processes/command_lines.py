@@ -1,4 +1,7 @@
-"""Build the command lines that start a process under a reaper. The host and the xdist controller both use them."""
+"""Build the command lines that start a process under a reaper. The host and the xdist controller both use them.
+
+A reaper is a small parent process that records how its child exits, and kills what it leaves behind. See reaper.py.
+"""
 
 from __future__ import annotations
 
@@ -60,11 +63,12 @@ def under_reaper(plan: Plan, role: Role, command: Sequence[str], lease: int = 0)
 
 
 def under_quiet_reaper(command: Sequence[str]) -> list[str]:
-    """Wrap a command in a reaper with no journal and no log. It is part of no batch, but must not outlive the host."""
+    """Wrap a command that belongs to no batch in a reaper, so that it ends with the host. Nothing is logged."""
     spec = {"env": {}, "batch": "", "role": "", "warm": "", "journal": "", "attached": "", "core_dumps": ""}
     return _reaper_command(sys.executable, spec, command)
 
 
 def _reaper_command(interpreter: str, spec: Mapping[str, object], command: Sequence[str]) -> list[str]:
     spec_json = json.dumps({"parent": os.getpid(), **spec})
+    # -S and -I make Python ignore site-packages and the PYTHON* variables. The reaper needs neither.
     return [interpreter, "-SI", _REAPER_SCRIPT, spec_json, *command]

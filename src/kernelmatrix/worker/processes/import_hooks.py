@@ -11,7 +11,7 @@ from typing import Any
 
 
 def when_imported(name: str, callback: Callable[[Any], None]) -> None:
-    """Call `callback` with the module once it has been imported, which may be at once."""
+    """Call `callback` with the module after it is imported. If it is already imported, call it now."""
     if name in sys.modules:
         callback(sys.modules[name])
     else:
@@ -30,7 +30,7 @@ class _ImportWatcher:
         if name != self._name or self._searching:
             return None
 
-        # This search asks every finder, including this one.
+        # This search asks every finder, including this one. The flag prevents an endless recursion.
         self._searching = True
         try:
             spec = importlib.util.find_spec(name)

@@ -52,7 +52,7 @@ class Log:
         return text
 
     def failure_in_output(self, start: int, patterns: Sequence[str]) -> str | None:
-        """Return a reason to fail, if the text after the offset `start` matches one of these patterns."""
+        """Return a failure reason if the text after the offset `start` matches one of these patterns, or else None."""
         if match := self.search(start, patterns):
             return f"its output matches the failure pattern {match.pattern!r}: {match.line}"
         return None

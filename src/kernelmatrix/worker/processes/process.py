@@ -1,4 +1,8 @@
-"""The current process as a part of a run: its plan, its lease, its log and the journal."""
+"""The current process as a part of a run: its plan, its lease, its log and the journal.
+
+An upstream is a library that the project depends on, such as Triton. A failed lookup is an import of an upstream, or
+an access to one of its names, that did not succeed.
+"""
 
 from __future__ import annotations
 
@@ -73,7 +77,7 @@ class Process:
         return _getpid() != self._pid
 
     def prepare_imports(self) -> None:
-        """Install the import hooks: for the revision to measure, for watching upstreams, and for emulation."""
+        """Install the import hooks that redirect to another revision, record failed lookups, and set up emulation."""
         platform = self.plan.platform
         if self.plan.redirect and not any(isinstance(finder, RedirectFinder) for finder in sys.meta_path):
             sys.meta_path.insert(0, RedirectFinder(*self.plan.redirect))
@@ -111,7 +115,7 @@ class Process:
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(AttributeError, OSError, ValueError):  # a test has replaced or closed it
                 stream.flush()
-        for _ in range(_MAX_PIPE_POLLS):  # not without limit, because a thread may print for ever
+        for _ in range(_MAX_PIPE_POLLS):  # limited, because a thread may print for ever
             if not self._logs_through_pipe or self._bytes_in_pipe() == _C_INT_ZERO:
                 break
             _sleep(_PIPE_POLL_SECONDS)

@@ -7,8 +7,11 @@ leaves behind. It also ends them all if its own parent dies, so even SIGKILL to 
     SIGALRM  aborts it, so that faulthandler prints its stack
     SIGTERM  ends it at once
 
-SPEC is a JSON object, which command_lines.py writes.
-This file runs often and as a lone script, so it imports little, and nothing from kernelmatrix.
+SPEC is a JSON object, which command_lines.py writes. If it is "attached", the child uses the user's terminal.
+If it has a "warm" socket, the reaper and its child are forked from the warm process (see warm_start.py), and this
+process only waits for them, as their proxy.
+
+This file runs often and as a standalone script, so it imports little, and nothing from kernelmatrix.
 """
 
 from __future__ import annotations
@@ -32,8 +35,8 @@ STANDARD_STREAMS = (STDIN, STDOUT, STDERR)
 LENGTH_BYTES = 8  # a request to the warm process starts with its length, in this many bytes
 
 _HANDLED_SIGNALS = (signal.SIGCHLD, signal.SIGINT, signal.SIGALRM, signal.SIGTERM, signal.SIGHUP)
-_PR_SET_CHILD_SUBREAPER = 36
-_COMMAND_NOT_FOUND = 127  # a shell's exit status for that
+_PR_SET_CHILD_SUBREAPER = 36  # from <linux/prctl.h>
+_COMMAND_NOT_FOUND = 127  # the exit status that a shell uses
 _SIGNAL_STATUS_BASE = 128  # a shell adds the signal's number to this
 
 _SPLICE_BYTES = 1 << 20
@@ -92,7 +95,7 @@ def _delegate_to_warm_process(spec: dict[str, Any], command: list[str]) -> None:
 def fork_and_supervise(spec: dict[str, Any], proxy: int | None = None) -> None:
     """Fork, and return in the child. The parent watches the child to its end, and exits with its status.
 
-    In a warm start, `proxy` is a connection to the process that waits in our place. If it closes, we end the child.
+    In a warm start, `proxy` is a connection to the proxy process. If it closes, we end the child.
     """
     process_name = f"{spec['batch']}/{spec['role']}-{os.getpid()}"
     if not spec["attached"]:
@@ -107,7 +110,7 @@ def fork_and_supervise(spec: dict[str, Any], proxy: int | None = None) -> None:
 
     child = os.fork()
     if not spec["attached"]:
-        with contextlib.suppress(OSError):  # both sides do this, so it does not matter which runs first
+        with contextlib.suppress(OSError):  # parent and child both do this, so either may run first
             os.setpgid(child, 0)
     if child:
         _supervise(child, spec, process_name, log, proxy)
@@ -162,7 +165,7 @@ def _supervise(
     child: int, spec: dict[str, Any], process_name: str, log: _LogWriter | None, proxy: int | None
 ) -> NoReturn:
     """Wait for the child, clean up after it, report its exit, and exit with the same status."""
-    # xdist learns that a worker has died only when no process holds these two open.
+    # Release stdin and stdout. xdist learns that a worker has died only when no process holds them open.
     devnull = os.open(os.devnull, os.O_RDWR)
     os.dup2(devnull, STDIN)
     os.dup2(devnull, STDOUT)

@@ -1,4 +1,7 @@
-"""Import the project from the checkout of another revision, however the project was installed."""
+"""Import the project from the checkout of another revision, no matter how the project was installed.
+
+The live checkout is the user's working copy. The other checkout holds the revision that is being measured.
+"""
 
 from __future__ import annotations
 
@@ -27,8 +30,8 @@ class RedirectFinder:
 
         locations = _locations(spec)
         redirected = [self._redirect(location) for location in locations]
-        is_our_module = name.partition(".")[0] == __name__.partition(".")[0]
-        if redirected == locations or is_our_module:
+        is_kernelmatrix_module = name.partition(".")[0] == __name__.partition(".")[0]
+        if redirected == locations or is_kernelmatrix_module:
             return spec
         if not any(os.path.exists(location) for location in redirected):
             raise ModuleNotFoundError(f"No module named {name!r} in the revision that is being measured", name=name)
@@ -47,14 +50,14 @@ class RedirectFinder:
         return None
 
     def _redirect(self, location: str) -> str:
-        """Return the same place in the other checkout, if this is the project's code. Otherwise leave it as it is."""
+        """Return the matching path in the other checkout if this is the project's code, and otherwise `location`."""
         path = Path(os.path.realpath(location))
         if path.is_relative_to(self._live_checkout) and os.path.exists(location) and not self._is_installed(path):
             return str(self._other_checkout / path.relative_to(self._live_checkout))
         return location
 
     def _is_installed(self, path: Path) -> bool:
-        """Return whether a path is in an environment or a whole Python that is kept inside the checkout."""
+        """Return whether a path is in site-packages, or in a Python installation inside the live checkout."""
         if "site-packages" in path.parts:
             return True
         python_home = Path(os.path.realpath(sys.base_prefix))

@@ -2,7 +2,8 @@
 
     python -m _kernelmatrix.worker.processes.warm_start SOCKET MODULE...
 
-If a fork could behave differently from a new interpreter, we ask the host for a cold start instead.
+If a fork could behave differently from a new interpreter, we ask the host for a cold start instead: each process
+is then a new interpreter, and does its own imports.
 """
 
 from __future__ import annotations
@@ -70,12 +71,13 @@ def _preload(process: Process, modules: list[str]) -> set[str]:
         for module in modules:
             try:
                 importlib.import_module(module)
-            except Exception as error:  # noqa: BLE001 - a cold start reports it where it belongs
+            except Exception as error:  # noqa: BLE001 - after a cold start, the code that imports it reports this
                 traceback.print_exc()
                 _request_cold_start(process, f"importing {module} raised {describe_error(error)}")
 
     if frameworks.device_started(process.plan.platform.target) or _has_open_device_file():
         _request_cold_start(process, "the preloaded modules start a device, which a forked process cannot use")
+    # A lease's variables, such as CUDA_VISIBLE_DEVICES, choose the devices of one worker.
     if lease_variables := variables_read.intersection(process.lease.env):
         reason = f"the preloaded modules read {min(lease_variables)}, which differs between workers"
         _request_cold_start(process, reason)
@@ -163,7 +165,7 @@ def _run_command(command: list[str]) -> None:
     """Do what a new interpreter would do with this command line."""
     current_process.cache_clear()
     _reseed_random_generators()
-    if "-m" not in command:  # execnet's bootstrap code for an xdist worker
+    if "-m" not in command:  # `python -c CODE`, which is how execnet starts an xdist worker
         sys.argv[:] = ["-c"]
         exec(command[-1], {"__name__": "__main__"})  # noqa: S102
         return

@@ -1,4 +1,7 @@
-"""Track where tensors live on the paths through torch that bypass our function mode."""
+"""Patch the parts of torch that bypass our function mode in calls.py, so that their tensors get a place too.
+
+A tensor's place is where it is meant to live: the host, pinned memory or the device. See placement.py.
+"""
 
 from __future__ import annotations
 
@@ -24,6 +27,7 @@ def patch_bypasses() -> None:
     _wrap(torch.jit.ScriptFunction, "__call__", _place_result_like_inputs)
     _wrap(torch.ScriptMethod, "__call__", _place_result_like_inputs)
     _wrap(torch, "from_dlpack", _place_result_like_inputs)
+    # 0 is a priority: torch asks our functions before its own.
     torch.serialization.register_package(0, placement.location_to_save, placement.restore_location)
     checkpoint._allowed_determinism_checks_to_fns["default"] = _metadata_without_device
 
@@ -81,6 +85,7 @@ def _make_wrapper_subclass(original: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _place_result_like_inputs(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call the original, and mark its new tensors as on the device if any input is, and otherwise as on the host."""
     result = original(*args, **kwargs)
     with torch._C.DisableTorchFunction():
         for tensor in tensors_in(result):

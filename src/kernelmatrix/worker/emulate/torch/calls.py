@@ -1,4 +1,8 @@
-"""Intercept every call into torch: replace "cuda" with the CPU in its arguments, and mark the place of its results."""
+"""Intercept every call into torch: replace "cuda" with the CPU in its arguments, and mark the place of its results.
+
+A tensor's place is where it is meant to live: the host, pinned memory or the device. See placement.py.
+To track calls means to intercept them with our `TorchFunctionMode`.
+"""
 
 from __future__ import annotations
 
@@ -16,14 +20,14 @@ from ..emulation_state import emulation
 from . import costs, garbage_values, placement, precision
 from .placement import CUDA_0, DEVICE, HOST, PINNED, place_of, tensors_in
 
-# What a tensor on the device answers when it is asked where it is.
+# What `.device`, `.is_cuda` and the like return for a tensor on the emulated device.
 _DEVICE_ANSWERS: dict[Any, object] = {
     torch.Tensor.device.__get__: CUDA_0,
     torch.Tensor.is_cuda.__get__: True,
     torch.Tensor.is_cpu.__get__: False,
     torch.Tensor.get_device: 0,
 }
-# How torch says that it has an operation only for GPUs.
+# torch's error messages for an operation that it has only for GPUs.
 _NO_CPU_KERNEL = re.compile(
     r"not (implemented|supported) (for '|(on|for) CPU)|from the '\w*CPU' backend|CPU Generator does|Unsupported dtype"
 )
@@ -42,9 +46,9 @@ def start_tracking() -> None:
 
 @contextlib.contextmanager
 def tracking(unmarked_place: str) -> Iterator[None]:
-    """Track the calls in this block, and take tensors with no mark to be in the given place.
+    """Track the calls in this block. A tensor that has no place yet gets `unmarked_place`.
 
-    torch leaves a mode while that mode handles a call. This enters it again, for user code that runs inside the call.
+    torch turns a mode off while that mode handles a call. This turns it on again, for user code inside the call.
     """
     previous_place = placement.unmarked.place
     placement.unmarked.place = unmarked_place
@@ -62,7 +66,7 @@ def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Run one torch call on the CPU, as if its tensors were in the places that they are marked with."""
     __tracebackhide__ = True
     name = getattr(function, "__name__", "")
-    if name in ("__get__", "get_device") and function in _DEVICE_ANSWERS:
+    if name in ("__get__", "get_device") and function in _DEVICE_ANSWERS:  # "__get__" is the read of a property
         if args[0].is_cpu and place_of(args[0]) == DEVICE:
             return _DEVICE_ANSWERS[function]
         return function(*args)
@@ -70,6 +74,7 @@ def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return _SPECIAL_CASES[name](function, *args, **kwargs)
 
     inputs = list(tensors_in((args, *kwargs.values())))
+    # After a kernel that was compiled but not run, tensors may hold garbage. Stop before the test depends on it.
     if emulation.limit_reached and garbage_values.reads_values(name, args, inputs):
         emulation.stop_if_limit_reached()
 
@@ -99,13 +104,14 @@ def _redirect_to_cpu(
 
     This changes `kwargs` in place.
     """
-    if name in ("cuda", "cpu"):
+    if name in ("cuda", "cpu"):  # x.cuda() or x.cpu()
         kwargs.pop("non_blocking", None)
         device = kwargs.pop("device", None)
         if not device and len(args) > 1:
             device = args[1]
         return torch.Tensor.cpu, args[:1], placement.place_of_device(device or name)
 
+    # x.to(device), x.to(other_tensor) or x.type_as(other_tensor), but not x.to(dtype).
     if name in ("to", "type_as") and len(args) > 1 and not isinstance(args[1], (torch.dtype, type(None))):
         if isinstance(args[1], torch.Tensor):
             return function, args, place_of(args[1])
@@ -139,7 +145,10 @@ def _run_for_device(function: Any, name: str, args: tuple[Any, ...], kwargs: dic
 
 
 def _place_result(result: Any, name: str, inputs: list[Any], place: str, *, was_requested: bool) -> Any:
-    """Mark a call's new tensors with their place, charge for them, and return the result or a copy of it."""
+    """Mark a call's new tensors with their place, charge for them, and return the result or a copy of it.
+
+    `was_requested` is true if the call named the place itself, as `x.cuda()` does.
+    """
     __tracebackhide__ = True
     if place == DEVICE and name in ("as_tensor", "asarray") and not inputs:
         result = result.clone()  # it may share its memory with a numpy array
@@ -150,6 +159,7 @@ def _place_result(result: Any, name: str, inputs: list[Any], place: str, *, was_
         if isinstance(result, torch.Tensor) and (place_of(result) == DEVICE) != (place == DEVICE):
             result = _copy_to(result, place)
             new_tensors = [result]
+        # If the tensor has moved, its gradients must move the other way.
         if inputs and (origin := place_of(inputs[0])) != place and getattr(result, "grad_fn", None):
             result.grad_fn.register_hook(functools.partial(_move_gradients_back, origin))
 

@@ -18,7 +18,7 @@ _SECONDS_PER_CALL = 20e-6
 _SECONDS_PER_BYTE = 1e-9
 _SECONDS_PER_MULTIPLY_ADD = 2e-11
 
-# This is for each worker, and torch's temporaries and gradients can take as much again.
+# The limit for each worker. Real use can be twice this, because of torch's temporaries and gradients.
 _MAX_DEVICE_BYTES = 2 * GIB
 
 # The functions that make a tensor from a shape.
@@ -45,7 +45,10 @@ _INDEXING = ("__getitem__", "__get__", "embedding", "index_select")
 
 
 def charge_before_call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], inputs: Sequence[Any]) -> None:
-    """Check the calls whose cost can be far larger than their arguments. They cannot be stopped once they start."""
+    """Check a new tensor's memory, or charge a matrix product's time, before the call runs.
+
+    These calls can cost far more than the size of their arguments, and cannot be stopped once they start.
+    """
     if name in _FACTORIES:
         elements = math.prod(size for size in _requested_shape(args, kwargs) if isinstance(size, int))
         dtype = kwargs.get("dtype") or torch.get_default_dtype()
@@ -65,6 +68,7 @@ def _requested_shape(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence
 
 
 def _product_seconds(a: Any, b: Any) -> float:
+    """Estimate how long the CPU takes for `a @ b`."""
     # The inner dimension and the batch are in both matrices, but count only once.
     inner_size = math.prod(a.shape[-1:])
     batch_size = min(math.prod(a.shape[:-2]), math.prod(b.shape[:-2]))
@@ -84,6 +88,7 @@ def charge_after_call(name: str, inputs: Sequence[Any], new_tensors: Sequence[An
         emulation.spend(_SECONDS_PER_CALL + largest * _SECONDS_PER_BYTE, f"torch's {name}")
 
     for tensor in new_tensors:
+        # The storage owns the `_Allocation`, so both are freed together.
         vars(placement.storage_of(tensor)).setdefault("_kernelmatrix_bytes", _Allocation(_size_in_bytes(tensor)))
         _check_memory(extra_bytes=0)
 
@@ -93,7 +98,7 @@ def _size_in_bytes(tensor: Any) -> Any:
 
 
 class _Allocation:
-    """Counts a storage's bytes for as long as it lives, against the test that made it and not against later tests."""
+    """Counts a storage's bytes until it is freed. They are charged only to the test that made it."""
 
     def __init__(self, size: int) -> None:
         self._size = size

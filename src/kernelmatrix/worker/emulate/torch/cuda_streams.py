@@ -1,4 +1,4 @@
-"""Streams and events for a device on which all work has always just finished."""
+"""Replace CUDA's streams and events. Emulated work is synchronous, so there is never anything to wait for."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ _stop_for_using_time = unsupported("uses a time from the device")
 
 
 class _Elapsed(float):
-    """The time between two events. It is above zero, and any other use of it stops the test as `unsupported`."""
+    """The fake time between two events.
+
+    A test may compare it with zero, as in `assert elapsed > 0`. Other uses stop the test as `unsupported`.
+    """
 
     def __new__(cls, *_: object) -> _Elapsed:
         return super().__new__(cls, sys.float_info.min)

@@ -1,6 +1,6 @@
 """Decide whether a torch call depends on the values in its tensors.
 
-A launch that was compiled but not interpreted leaves garbage in its outputs. The test can continue only for as long as
+A kernel that was compiled but not interpreted leaves garbage in its outputs. The test can continue only for as long as
 it does not depend on that garbage.
 """
 
@@ -33,13 +33,13 @@ _READING_FUNCTIONS = _CONVERSIONS | _COMPARISONS | _SHAPED_BY_VALUES
 
 
 def reads_values(name: str, args: tuple[Any, ...], inputs: list[Any]) -> bool:
-    """Return whether what follows this call depends on its tensors' values, and not only on their shapes."""
-    if name == "__get__":
+    """Return whether this call lets its tensors' values, and not only their shapes, affect the test's Python code."""
+    if name == "__get__":  # the read of a property, such as `.shape`
         return False
     # An integer scalar may be used as a size.
     if any(tensor.ndim == 0 and not tensor.is_floating_point() for tensor in inputs):
         return True
-    if name == "__getitem__":
+    if name == "__getitem__":  # a boolean mask decides the shape of the result
         return any(index.dtype == torch.bool for index in inputs[1:])
     if name == "repeat_interleave":  # if the repeats are a tensor
         return len(inputs) > 1 or len(args) == 1

@@ -1,4 +1,7 @@
-"""Dispatch custom operators by place, so that tensors on the emulated device get the kernel registered for CUDA."""
+"""Dispatch custom operators, so that tensors on the emulated device get the kernel that is registered for CUDA.
+
+The choice depends on the place of the tensors: where they are meant to live. See placement.py.
+"""
 
 from __future__ import annotations
 
@@ -15,6 +18,7 @@ _KernelsByPlace = dict[str, Callable[..., Any]]
 _PLACE_BY_DISPATCH_KEY = {"CPU": placement.HOST, "CUDA": placement.DEVICE}
 # A kernel with one of these dispatch keys serves both places.
 _SHARED_DISPATCH_KEYS = ("", "CompositeExplicitAutograd", "CompositeImplicitAutograd", "Autograd")
+# The namespaces of torch's own operators, which we do not change.
 _TORCH_NAMESPACES = (
     "aten",
     "prims",

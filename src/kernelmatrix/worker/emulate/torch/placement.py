@@ -56,7 +56,7 @@ def place_of(tensor: Any) -> str:
 
 
 def result_place(inputs: Iterable[Any]) -> str:
-    """Return where an operation on these tensors puts its result."""
+    """Return the place of an operation's result: DEVICE if any of these inputs is there, and otherwise HOST."""
     places = [place_of(tensor) for tensor in inputs]  # a list, so that every input gets its mark
     return DEVICE if DEVICE in places else HOST
 
@@ -74,14 +74,14 @@ def place_of_device(device: object) -> str:
 
 
 def location_to_save(storage: Any) -> str | None:
-    """Tell `torch.save` that a storage is on the device. None leaves the answer to torch."""
+    """For `torch.save`: return "cuda:0" for a storage on the device. Otherwise return None, so that torch decides."""
     if vars(storage).get(_PLACE_ATTRIBUTE) == DEVICE:
         return "cuda:0"
     return None
 
 
 def restore_location(storage: Any, location: str) -> Any:
-    """Mark a storage that `torch.load` puts on the device. None leaves any other storage to torch."""
+    """For `torch.load`: mark and return a storage for the device. Otherwise return None, so that torch decides."""
     if place_of_device(location) != DEVICE:
         return None
     untyped_storage = getattr(storage, "_untyped_storage", storage)

@@ -32,8 +32,8 @@ _AUTOCAST_RULES = {
     **dict.fromkeys(_AUTOCAST_TO_WIDEST.split(), "widest"),
 }
 
-# A GPU sums in float32, and in a tree. torch's CPU kernels sum halves as halves, and a norm's gradients one by one.
-# So these functions are computed in a wider type.
+# A GPU sums in float32, and as a tree reduction. torch's CPU kernels are less accurate: they sum 16-bit floats in
+# 16 bits, and add up a norm's gradients one by one. So these functions are computed in a wider type.
 _ACCUMULATION_DTYPES = {
     **{name: torch.float32 for name in _AUTOCAST_TO_HALF.split() if name != "multi_head_attention_forward"},
     "layer_norm": torch.float64,

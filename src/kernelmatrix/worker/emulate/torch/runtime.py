@@ -1,4 +1,4 @@
-"""Replace `torch.cuda` with the answers of one emulated GPU."""
+"""Patch `torch.cuda`, so that it reports one GPU of the emulated target."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _UNSUPPORTED_FUNCTIONS = {
 
 
 def patch_cuda(target: Target) -> None:
-    """Make `torch.cuda`, and the other parts of torch that know about the GPU, answer for the target."""
+    """Make `torch.cuda`, and the other parts of torch that know about the GPU, describe the target."""
     replacements = _cuda_replacements(target)
     for module in (torch.cuda, torch.cuda.memory, torch.cuda.random, torch.accelerator):
         for name in replacements.keys() & vars(module).keys():
@@ -38,6 +38,7 @@ def patch_cuda(target: Target) -> None:
 
     torch.cuda.nvtx.range_push = torch.cuda.nvtx.range_pop = torch.cuda.nvtx.mark = returning(0)
     torch.backends.cuda.is_built = returning(True)
+    # Code reads these versions to tell a ROCm build of torch from a CUDA build.
     if target.vendor == "amd":
         torch.version.hip = "7.2.0"
         torch.version.cuda = None
@@ -146,7 +147,7 @@ def _device_properties(target: Target, gpu: Gpu) -> SimpleNamespace:
 
 
 def _random_replacements() -> dict[str, Any]:
-    """Return the members of `torch.cuda.random`. They use the CPU's generator, which draws the device's tensors too."""
+    """Return the members of `torch.cuda.random`. They use the CPU's generator, because all tensors really use it."""
     generator = torch.default_generator
 
     def manual_seed(seed: int) -> None:
