@@ -54,7 +54,7 @@ class _PatternChecker:
     ) -> None:
         self._root = matrix.root
         self._opened = collection.opened
-        self._failed_to_open = Selector(collection.closed)
+        self._failed_to_open = Selector(collection.failed_to_open)
 
         self._files = {*python_files, *collection.opened}
         for suite in matrix.suites.values():

@@ -96,7 +96,7 @@ class _ExpectedTests:
         self._matrix = matrix
         self._unreached = unreached
         self._source = source
-        self._fully_collected_files = collection.opened - collection.closed
+        self._fully_collected_files = collection.opened - collection.failed_to_open
         test_ids = collection.tests | collection.deselected
         self._known_ids = test_ids | {executed.without_parameters(test_id) for test_id in test_ids}
 

@@ -136,7 +136,7 @@ def _collect_as_on(
     errors = [finding for finding in result.findings if finding.status and finding.kind not in _HARMLESS_KINDS]
     if errors and not suite_states:
         for suite in suites:
-            collection.closed.update(suite.paths)
+            collection.failed_to_open.update(suite.paths)
     for error in errors:
         message = f"what it collects is unknown: {error.subject} {error.message}"
         yield Finding.of(Kind.UNCHECKED, platform.name, message)
@@ -149,7 +149,7 @@ def _record_tests(result: Result, collection: Collection) -> Iterator[Finding]:
             collection.tests.add(test.id)
         elif not test.reason.startswith("excluded: "):  # model/declared.py writes this prefix
             scope = scope_of(test.id)
-            collection.closed.add(scope)
+            collection.failed_to_open.add(scope)
             if test.outcome.fails:
                 is_conftest = scope != test.id
                 message = f"counts as reached, though it cannot be imported here: {first_line(test.reason)}"

@@ -30,7 +30,9 @@ class Collection:
     opened: set[str] = field(default_factory=set)  # the files in which pytest looked for tests
     tests: set[str] = field(default_factory=set)
     deselected: set[str] = field(default_factory=set)  # in at least one suite
-    closed: set[str] = field(default_factory=set)  # the files and folders that pytest tried to open, and could not
+    failed_to_open: set[str] = field(
+        default_factory=set
+    )  # the files and folders that pytest tried to open, and could not
 
     @property
     def always_deselected(self) -> set[str]:
@@ -93,7 +95,7 @@ def unreached_files(
         if suite.kind == "scripts" and capable_platforms(matrix, suite):
             reached.update(suite.paths)
 
-    failed_to_open = Selector(collection.closed)
+    failed_to_open = Selector(collection.failed_to_open)
     deselected_files = {file_of(test_id) for test_id in collection.deselected}
     suite_paths = [(suite, Selector(suite.paths)) for suite in matrix.suites.values()]
     causes = {}

@@ -35,13 +35,13 @@ class _TracedFunction(NamedTuple):
 class DriftPlugin:
     """Finds the failed lookup behind each test's outcome.
 
-    Set `alone` in a pytest run that a script has started. No other plugin of ours reports the outcomes there, so this
-    one reports its findings itself.
+    Set `reports_findings` in a pytest run that a script has started. No other plugin of ours reports the outcomes
+    there, so this one must.
     """
 
-    def __init__(self, process: Process, *, alone: bool = False) -> None:
+    def __init__(self, process: Process, *, reports_findings: bool = False) -> None:
         self._process = process
-        self._reports_findings = alone
+        self._reports_findings = reports_findings
         self._marks_by_id: dict[int, _TracedMark] = {}
         self._lookups_by_node_id: dict[str, FailedLookup] = {}  # for the marks that a hook has added to a test
         self._traced_functions: dict[object, _TracedFunction] = {}

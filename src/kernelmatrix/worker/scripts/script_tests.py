@@ -48,7 +48,7 @@ class TestRunnerWatcher:
             if process.plan.platform.target.interpreted:
                 plugins.append(emulation_plugin)
             if lookup_watcher.upstreams:
-                plugins.append(DriftPlugin(process, alone=True))
+                plugins.append(DriftPlugin(process, reports_findings=True))
 
             # Each test resets the emulation limit, but the whole script has one outcome.
             earlier_limit = emulation.limit_reached

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from .cuda_stubs import returning, unsupported
+from .cuda_stubs import stub_that_returns, unsupported
 from .placement import CUDA_0
 
 _stop_for_using_time = unsupported("uses a time from the device")
@@ -46,8 +46,8 @@ class Event(torch.Event):  # type: ignore[misc]
     """A replacement for `torch.cuda.Event`, which is always complete."""
 
     device = CUDA_0
-    record = wait = synchronize = returning(None)
-    query = returning(True)
+    record = wait = synchronize = stub_that_returns(None)
+    query = stub_that_returns(True)
 
     def __new__(cls, *_: object, **__: object) -> Any:
         return super().__new__(cls, "cpu")
@@ -63,8 +63,8 @@ class Stream(torch.Stream):  # type: ignore[misc]
     device_index = 0
     cuda_stream = 0
     priority = 0
-    wait_event = wait_stream = synchronize = returning(None)
-    query = returning(True)
+    wait_event = wait_stream = synchronize = stub_that_returns(None)
+    query = stub_that_returns(True)
 
     # Compare by identity, because all of these streams are the same CPU stream to torch.
     __eq__ = object.__eq__

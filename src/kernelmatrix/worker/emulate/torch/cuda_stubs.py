@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from ..emulation_state import emulation
 
 
-def returning(value: object) -> Callable[..., Any]:
+def stub_that_returns(value: object) -> Callable[..., Any]:
     """Return a function that accepts any arguments, and always returns this value."""
     return lambda *_, **__: value
 

@@ -14,7 +14,7 @@ import torch
 from ....model.targets import KIB, MIB, Target
 from ..gpus import Gpu
 from . import cuda_streams, placement
-from .cuda_stubs import returning, unsupported
+from .cuda_stubs import stub_that_returns, unsupported
 
 _NO_OP_FUNCTIONS = """
     init synchronize empty_cache ipc_collect set_device set_device_index set_sync_debug_mode reset_peak_memory_stats
@@ -36,8 +36,8 @@ def patch_cuda(target: Target) -> None:
         for name in replacements.keys() & vars(module).keys():
             _replace(module, name, replacements[name])
 
-    torch.cuda.nvtx.range_push = torch.cuda.nvtx.range_pop = torch.cuda.nvtx.mark = returning(0)
-    torch.backends.cuda.is_built = returning(True)
+    torch.cuda.nvtx.range_push = torch.cuda.nvtx.range_pop = torch.cuda.nvtx.mark = stub_that_returns(0)
+    torch.backends.cuda.is_built = stub_that_returns(True)
     # Code reads these versions to tell a ROCm build of torch from a CUDA build.
     if target.vendor == "amd":
         torch.version.hip = "7.2.0"
@@ -46,7 +46,7 @@ def patch_cuda(target: Target) -> None:
         torch.version.hip = None
         torch.version.cuda = "13.0"
     torch.library.opcheck = unsupported("traces an operator for the device")
-    torch._C._get_accelerator = returning(torch.device("cuda"))
+    torch._C._get_accelerator = stub_that_returns(torch.device("cuda"))
     torch.Generator = _make_generator_class(torch.Generator)
 
     compile_is_disabled = "1" in (os.environ.get("TORCHDYNAMO_DISABLE"), os.environ.get("TORCH_COMPILE_DISABLE"))
@@ -78,9 +78,9 @@ def _cuda_replacements(target: Target) -> dict[str, Any]:
         **_random_replacements(),
     }
     for name, answer in _fixed_answers(target).items():
-        replacements[name] = returning(answer)
+        replacements[name] = stub_that_returns(answer)
     for name in _NO_OP_FUNCTIONS.split():
-        replacements[name] = returning(None)
+        replacements[name] = stub_that_returns(None)
     for reason, names in _UNSUPPORTED_FUNCTIONS.items():
         for name in names.split():
             replacements[name] = unsupported(reason)
