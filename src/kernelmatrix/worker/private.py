@@ -187,7 +187,10 @@ def _finish_wrapper(resume: Callable[[Any], object], value: Any) -> Any:
 
 
 def _finish_old_style_wrapper(generator: Generator[None, Any, Any], outcome: Any) -> Any:
-    """Do the same for `hookwrapper=True`, which gets the result in pluggy's `Result` and may change it there."""
+    """Run the code after the `yield` of a `hookwrapper=True` wrapper, and return the hook's result.
+
+    Such a wrapper gets the result inside pluggy's `Result` object, and may change it there.
+    """
     _finish_wrapper(generator.send, outcome)
     return _unbox(outcome)
 
@@ -201,7 +204,7 @@ def _unbox(outcome: Any) -> Any:
 
 
 def _xdist_session(config: pytest.Config) -> Any:
-    return config.pluginmanager.getplugin("dsession")
+    return config.pluginmanager.getplugin("dsession")  # the name that xdist registers its controller under
 
 
 def wait_for_workers_to_exit(config: pytest.Config) -> None:
@@ -231,7 +234,8 @@ def patch_event_sender(config: pytest.Config, make_printable: Callable[[Any], An
     """Make this worker's messages to the controller faster and safer.
 
     Common messages are sent with marshal, because execnet's serialiser is a fifth of a quick test's cost. A message
-    that execnet rejects goes through `make_printable`, or a lone surrogate in a report would end the worker.
+    that execnet rejects is sent again after `make_printable`. Otherwise, invalid Unicode (a lone surrogate) in a
+    report would end the worker.
     """
     interactor: Any = next(plugin for plugin in config.pluginmanager.get_plugins() if hasattr(plugin, "sendevent"))
     original_send = interactor.sendevent
@@ -250,6 +254,7 @@ def patch_event_sender(config: pytest.Config, make_printable: Callable[[Any], An
 
 
 def _is_plain_pass(report: dict[str, Any]) -> bool:
+    """Return whether this is the report of a pass, with no user properties."""
     # A user property may be an array, which marshal would silently turn into bytes.
     return report.get("outcome") == "passed" and not report.get("user_properties")
 

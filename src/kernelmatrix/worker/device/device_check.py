@@ -1,7 +1,7 @@
-"""Checking, in the process that runs the tests, on which device its frameworks compute.
+"""Check which device the frameworks compute on, in the process that runs the tests.
 
-The probe before the tests is another process, and a conftest or a variable can make this process differ from it.
-A framework is asked only if the tests have initialized it.
+The probe (probe.py) checks this before the tests, but in another process. A conftest or an environment variable can
+make this process use a different device. A framework is asked only if the tests have initialized it.
 """
 
 from __future__ import annotations
@@ -102,7 +102,7 @@ class DeviceCheck:
         return first_error
 
     def _is_error(self, observation: _Observation) -> bool:
-        """Return whether it has a problem in a framework that must run on the device."""
+        """Return whether the observation has a problem, and its framework is one that must run on the device."""
         framework = observation.use.framework
         if framework == "pallas":
             framework = "jax"

@@ -21,7 +21,8 @@ _FATAL_DEVICE_ERROR = re.compile(
     re.IGNORECASE,
 )
 _ERROR_LINE_IN_TRACEBACK = re.compile(r"^\w+Error: .*", re.MULTILINE)
-# These classes are matched by name, because a script may have neither pytest nor unittest.
+# Exception classes of pytest, unittest, Python and kernelmatrix.
+# They are matched by name, because a script may have neither pytest nor unittest.
 _NOT_FAILURES = {"Skipped", "SkipTest", "XFailed", "Exit", "KeyboardInterrupt", "GeneratorExit", "EmulationLimit"}
 
 

@@ -110,7 +110,10 @@ def _expect_sum(actual: float, expected: float) -> None:
 
 
 def _expect_rejected(description: str, launch: Callable[[], object], expected_words: str) -> None:
-    """Check that emulation rejects a kernel that the device would reject. If it compiled nothing, all would pass."""
+    """Check that emulation rejects a kernel that the device would reject.
+
+    This shows that emulation really compiles kernels. If it did not, every test would pass.
+    """
     try:
         launch()
     except Exception as error:

@@ -20,9 +20,9 @@ class Children:
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_call(self) -> Generator[None]:
-        """If the test forks, end the child when it leaves the test function, as if that were a script."""
+        """If the test forks, make the child exit when it leaves the test function, as at the end of a script."""
         __tracebackhide__ = True
-        was_a_fork = self._process.is_a_fork  # of pytest-forked, which ends its child itself
+        was_a_fork = self._process.is_a_fork  # true in a child of pytest-forked, which ends its child itself
         status = 0
         try:
             yield

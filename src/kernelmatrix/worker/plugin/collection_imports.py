@@ -1,4 +1,8 @@
-"""Journal the import of each conftest and test file, so that the host can name the file that crashes or hangs."""
+"""Report the import of each conftest and test file, so that the host can name the file that crashes or hangs.
+
+A "failed lookup" is a failed attempt to import an upstream package, or to get a name from it. A "lease" is the set of
+devices that this process may use.
+"""
 
 from __future__ import annotations
 
@@ -68,7 +72,7 @@ class CollectionImports:
             self._broken_conftest_folders.add(path.parent)
             cause = _unwrap(error)
             self._report_import_error(name, cause, _format_traceback(cause))
-            if isinstance(error, EmulationLimit):  # pytest would not survive it
+            if isinstance(error, EmulationLimit):  # it would crash pytest
                 raise ImportError(str(error)) from None
             raise
         finally:
@@ -136,10 +140,12 @@ class CollectionImports:
     def _report_import_error(
         self, name: str, cause: BaseException, detail: str, unmet_need: str | None = None
     ) -> Outcome:
-        """Journal the outcome of a file that could not be imported, and return that outcome."""
+        """Report the outcome of a file that could not be imported, and return that outcome."""
         process = self._process
         failed_lookup = attribution.lookup_behind_exception(cause)
-        missing_device = failed_lookup and attribution.missing_device_reason(failed_lookup, process.plan)
+        missing_device = None
+        if failed_lookup:
+            missing_device = attribution.missing_device_reason(failed_lookup, process.plan)
         why_unsupported = unmet_need or device_only.find_emulation_limit(cause, process.plan.platform) or missing_device
         if why_unsupported:
             return process.finish_without_running(name, Outcome.UNSUPPORTED, str(why_unsupported))
@@ -156,9 +162,10 @@ class CollectionImports:
         return outcome
 
     def _restore_lease(self) -> None:
-        """Undo any change to the variables that select the leased device. Stop the run if it is too late for that.
+        """Undo any change to the environment variables that select the leased device.
 
-        Conftests often pick a device by worker number, which ignores device masks and other runs.
+        Conftests often pick a device by worker number, which ignores device masks and other runs. If a framework has
+        already initialized a device, undoing is too late, so stop the run.
         """
         process = self._process
         if process.role == "controller":

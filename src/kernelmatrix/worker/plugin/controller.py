@@ -1,4 +1,7 @@
-"""Our part of the xdist controller: start each worker on its lease, and decide whether to replace one that dies."""
+"""Our part of the xdist controller: start each worker on its lease, and decide whether to replace one that dies.
+
+A "lease" is the set of devices that one worker may use. A "node" is xdist's object for one worker.
+"""
 
 from __future__ import annotations
 
@@ -65,7 +68,7 @@ class Controller:
     def pytest_xdist_node_collection_finished(self, node: Node) -> None:
         """Check that the workers agree on the tests. When the last one has collected, load the scheduler."""
         path = _collection_file(self._process, node.gateway.id)
-        if not path.exists():  # its collection broke off, and it will say why
+        if not path.exists():  # the worker did not finish collecting, and reports the cause itself
             self._halt()
             return
         collected_json, groups_json = path.read_text().split("\n")
@@ -92,15 +95,15 @@ class Controller:
         """Decide whether the batch goes on after a worker has ended, and whether the worker is replaced."""
         if not error:
             had_tests = self._scheduler.drop_tests(node)
-            if had_tests:  # it chose to stop, so pytest is stopping
+            if had_tests:  # the worker chose to exit before its last test, so pytest is stopping
                 self._halt()
             return
 
-        # A worker that died while collecting would be followed by another that does the same.
+        # If a worker died while collecting, its replacement would die in the same way.
         is_collecting = node not in self._collected_nodes or len(self._collected_nodes) < len(self._lease_by_command)
         if is_collecting or private.is_stopping(self._config) or not self._probe_device(node):
             self._halt()
-        uses_other_scheduler = not self._scheduler.nodes  # a conftest may have brought one
+        uses_other_scheduler = not self._scheduler.nodes  # a conftest may have replaced ours
         is_needed = self._scheduler.has_work_after(node) or uses_other_scheduler
         private.set_worker_restart(self._config, enabled=is_needed and not self._halted)
 
@@ -111,8 +114,8 @@ class Controller:
 
     def pytest_sessionfinish(self) -> None:
         private.hide_restart_notice(self._config)
-        # Freeze, or pytest would search every report for cycles, five times. But not after a warm start, where
-        # unfreezing would touch every memory page of the frameworks.
+        # Without `gc.freeze`, pytest would search every report for reference cycles, five times. Skip it after a warm
+        # start (a fork of a process that has imported the frameworks): unfreezing would touch all their memory pages.
         if not self._process.plan.warm:
             gc.freeze()
             atexit.register(gc.unfreeze)
@@ -129,7 +132,7 @@ class Controller:
         self._scheduler.halt()
 
     def _probe_device(self, node: Node) -> bool:
-        """Return whether a dead worker's device still works. If it does not, journal that it is lost."""
+        """Return whether a dead worker's device still works. If it does not, report that it is lost."""
         plan = self._process.plan
         lease = self._lease_by_command[node.gateway.spec.python]
         if plan.platform.target.runs_on.kind == "cpu" or not plan.frameworks:

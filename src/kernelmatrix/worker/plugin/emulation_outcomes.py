@@ -1,4 +1,8 @@
-"""Give each test its emulation budget, and the right outcome if it reaches a limit of emulation."""
+"""Give each test its emulation budget, and the right outcome if it reaches a limit of emulation.
+
+The "budget" is the estimated seconds of emulation that one test may use. A "limit" is something that emulation cannot
+do, such as running a kernel that it can only compile.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +24,7 @@ class EmulationOutcomes:
     def __init__(self, platform: PlatformPlan, timeout: float = 0.0) -> None:
         self._platform = platform
         self._timeout = timeout if platform.target.emulated else 0.0  # 0 means no timeout
-        self.first_limit: EmulationLimit | None = None  # that any test has reached
+        self.first_limit: EmulationLimit | None = None  # the first one that any test has reached
         private.treat_as_test_outcome(EmulationLimit)
 
     def pytest_collectstart(self) -> None:
@@ -62,7 +66,7 @@ class EmulationOutcomes:
         if limit:
             self._skip_at_limit(item, report, limit)
         elif self._platform.target.emulated and not call.excinfo and str(report.longrepr).startswith("[XPASS(strict)]"):
-            # The test is expected to fail, and on the device it still may.
+            # "[XPASS(strict)]" is pytest's text for a strict xfail that passed. It may still fail on the real device.
             report.outcome = "passed"
             report.longrepr = None
         return report

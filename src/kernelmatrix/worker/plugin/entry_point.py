@@ -1,6 +1,7 @@
 """The pytest plugin that the host loads into each batch. It registers the other plugins of this package.
 
-PYTEST_DONT_REWRITE, so that a warm start may import this module before pytest does.
+The word PYTEST_DONT_REWRITE in this docstring tells pytest not to rewrite this module's asserts. That lets a warm
+start (see processes/warm_start.py) import the module before pytest does.
 """
 
 from __future__ import annotations

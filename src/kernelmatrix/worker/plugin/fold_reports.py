@@ -29,7 +29,7 @@ def fold_reports(reports: list[pytest.TestReport], skip_outcome: Outcome) -> Ver
     xfails = [report for report in reports if report.skipped and hasattr(report, "wasxfail")]
     if xfails:
         reason = xfails[0].wasxfail.removeprefix("reason: ") or "xfail"
-        if reason.startswith("[NOTRUN]"):  # a gap that did not run is a skip
+        if reason.startswith("[NOTRUN]"):  # pytest's prefix for `xfail(run=False)`. It did not run, so it is a skip.
             return Verdict(Outcome.SKIPPED, reason, [])
         return Verdict(Outcome.KNOWN_GAP, reason, xfails)
 
@@ -39,7 +39,7 @@ def fold_reports(reports: list[pytest.TestReport], skip_outcome: Outcome) -> Ver
     call_passed = any(report.when == "call" and report.passed for report in test_reports)
     all_subtests_skipped = subtest_reports and all(report.skipped for report in subtest_reports)
     if call_passed and skip_outcome is Outcome.SKIPPED and not all_subtests_skipped:
-        # A rerun's report has pytest's own description of the failure.
+        # pytest-rerunfailures gives a failed try the outcome "rerun". Its report has pytest's text for the failure.
         reruns = [report for report in test_reports if str(report.outcome) == "rerun"]
         if reruns:
             return Verdict(Outcome.FLAKY, _error_message(reruns[0]), reruns)

@@ -35,15 +35,19 @@ class ImportNames:
         package = _top_level_package(path)
         if package is not None:
             return self._claim_name(package.name, package)
-        if path.name == "conftest.py":  # pytest keeps these apart by itself
+        if path.name == "conftest.py":  # pytest itself handles several conftests with the same name
             return True
         return self._claim_folder(path.parent) and self._claim_name(path.stem, path.parent)
 
     def _claim_name(self, name: str, owner: Path) -> bool:
+        """Reserve an import name for the folder `owner`. Return False if another folder has it already."""
         return self._owner_by_name.setdefault(name, owner) == owner
 
     def _claim_folder(self, folder: Path) -> bool:
-        """Claim the names of all the test files in a folder, or of none, because they import the same helpers."""
+        """Reserve the names of all the test files in a folder. If one is taken, reserve none and return False.
+
+        The files of a folder stay together because they import the same helpers.
+        """
         if folder not in self._folder_is_allowed:
             test_files = [file for file in os.listdir(folder) if is_test_file(file, self._test_file_patterns)]
             names = [file[: -len(".py")] for file in test_files]

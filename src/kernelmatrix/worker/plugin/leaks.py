@@ -1,4 +1,4 @@
-"""Find and undo leaks: the changes that a test makes to its process and does not take back."""
+"""Find and undo leaks: the changes that a test makes to its process and does not undo."""
 
 from __future__ import annotations
 
@@ -30,7 +30,8 @@ _IGNORED_VARIABLES = {
 class Leaks:
     """The pytest plugin that compares the process after each test with a baseline from before the test.
 
-    A change that an import or a shared fixture makes is meant to last. It is not a leak, and moves the baseline.
+    A change that an import or a shared fixture makes is meant to last. Such a "lasting" change is not a leak: it is
+    copied into the baseline.
     """
 
     def __init__(self, *, undo: bool) -> None:
@@ -103,7 +104,7 @@ class Leaks:
 
     @contextlib.contextmanager
     def _lasting_changes(self) -> Iterator[None]:
-        """Move what changes inside this block into the baseline. Only the main thread does this."""
+        """Copy the changes made inside this block into the baseline. Do nothing outside the main thread."""
         if threading.current_thread() is not threading.main_thread():
             yield
             return

@@ -1,4 +1,7 @@
-"""Check the arguments of our markers, and turn them into needs, operators, gaps and tolerances."""
+"""Check the arguments of our markers, and turn them into needs, operators, gaps and tolerances.
+
+A "need" is what a test asks for with `requires`. A "gap" is a failure that `known_gap` says to expect.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +29,7 @@ class MarkerError(Exception):
 
 
 class MarkerParser:
-    """Reads our markers from a test, the closest one first."""
+    """Reads our markers from a test, the closest one first: the function's, then the class's, then the module's."""
 
     def __init__(self, platform: PlatformPlan) -> None:
         self._platform = platform

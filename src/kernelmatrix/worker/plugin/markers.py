@@ -1,4 +1,8 @@
-"""Apply our markers to the tests on one platform. They work the same in a run and under plain pytest."""
+"""Apply our markers to the tests on one platform. They work the same in a run and under plain pytest.
+
+A "need" is what a test asks for with `requires`. A "gap" is a failure that is declared as expected, by `known_gap` or
+in the configuration.
+"""
 
 from __future__ import annotations
 
@@ -65,7 +69,11 @@ class Markers:
         return item.stash[_MARKS]
 
     def unmet_need_of_file(self, path: Path) -> str | None:
-        """Return why a file that cannot be imported is unsupported here, if the `pytestmark` in its source says."""
+        """Return why this platform does not meet the `requires` markers in a file's `pytestmark`.
+
+        This reads the source, so it works for a file that cannot be imported. Return None if the platform meets
+        them, or if they cannot be read.
+        """
         try:
             need = _join_needs(self._parser.needs_in_source(path))
         except (MarkerError, OSError, SyntaxError, TypeError, ValueError):
@@ -82,10 +90,11 @@ class Markers:
 
         Every platform gets every case, so that a case which cannot run there is shown as `unsupported`.
         """
-        with contextlib.suppress(MarkerError):  # the test fails with it later
+        with contextlib.suppress(MarkerError):  # the test's setup reports this error later
             op = next(self._parser.ops(metafunc.definition), None)
             if op and "impl" in metafunc.fixturenames:
-                metafunc.parametrize("impl", sorted(op.impls, key=lambda name: (name != op.baseline, name)))
+                baseline_first = sorted(op.impls, key=lambda name: (name != op.baseline, name))
+                metafunc.parametrize("impl", baseline_first)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
@@ -116,7 +125,7 @@ class Markers:
         why_not_timed = None
         if is_benchmark and not self.platform.target.emulated:
             needs.append(Need(device_request=DeviceRequest(serial=True)))
-        elif "benchmark" in timing_fixtures:  # pytest-benchmark's. In emulation, `bench` can at least compile.
+        elif "benchmark" in timing_fixtures:  # pytest-benchmark's fixture. Our `bench` still runs, to compile.
             why_not_timed = NEVER_TIMED
 
         callspec = getattr(item, "callspec", None)
@@ -142,7 +151,7 @@ class Markers:
         if reason := op.why_not_timed(impl, [target]):
             return reason
         if is_benchmark and target.emulated and op.impls[impl] not in target.interpreted:
-            return NEVER_TIMED  # and it has no kernel to compile
+            return NEVER_TIMED  # emulation times nothing, and this implementation has no kernel to compile
         return None
 
     def _gaps_for(self, item: pytest.Item) -> tuple[Gap, ...]:

@@ -1,7 +1,9 @@
 """Notice that a plugin has removed tests, which makes the run partial.
 
-The project's own conftests and plugins define its suites, as its `addopts` do. What they remove counts only if
-this run was given one of their options. pytest's own options, such as `-k`, are read in pytest_options.py.
+The project's own conftests and plugins define its suites, as its `addopts` do. So the tests that they remove make the
+run partial only if the user passed an option that the project defines, such as `--slow`.
+
+pytest's own options, such as `-k`, are read in pytest_options.py.
 """
 
 from __future__ import annotations
@@ -25,7 +27,7 @@ from ..processes.process import Process
 from .import_names import is_test_file
 
 _OUR_PACKAGE = __name__.partition(".")[0]
-# They apply pytest's own options, such as `-k` and `--deselect`.
+# The modules that apply pytest's own options, such as `-k` and `--deselect`.
 _PYTEST_FILTER_MODULES = ("_pytest.main", "_pytest.mark")
 _FILTER_OPTIONS = ("keyword", "markexpr", "deselect", "ignore", "ignore_glob")
 _CONFTEST_FILTERS = ("collect_ignore", "collect_ignore_glob")
@@ -116,7 +118,7 @@ class Narrowing:
         return any(is_test_file(file.name, patterns) for file in files)
 
     def _report_removal(self, function: Any) -> None:
-        """Journal that this hook function has removed tests, unless it does so in every run of the project."""
+        """Report that this hook function has removed tests, unless it does so in every run of the project."""
         file = self._project_file(function)
         if file is None or self._was_loaded_for_this_run(function.__module__):
             plugin_name = function.__module__.removeprefix("_pytest.")
@@ -127,7 +129,7 @@ class Narrowing:
             )
 
     def _project_file(self, function: Any) -> Path | None:
-        """Return the function's file, if that belongs to the project."""
+        """Return the file that defines the function, or None if that file is not part of the project."""
         path = Path(os.path.realpath(inspect.getfile(function)))
         is_installed_copy = function.__module__.partition(".")[0] in self._process.plan.own_modules
         if is_installed_copy or path.name == "conftest.py" or self._is_in_checkout(path):
@@ -176,7 +178,10 @@ def _is_exempt(function: Any) -> bool:
 
 
 def _any_removed(before: list[Any], after: list[Any]) -> bool:
-    """Return whether a test is gone. It is not if a plugin has replaced it with a copy, or with several cases."""
+    """Return whether a test in `before` is missing from `after`.
+
+    A test that was replaced by a copy, or by several cases, does not count as removed.
+    """
     kept_objects = set(map(id, after))
     missing = [item for item in before if id(item) not in kept_objects]
     if not missing:

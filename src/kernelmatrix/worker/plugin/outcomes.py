@@ -1,4 +1,8 @@
-"""Watch each test while it runs, and journal exactly one outcome for it."""
+"""Watch each test while it runs, and write exactly one outcome for it to the journal.
+
+A "known gap" is a failure that the project has declared as expected. A "failed lookup" is a failed attempt to import
+an upstream package, or to get a name from it. A "failure pattern" is a regex for output that makes a test fail.
+"""
 
 from __future__ import annotations
 
@@ -33,7 +37,7 @@ from .markers import SKIP_OUTCOME, Markers, marked_timeout
 from .retries import Retries
 from .teardowns import Teardowns
 
-# Triton's compiler raises only this message. It prints the cause, and then buries it under the kernel's IR.
+# Triton's compiler raises only this message. It prints the cause, followed by a long dump of the kernel's IR.
 _TRITON_COMPILER_ERROR = "PassManager::run failed"
 _COMPILER_DIAGNOSTIC_PATTERNS = [r"(?i)\berror: |Assertion .* failed"]
 _PASSING_OUTCOMES = (Outcome.PASSED, Outcome.FLAKY)
@@ -57,7 +61,7 @@ class _RunningTest:
 
 
 class Outcomes:
-    """The pytest plugin that journals the start and the outcome of each test."""
+    """The pytest plugin that reports the start and the outcome of each test."""
 
     def __init__(
         self, process: Process, markers: Markers, leaks: Leaks, teardowns: Teardowns, retries: Retries
@@ -94,7 +98,7 @@ class Outcomes:
         if leaks:
             action = "undone" if process.plan.undo_leaks else "left as it is"
             process.report_finding(Kind.STATE_LEAK, item.nodeid, f"{', '.join(leaks)}; {action}")
-        # These two are not findings. They are journaled with the leaks, in case the process dies at exit.
+        # These two are not findings. They go into the journal with the leaks, in case the process dies at exit.
         if private.exit_handler_count() > exit_handlers_before:
             leaks.append("registered an exit handler")
         if threading.active_count() > threads_before:
@@ -159,7 +163,8 @@ class Outcomes:
 
     def _start_test(self, item: pytest.Item) -> None:
         gaps = self._markers.marks_for(item).gaps
-        if any(gap.outcomes != ("failed",) for gap in gaps):  # a known gap allows this test to end the process
+        may_end_process = any(gap.outcomes != ("failed",) for gap in gaps)  # a known gap expects a crash, for example
+        if may_end_process:  # then this is the last chance to check the device
             self._device_check.after_last_test()
         offset = self._process.enter_phase("test", item.nodeid, marked_timeout(item), gaps)
         self._test = _RunningTest(log_offset=offset, scanned_offset=offset)
@@ -200,7 +205,7 @@ class Outcomes:
         self._own_imports.report()
 
     def _finish_test(self, item: pytest.Item, duration: float, leftovers: list[str]) -> None:
-        """Apply the known gaps to the test's result, and journal it with its findings and benchmarks."""
+        """Apply the known gaps to the test's result, and report it with its findings and benchmarks."""
         process = self._process
         target = process.plan.platform.target
         observed = self._build_result(item, duration)
@@ -247,7 +252,7 @@ class Outcomes:
         return process.make_result(item.nodeid, outcome, reason, detail, output, duration)
 
     def _outcome_after_retry(self, last_outcome: Outcome) -> Outcome | None:
-        """Return the outcome of a test that failed and was run again, or None if that of the last try stands."""
+        """Return the outcome of a test that failed and was run again. Return None to keep `last_outcome`."""
         if last_outcome is Outcome.PASSED:
             return Outcome.FLAKY
         became_a_gap = last_outcome is Outcome.KNOWN_GAP and self._test.first_error_was_expected is False

@@ -38,7 +38,7 @@ _LISTING_OPTIONS = (
 
 
 def read_options(process: Process, config: pytest.Config) -> Configured:
-    """Return what pytest has made of its arguments.
+    """Return the event that tells the host how pytest has parsed its arguments.
 
     Only the arguments that the user gave for this run count as filters. The project's `addopts` define its suites.
     """
@@ -59,7 +59,7 @@ def read_options(process: Process, config: pytest.Config) -> Configured:
         listing=any(config.getoption(name, default=False) for name in _LISTING_OPTIONS),
         maxfail=config.getoption("maxfail") or 0,
         junit=config.getoption("xmlpath", default=None) or "",
-        coverage=config.pluginmanager.hasplugin("_cov") and not config.getoption("no_cov"),
+        coverage=config.pluginmanager.hasplugin("_cov") and not config.getoption("no_cov"),  # "_cov" is pytest-cov
     )
 
 
@@ -90,7 +90,8 @@ def _filter_arguments(user_options: argparse.Namespace) -> list[str]:
 def _take_over_last_failed(process: Process, config: pytest.Config) -> tuple[str, ...] | None:
     """Turn off pytest's `--lf`, and return the tests that it should run. None means all of them.
 
-    pytest's own record lacks crashes, and it would run the whole of each suite that had no failure.
+    pytest's own list of failures lacks the tests that crashed. Also, pytest would run every test of a suite that had
+    no failure.
     """
     if not config.getoption("lf", default=False):
         return None

@@ -21,7 +21,7 @@ _MAX_TRACEBACK_FRAMES = 5
 
 @dataclass
 class _TestHistory:
-    """The steps of one test that have been run, and the first failure in any of them.
+    """The steps of one test ("setup", "call", "function") that have been run, and the first failure in any of them.
 
     As a context manager, it notes the failure of the step inside it.
     """
@@ -45,13 +45,16 @@ class _TestHistory:
 
 
 class Retries:
-    """The pytest plugin that follows each test's tries. It goes by id, because a plugin may retry with a new item."""
+    """The pytest plugin that follows each try of a test.
+
+    It identifies a test by its id, because a plugin may retry it with a new item.
+    """
 
     def __init__(self) -> None:
         self._histories: dict[str, _TestHistory] = defaultdict(_TestHistory)
 
     def hidden_failure(self, test_id: str, reports: list[pytest.TestReport]) -> Failure | None:
-        """Return a test's first failure, if the test was run again after it."""
+        """Return a test's first failure if the test was run again after it, and otherwise None."""
         history = self._histories.get(test_id)
         if history is None:  # it may have run in a child of pytest-forked
             return _attached_failure(reports)

@@ -1,6 +1,9 @@
 """An xdist scheduler that runs each test once, whatever happens to its worker.
 
-xdist's own schedulers send a test that crashed out again with its group, and can blame a test that never started.
+After a crash, xdist's own schedulers run the crashed test again with its group, and can blame a test that never
+started.
+
+A "unit" is a set of tests that must run on one worker, in order. A "node" is xdist's object for one worker.
 """
 
 from __future__ import annotations
@@ -18,10 +21,10 @@ from ...model.ids import file_of
 Node = Any  # xdist's WorkerController
 
 # How many tests a worker is assigned at a time.
-_MIN_ASSIGNED = 2  # it starts a test only once it knows the next one
+_MIN_ASSIGNED = 2  # a worker starts a test only once it knows the next one
 _MAX_ASSIGNED = 64
 _ASSIGNED_SECONDS = 0.1  # quick tests are sent in bulk, about this much work at once, to save round trips
-_MIN_ROUNDS = 4  # it gets at most a quarter of its share of the remaining tests
+_MIN_ROUNDS = 4  # a worker gets at most a quarter of its share of the remaining tests
 _MIN_DURATION = 1e-6
 
 
@@ -35,7 +38,7 @@ def xdist_group(item: pytest.Item) -> str | None:
 
 
 def scheduling_unit(dist_mode: str, test_id: str, group: str | None) -> str | None:
-    """Return the name of a test's unit, or None if it stands alone. A unit's tests run on one worker, in order."""
+    """Return the name of a test's unit, or None if the test can run on any worker. `dist_mode` is xdist's `--dist`."""
     if group is not None:
         return f"@{group}"
     if dist_mode == "loadfile":
@@ -57,7 +60,7 @@ class Scheduler:
         self._assigned: dict[Node, deque[int]] = {}  # sent to each worker, and not finished
         self._ready_nodes: set[Node] = set()  # those that have collected
         self._test_ids: Sequence[str] = ()
-        self._units: Sequence[Hashable] = ()  # of each test
+        self._units: Sequence[Hashable] = ()  # the unit of each test, by the test's index
         self._queue: deque[list[int]] = deque()  # the units that are not assigned
         self._unfinished_count = 0
         self._halted = False
@@ -98,7 +101,7 @@ class Scheduler:
         return [index for index in indices if self._test_ids[index] not in self.running]
 
     def _top_up(self, node: Node, last_duration: float = _ASSIGNED_SECONDS) -> None:
-        """Send more tests to a worker that is running low. If the queue is empty, tell it to exit when it is done."""
+        """Send more tests to a worker that has few left. If the queue is empty, tell it to exit when it is done."""
         if node.shutting_down or self._halted or not self.collection_is_completed:
             return
         wanted = _MIN_ASSIGNED

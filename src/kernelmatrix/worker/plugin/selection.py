@@ -52,7 +52,7 @@ class Selection:
         self._opened_files: list[str] = []
         self._deselected: list[str] = []
         self._id_counts: Counter[str] = Counter()
-        self._seen_items: dict[int, pytest.Item] = {}  # by `id()`, because a copy of an item shares its stash
+        self._seen_items: dict[int, pytest.Item] = {}  # by `id()`. A flag in the stash would be shared by copies.
 
     def collected_event(self, session: pytest.Session) -> Collected:
         """Return the event that tells the host what this process will run, and what it will not."""
@@ -102,7 +102,10 @@ class Selection:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_itemcollected(self, item: pytest.Item) -> None:
-        """Number the items that share an id, so that each has its own outcome. None has been deselected yet."""
+        """Add `[#2]`, `[#3]` and so on to repeated test ids, so that each test has its own outcome.
+
+        This hook runs before any test is deselected, so the numbers do not depend on the selection.
+        """
         if id(item) in self._seen_items:
             return
         self._seen_items[id(item)] = item
@@ -168,7 +171,10 @@ class Selection:
         return [item for item in items if item.nodeid not in left]
 
     def _dist_mode(self, config: pytest.Config) -> str:
-        """Return the last `--dist` mode in the arguments. The parsed option depends on whether xdist is used here."""
+        """Return the last `--dist` mode in the arguments, such as `loadfile`, or an empty string.
+
+        pytest's parsed option cannot be used, because its value depends on whether this batch uses xdist.
+        """
         arguments = [*config.getini("addopts"), *self._plan.user_args, *config.invocation_params.args]
         modes = _DIST_MODE.findall(" ".join(arguments))
         return modes[-1] if modes else ""

@@ -1,4 +1,4 @@
-"""Journal how a pytest session starts, collects and ends."""
+"""Tell the host how a pytest session starts, collects and ends."""
 
 from __future__ import annotations
 
@@ -78,12 +78,12 @@ class SessionEvents:
 
     def _take_over_min_coverage(self, config: pytest.Config) -> None:
         """Take `--cov-fail-under` away from pytest-cov, which would apply it to each batch separately."""
-        if cov := config.pluginmanager.getplugin("_cov"):
+        if cov := config.pluginmanager.getplugin("_cov"):  # the name that pytest-cov registers its plugin under
             self._min_coverage = cov.options.cov_fail_under
             cov.options.cov_fail_under = None
 
     def _report_coverage(self, config: pytest.Config) -> None:
-        """Journal whether the coverage so far reaches `--cov-fail-under`, if that was given."""
+        """Report whether the coverage so far reaches `--cov-fail-under`, if that was given."""
         cov = config.pluginmanager.getplugin("_cov")
         if not cov or not self._min_coverage or cov.cov_total is None:
             return

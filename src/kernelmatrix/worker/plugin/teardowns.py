@@ -1,6 +1,6 @@
 """Report a failure in a shared fixture's teardown as a failure of that fixture.
 
-pytest blames whichever test happens to be last. That test's retry, known gap or `xfail` would then excuse it.
+pytest blames whichever test happens to be last. That test's retry, known gap or `xfail` would then hide the failure.
 """
 
 from __future__ import annotations
@@ -50,7 +50,7 @@ class Teardowns:
         self._last_ended = ""
 
     def run(self, name: str, tear_down: Callable[[], object]) -> None:
-        """Run one teardown. If it fails, journal a finding in place of the exception."""
+        """Run one teardown. If it fails, report a finding in place of the exception."""
         __tracebackhide__ = True
         process = self._process
         outer_name = self._current
@@ -65,7 +65,7 @@ class Teardowns:
                 raise
             detail = "".join(traceback.format_exception(error, limit=-_MAX_TRACEBACK_FRAMES))
             self._report_failure(name, f"{first_line(health.describe_error(error))}\n{clip(detail, MAX_DETAIL_LENGTH)}")
-            if process.plan.attached or health.fatal_error(error):  # for the debugger, or to retire the process
+            if process.plan.attached or health.fatal_error(error):  # for the debugger, or to end this process
                 raise
         else:
             if line := process.failure_in_output(log_offset):

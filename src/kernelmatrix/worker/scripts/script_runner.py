@@ -1,4 +1,8 @@
-"""Run one Python script as `__main__`, and journal what its exit status cannot show, such as a skip."""
+"""Run one Python script as `__main__`, and tell the host what its exit status cannot show, such as a skip.
+
+A "failed lookup" is a failed attempt to import an upstream package, or to get a name from it. If one explains a skip
+or a failure, that is "drift". A "launcher", such as torchrun, starts several copies of the script, called "ranks".
+"""
 
 from __future__ import annotations
 
@@ -25,7 +29,7 @@ from .script_tests import TestRunnerWatcher
 def main() -> None:
     """Run the script that this process's plan names."""
     process = current_process()
-    # These are not left to interpreter options, because a launcher starts its ranks with options of its own.
+    # Set these here and not with Python's command-line options, because a launcher starts its ranks with its own.
     faulthandler.enable()
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
 
@@ -53,7 +57,7 @@ def main() -> None:
 
 
 def _run_script(process: Process) -> None:
-    """Run the script as `python script.py` would, and journal how it ended."""
+    """Run the script as `python script.py` would, and report how it ended."""
     script = process.plan.paths[0]
     path = os.path.abspath(script)
     sys.argv[0] = script
@@ -81,7 +85,7 @@ def _run_script(process: Process) -> None:
 
 
 def _report_emulation_limit(process: Process, error: BaseException | None) -> bool:
-    """Journal the emulation limit that the script has reached, if any. Return whether there was one."""
+    """Report the emulation limit that the script has reached, if any. Return whether there was one."""
     limit = device_only.find_emulation_limit(error, process.plan.platform)
     if limit is None:
         return False
@@ -90,7 +94,7 @@ def _report_emulation_limit(process: Process, error: BaseException | None) -> bo
 
 
 def _report_skip_or_drift(process: Process, module: types.ModuleType, error: BaseException) -> bool:
-    """Journal whether the script's exception is a skip, and whether an upstream caused it.
+    """Report whether the script's exception is a skip, and whether an upstream caused it.
 
     Return True if the script was skipped or is unsupported.
     """
@@ -139,15 +143,17 @@ def _is_skip_exception(error: BaseException) -> bool:
 
 
 def _exit_with_traceback(process: Process, error: BaseException) -> NoReturn:
-    """Journal an uncaught exception, print it as Python would, and exit with 1."""
+    """Report an uncaught exception, print it as Python would, and exit with 1."""
     process.emit(Raised(process.name, clip(describe_error(error), MAX_REASON_LENGTH)))
-    script_traceback = error.__traceback__ and error.__traceback__.tb_next  # without the frame of `_run_script`
+    script_traceback = error.__traceback__
+    if script_traceback is not None:
+        script_traceback = script_traceback.tb_next  # leave out the frame of `_run_script`
     sys.excepthook(type(error), error.with_traceback(script_traceback), script_traceback)
     sys.exit(1)
 
 
 def _report_at_exit(process: Process, device_check: DeviceCheck) -> None:
-    """Journal what the script imported, what it interpreted, and whether it ran on the right device."""
+    """Report what the script imported, which backends ran in an interpreter, and whether it used the right device."""
     if process.is_a_fork:
         return
     OwnImports(process).report()

@@ -1,6 +1,8 @@
 """Judge a script that calls pytest or unittest by the results of those tests.
 
 Its exit status is not enough, because many such scripts ignore the result.
+
+A "failed lookup" is a failed attempt to import an upstream package, or to get a name from it.
 """
 
 from __future__ import annotations
@@ -27,7 +29,8 @@ class TestRunnerWatcher:
         self._process = process
         self._any_test_passed = False  # in any run so far
         self._reported_skip = False
-        self._depth = 0  # of tests within tests: a test of a harness may run a failing suite on purpose
+        # How deeply the tests are nested. A test of a test harness may run a failing suite on purpose.
+        self._depth = 0
         self._teardowns: Any = None
 
     def watch_pytest(self, pytest: Any) -> None:
@@ -74,7 +77,7 @@ class TestRunnerWatcher:
         self._watch_unittest_runs(unittest)
 
     def _watch_unittest_passes(self, unittest: Any) -> None:
-        """Note passes as they happen. `testsRun` is no use: it counts skips too, differently in each release."""
+        """Note passes as they happen. `testsRun` cannot be used: it counts skips, differently in each release."""
         original_run = unittest.TestCase.run
         original_add_subtest = unittest.TestResult.addSubTest
 
@@ -139,7 +142,7 @@ class TestRunnerWatcher:
         self._process.emit(Raised(self._process.name, message))
 
     def _report_no_failure(self, skip_reason: str) -> None:
-        """Report the script as skipped if no test has passed yet. Take that back after a later run has passed one."""
+        """Report the script as skipped if no test has passed yet. Cancel that skip if a later run passes a test."""
         if not self._any_test_passed:
             self._reported_skip = True
             self._process.emit(Skipping(self._process.name, skip_reason))

@@ -88,7 +88,7 @@ class Bench:
 def _compile_and_stop(fn: Callable[[], object]) -> NoReturn:
     """Compile a benchmark's kernels in emulation, and end the test without timing them.
 
-    A benchmark uses the shapes that matter, so the compiler's resource measurements are worth having.
+    A benchmark uses realistic shapes, so it is useful to know which resources the compiler gives its kernels.
     """
     __tracebackhide__ = True
     emulation.has_compiled = False

@@ -1,4 +1,7 @@
-"""Time a function on the device: warm up until it stops getting faster, then sample until the median is stable."""
+"""Time a function on the device: warm up until it stops getting faster, then sample until the median is stable.
+
+A "sample" is the time of one call. In this module, a "batch" is a group of samples that are taken together.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +24,7 @@ _STEADY_RATIO = 0.98  # a batch is steady if its median is above this share of t
 _STEADY_BATCHES = 2  # in a row, to end the warm-up
 
 _MAX_MEDIAN_ERROR = 0.005  # the standard error, as a share of the median
-_MIN_BATCHES = 4  # one batch can be steady and still have caught the machine in an unusual moment
+_MIN_BATCHES = 4  # one batch is not enough: the machine may be unusually fast or slow during all of it
 _MIN_SAMPLES = 10
 _MIN_SAMPLES_OF_SLOW_CALL = 3
 _SLOW_CALL_FACTOR = 10  # a call is slow if sampling has taken this many times the time limit
@@ -48,7 +51,7 @@ class _EventTiming(NamedTuple):
 
 
 def wait_for(result: T) -> T:
-    """Return `result` once it is computed. JAX returns arrays before that."""
+    """Return `result` once it is computed. JAX returns an array before it has computed the values."""
     jax = frameworks.imported_module("jax")
     if jax is not None:
         jax.block_until_ready(result)
@@ -82,7 +85,9 @@ def _warm_up(sampler: Sampler, max_seconds: float) -> int:
         started = _clock()
         median = statistics.median(sampler(batch_size))
         elapsed = max(_clock() - started, _MIN_SECONDS)
-        if median > best_median * _STEADY_RATIO and elapsed > _BATCH_SECONDS / 2:
+        is_no_faster = median > best_median * _STEADY_RATIO
+        is_long_enough = elapsed > _BATCH_SECONDS / 2
+        if is_no_faster and is_long_enough:
             steady_batches += 1
         else:
             steady_batches = 0
@@ -148,7 +153,8 @@ def _device_event_sampler(fn: Callable[[], object], device: Any, target: Target)
         device_seconds = [max(start.elapsed_time(end) / 1e3, _MIN_SECONDS) for start, end in events]
         return _EventTiming(device_seconds, statistics.median(launch_seconds))
 
-    # Flushing also keeps the device busy while the host launches. If the device were idle, we would time the host.
+    # Flushing also keeps the device busy while the CPU launches the call. An idle device would wait for the CPU, and
+    # we would measure that wait.
     flush_seconds = min(time_calls(flush_buffer.zero_, count=5, flushes=1).device_seconds)
     launch_seconds = time_calls(fn, count=3, flushes=1).launch_seconds
     flushes = min(math.ceil(2 * launch_seconds / flush_seconds), _MAX_FLUSHES)
