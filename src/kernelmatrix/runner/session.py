@@ -102,7 +102,7 @@ class _Session:
                 self._copy_junit()
                 return result
             # Writing has failed, so build the result again with that error in it.
-            return self.result_builder.close(self._result, *errors)
+            return self.result_builder.build(self._result, *errors)
 
     def install(self) -> list[Finding]:
         findings: list[Finding] = []

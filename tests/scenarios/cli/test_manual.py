@@ -12,7 +12,7 @@ from machines import write
 from packages import Upstream, wheel
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
-# .ci/run has the first, test_adopting.py the second, and the third needs a cluster.
+# .ci/run has the first, test_init_and_doctor.py the second, and the third needs a cluster.
 ELSEWHERE = ("ci/nox ", "pip install git+", "bash jobs.sh")
 MATRIX = """
     [platforms.cpu]

@@ -103,7 +103,7 @@ def test_every_process_starts_with_the_settings_that_keep_libtpu_off_the_network
         "site/sitecustomize.py",
         f"""
         import os, sys
-        if "inventory.py" not in " ".join(sys.orig_argv) and sys.orig_argv[1:3] != ["-m", "kernelmatrix"]:
+        if "list_packages.py" not in " ".join(sys.orig_argv) and sys.orig_argv[1:3] != ["-m", "kernelmatrix"]:
             with open(os.environ["SCRATCH"] + "/notes", "a") as notes:
                 print({{name: os.environ.get(name) for name in {list(WITHOUT_A_CHIP)}}}, file=notes)
         """,
