@@ -17,7 +17,7 @@ from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 
 from ....model.text import first_line
 from ..emulation_state import emulation
-from . import costs, garbage_values, placement, precision
+from . import costs, garbage_values, placement, poison, precision
 from .placement import CUDA_0, DEVICE, HOST, PINNED, place_of, tensors_in
 
 # What `.device`, `.is_cuda` and the like return for a tensor on the emulated device.
@@ -165,6 +165,7 @@ def _place_result(result: Any, name: str, inputs: list[Any], place: str, *, was_
 
     if place == DEVICE:
         costs.charge_after_call(name, inputs, new_tensors)
+        poison.fill_if_uninitialised(name, new_tensors)
     return result
 
 
