@@ -2,13 +2,14 @@
 
 import dataclasses
 import functools
+import json
 import shutil
 import subprocess
 import sys
 import time
 
 import uv
-from projects import FRAMEWORKS, KERNELMATRIX, NOX, run
+from projects import FRAMEWORKS, KERNELMATRIX, NOX, REPOSITORY, run
 
 from kernelmatrix.model.results import Outcome, Result, TestResult, status_of
 from kernelmatrix.results import store
@@ -181,8 +182,8 @@ def _made_up(number):
 
 def compiled(workshop):
     """What an emulated run adds to Triton's cache, when that is warm and when it is empty."""
-    twin = 'platforms = "gpu"\n[tool.kernelmatrix.platforms.gpu]\ntarget = "gfx950"\nemulate = "cpu"\n'
-    root = workshop.project("compiled", {"tests/test_it.py": _KERNEL}, packages=FRAMEWORKS[:2], suite=twin)
+    emulated = 'platforms = "gpu"\n[tool.kernelmatrix.platforms.gpu]\ntarget = "gfx950"\nemulate = "cpu"\n'
+    root = workshop.project("compiled", {"tests/test_it.py": _KERNEL}, packages=FRAMEWORKS[:2], suite=emulated)
     cache = root / ".nox/gpu_emulated/cache/triton"
 
     def side(*, again):
@@ -195,8 +196,23 @@ def compiled(workshop):
     return {"again": lambda: side(again=True), "first": lambda: side(again=False)}
 
 
+def kernels(workshop):
+    """The CPU time of five kernels: in the native engine, in Triton's stock interpreter, and in eager torch."""
+    root = workshop.project("kernels", {"tests/test_it.py": ""}, packages=FRAMEWORKS[:2])
+    run([*NOX, "-s", "cpu", "--install-only"], root)
+    command = [root / ".nox/cpu/bin/python", REPOSITORY / "ci/speed/kernel_times.py"]
+    threads = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+    def side(name):
+        run([*command, name], root, PYTHONPATH=str(REPOSITORY / "src"), TRITON_CACHE_DIR=str(root / "cache"), **threads)
+        times = json.loads((root / "output.log").read_text().splitlines()[-1])
+        return {f"ms for {kernel}": seconds * 1000 for kernel, seconds in times.items()}
+
+    return {name: functools.partial(side, name) for name in ("native", "stock", "torch")}
+
+
 ROWS = {
     "warm-2": functools.partial(warm, workers=2),
     "warm-4": functools.partial(warm, workers=4),
-    **{each.__name__: each for each in (crash, isolated, trivial, fresh, listing, summary, growth, compiled)},
+    **{each.__name__: each for each in (crash, isolated, trivial, fresh, listing, summary, growth, compiled, kernels)},
 }

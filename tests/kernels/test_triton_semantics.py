@@ -1,4 +1,4 @@
-"""What Triton's operations mean. These hold on a GPU, and so must hold in the interpreter."""
+"""What Triton's operations mean. These hold on a GPU, and so must hold in both of emulation's engines."""
 
 import pytest
 import torch

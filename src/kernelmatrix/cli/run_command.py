@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 @click.option("-n", "workers", metavar="N", help="The number of workers: a number, 'auto', or 0 for no xdist.")
 @click.option("--shard", metavar="I/N", help="Run only this part of the tests. 'auto' asks GitLab or Slurm.")
 @click.option("--emulate", is_flag=True, help="With no device: compile for its target, and run on the CPU.")
+@click.option("--interpret", is_flag=True, help="Run emulated Triton kernels in Python, for `print` and breakpoints.")
 @click.option("--unpinned", is_flag=True, help="Record a pin that does not hold as a warning, and run anyway.")
 @options.with_output
 def run(*, platform_name: str, pytest_args: tuple[str, ...], emulate: bool, output: Output, **values: Any) -> Status:
@@ -69,6 +70,8 @@ def make_request(
 
     if fields["unpinned"]:
         command = [*command, "--unpinned"]
+    if fields.get("interpret"):
+        command = [*command, "--interpret"]
     if workers is not None:
         fields["workers"] = parse_workers(workers)
     if shard is not None:

@@ -183,6 +183,7 @@ class Suite:
     preload: tuple[str, ...]
     fail_patterns: tuple[str, ...]
     forbidden: tuple[Outcome, ...]
+    fail_on: tuple[Kind, ...]  # the warnings that are errors here
     undo_leaks: bool
     core_dumps: bool
     effort: EmulationEffort

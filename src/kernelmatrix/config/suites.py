@@ -12,7 +12,7 @@ from pathlib import Path
 from types import MappingProxyType
 
 from ..model.declared import GAP_OUTCOMES, Exclusion, Gap, Tolerance, dtype_name
-from ..model.finding_kinds import AUDIT_WARNINGS
+from ..model.finding_kinds import AUDIT_WARNINGS, SUITE_WARNINGS
 from ..model.findings import Finding
 from ..model.needs import DeviceRequest, Need, Vocabulary
 from ..model.results import Outcome
@@ -25,7 +25,7 @@ from .table import Table
 _KEYS = """
     paths scripts platforms tiers requires devices exclusive exclude env args variants launcher workers
     timeout retries isolate preload fail-patterns forbid-skips forbid-flaky undo-leaks core-dumps
-    emulation-budget emulation-autotune metrics
+    emulation-budget emulation-autotune emulation-check-views fail-on metrics
 """
 _DEFAULT_TIMEOUT = 600  # seconds
 _PYTEST_ONLY_KEYS = ["isolate", "preload", "undo-leaks"]
@@ -61,12 +61,14 @@ def _read_suite(name: str, table: Table, root: Path, vocabulary: Vocabulary, dan
         preload=table.texts("preload"),
         fail_patterns=table.patterns("fail-patterns"),
         forbidden=tuple(outcome for key, outcome in _FORBIDDEN_BY_KEY.items() if table.flag(key)),
+        fail_on=table.kinds("fail-on", SUITE_WARNINGS),
         undo_leaks=table.flag("undo-leaks", default=True),
         core_dumps=table.flag("core-dumps"),
         metrics=tuple(read_metrics(table, root, paths)),
         effort=EmulationEffort(
             budget=table.seconds("emulation-budget", EmulationEffort.budget),
             all_configurations=table.choice("emulation-autotune", ("first", "all"), "first") == "all",
+            check_views=table.flag("emulation-check-views"),
         ),
     )
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from .declared import Gap
+from .finding_kinds import Kind
 from .findings import Finding
 from .needs import DeviceRequest
 from .results import Benchmark, DeviceUse, Outcome, Relaxation, TestResult
@@ -139,6 +140,20 @@ class Imported(Event):
 
     module: str
     path: str  # the package's folder, or the module's file
+
+
+@dataclass(frozen=True)
+class EngineUsed(Event):
+    """A process has run a Triton kernel on the CPU."""
+
+    engine: str  # "native" or "interpreter"
+
+
+@dataclass(frozen=True)
+class FailingOn(Event):
+    """A suite starts. Until the next one does, warnings of the kinds in its `fail-on` are errors."""
+
+    kinds: tuple[Kind, ...]
 
 
 @dataclass(frozen=True)

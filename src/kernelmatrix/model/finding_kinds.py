@@ -111,6 +111,10 @@ class Kind(Enum):
     SPILLS = _warning("spills", "A kernel spills registers to memory on the target.")
     SLOW_FALLBACK = _warning("slow_fallback", "The compiler widened a matrix product to a slower type.")
     HOST_TENSOR = _warning("host_tensor", "A kernel was given a CPU tensor, which a real device would refuse.")
+    RACE = _warning("race", "Programs of one launch use the same address, and at least one of them stores to it.")
+    FALSE_ASSUMPTION = _warning("false_assumption", "The condition of a `tl.assume` is false.")
+    OUTSIDE_VIEW = _warning("outside_view", "A kernel left the view that it was given, and stayed in its storage.")
+    NO_COMPILER = _warning("no_compiler", "There is no C compiler, so Triton's kernels ran in the interpreter.")
     NOT_COMPILED = _warning("not_compiled", "There is no libtpu, so Pallas kernels were not compiled for the chip.")
 
     # Benchmarks
@@ -220,4 +224,24 @@ AUDIT_WARNINGS = (
     Kind.EARLY_RETURN,
     Kind.WALL_CLOCK,
     Kind.SKIP_WITHOUT_REASON,
+)
+
+# The warnings that arise while a suite runs, which its `fail-on` can turn into errors.
+SUITE_WARNINGS = (
+    Kind.RACE,
+    Kind.FALSE_ASSUMPTION,
+    Kind.OUTSIDE_VIEW,
+    Kind.HOST_TENSOR,
+    Kind.SPILLS,
+    Kind.SLOW_FALLBACK,
+    Kind.NO_COMPILER,
+    Kind.NOT_COMPILED,
+    Kind.INTERPRETED,
+    Kind.NOT_TIMED,
+    Kind.STATE_LEAK,
+    Kind.LEASE_BROKEN,
+    Kind.STALE_GAP,
+    Kind.UNSTABLE_COLLECTION,
+    Kind.UPSTREAM_DRIFT,
+    Kind.WRONG_DEVICE,
 )

@@ -283,7 +283,8 @@ class Record:
     proven: tuple[str, ...] = ()  # the frameworks that computed on the device before the tests
     used: tuple[DeviceUse, ...] | None = None  # None if the run did not look
     imported: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # where the project's modules came from
-    interpreted: tuple[str, ...] = ()
+    interpreted: tuple[str, ...] = ()  # the backends that ran on the CPU in place of a device
+    engines: tuple[str, ...] = ()  # what ran Triton's kernels there: "native", "interpreter" or both
     python: str = ""
     versions: Mapping[str, str] = field(default_factory=dict)
     pins: Mapping[str, str] = field(default_factory=dict)

@@ -64,6 +64,8 @@ class EmulationEffort:
 
     budget: float = 30.0  # for one test, in the nominal seconds that worker/emulate/emulation_state.py counts
     all_configurations: bool = False  # of an autotuned kernel
+    check_views: bool = False  # warn of an access that leaves a view, and stays in its storage
+    interpret: bool = False  # use Triton's Python interpreter, and not the native engine
 
 
 def emulated_name(platform: str) -> str:

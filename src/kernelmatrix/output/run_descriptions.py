@@ -68,8 +68,13 @@ def _describe_execution(result: Result) -> str:
         facts.append("emulated on a CPU")
     else:
         facts.append(result.evidence)
-    if result.interpreted:
-        facts.append(f"{' and '.join(result.interpreted)} interpreted")
+    interpreted = list(result.interpreted)
+    if "native" in result.engines:
+        facts.append("triton as native code")
+        if "interpreter" not in result.engines:
+            interpreted = [backend for backend in interpreted if backend != "triton"]
+    if interpreted:
+        facts.append(f"{' and '.join(interpreted)} interpreted")
     has_accelerator = any(device.vendor != "cpu" for device in result.devices)
     if result.used is not None and result.evidence == "native" and has_accelerator:
         facts.append(_describe_device_use(result.used))

@@ -100,6 +100,8 @@ class ResultBuilder:
         self._relaxations: list[Relaxation] = []
         self._coverage_problem = ""
         self._device_uses: list[DeviceUse] = []
+        self._engines: set[str] = set()
+        self._fail_on: tuple[Kind, ...] = ()
 
     @property
     def failures(self) -> int:
@@ -122,7 +124,11 @@ class ResultBuilder:
             case events.Collected():
                 self.suites[event.suite, event.variant].add_collected(event)
             case events.Found():
-                self.findings[event.finding] = None
+                self.findings[self._after_fail_on(event.finding)] = None
+            case events.FailingOn():
+                self._fail_on = event.kinds
+            case events.EngineUsed():
+                self._engines.add(event.engine)
             case events.Measured():
                 self._benchmarks += event.figures
             case events.Compiled():
@@ -139,6 +145,11 @@ class ResultBuilder:
             case events.Covered():
                 self._coverage_problem = event.shortfall
         return None
+
+    def _after_fail_on(self, finding: Finding) -> Finding:
+        if finding.severity == "warning" and finding.kind in self._fail_on:
+            return replace(finding, severity="error")
+        return finding
 
     def _add_resources(self, measurements: Iterable[Benchmark]) -> None:
         """Keep the highest value of each kernel resource.
@@ -181,6 +192,7 @@ class ResultBuilder:
             exit_status=status_of(tests, findings),
             filters=(*result.filters, *self._filters),
             findings=tuple(findings),
+            engines=tuple(sorted(self._engines)),
             relaxations=tuple(self._relaxations),
             tests=tests,
             benchmarks=benchmarks,

@@ -35,6 +35,7 @@ class Request:
     workers: WorkerCount | None = None  # None means the number in the configuration
     pytest_args: tuple[str, ...] = ()
     unpinned: bool = False
+    interpret: bool = False
     only_benchmarks: bool = False
     collect_only: bool = False  # for the audit
     redirect: tuple[str, ...] = ()  # see `Plan.redirect`

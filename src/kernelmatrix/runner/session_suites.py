@@ -16,12 +16,13 @@ from ..envs.inventory import Inventory
 from ..hardware.detect import Hardware
 from ..hardware.leases import DevicePool
 from ..model.declared import why_excluded
-from ..model.events import Collected, Event, Finished, Found, Planned
+from ..model.events import Collected, Event, FailingOn, Finished, Found, Planned
 from ..model.finding_kinds import Kind, Severity
 from ..model.ids import Selector, scope_of
 from ..model.plan import Plan
 from ..model.results import FORMAT, Outcome, TestResult, suite_label
 from ..model.shard_split import Share
+from ..model.targets import EmulationEffort
 from ..model.text import first_few
 from ..output.progress import Progress
 from ..shards import durations
@@ -103,6 +104,7 @@ class SessionSuites:
             root=str(matrix.root),
             results=str(matrix.results / self._request.job),
             cache=str(cache),
+            effort=EmulationEffort(interpret=self._request.interpret),
         )
 
     def checked_frameworks(self) -> tuple[str, ...]:
@@ -182,7 +184,7 @@ class SessionSuites:
             retries=suite.retries,
             fail_patterns=suite.fail_patterns,
             undo_leaks=suite.undo_leaks,
-            effort=suite.effort,
+            effort=replace(suite.effort, interpret=self._request.interpret),
             redirect=self._request.redirect,
             only_benchmarks=self._request.only_benchmarks,
             collect_only=self._request.collect_only,
@@ -223,6 +225,7 @@ class SessionSuites:
         plan = suite_run.plan
         state = self._supervisor.suite_state(plan)
         label = suite_label(plan.suite, plan.variant)
+        self._supervisor.record(FailingOn(self._matrix.suites[plan.suite].fail_on))
         try:
             with self._progress.track_suite(label, lambda: (state.counts, len(state.tests)), live=not plan.attached):
                 suite_run.run()

@@ -36,6 +36,7 @@ def join(parts: Sequence[Result], count: int) -> Result:
         shard=Shard(0, count),
         used=_merge_device_uses(first, parts),
         imported=_merge_imports(parts),
+        engines=tuple(sorted({engine for part in parts for engine in part.engines})),
         paths=tuple(chain.from_iterable(part.paths for part in parts)),
         exit_status=Status.worst([*statuses, status_of(tests, findings)]),
         finished=len(parts) == count and all(part.finished for part in parts),

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ...model.events import Proved
-from ...model.targets import EmulationEffort, Target
+from ...model.targets import Target
 from ...model.text import first_line
 from ..emulate import interpret
 from ..emulate.emulation_state import DEVICE_ERROR_ATTRIBUTE, EmulationLimit
@@ -153,7 +153,7 @@ def _failure_message(framework: str, target: Target, error: BaseException) -> st
 def main() -> None:
     process = current_process()
     target = process.plan.platform.target
-    interpret.install(target, EmulationEffort())
+    interpret.install(target, process.plan.effort)
     error = ""
     for framework in sys.argv[1:]:
         error = _probe_framework(framework, target, len(process.lease.devices))

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NoReturn
 
-from ...model.events import Event, Found
+from ...model.events import EngineUsed, Event, Found
 from ...model.finding_kinds import Kind
 from ...model.findings import Finding
 from ...model.results import Outcome
@@ -62,6 +62,7 @@ class EmulationState:
         self.launches: Counter[str] = Counter()  # by backend
         self.on_launch: Callable[[str], None] = lambda _: None
         self.launched_architectures: set[str] = set()  # the architectures of the Triton kernels that were launched
+        self._engines: set[str] = set()
         self.begin_test()
 
     def begin_test(self, timeout: float = 0.0) -> None:
@@ -81,6 +82,12 @@ class EmulationState:
     def count_launch(self, backend: str) -> None:
         self.launches[backend] += 1
         self.on_launch(backend)
+
+    def record_engine(self, engine: str) -> None:
+        """Tell the result, once, that this engine has run a Triton kernel."""
+        if engine not in self._engines:
+            self._engines.add(engine)
+            self.report(EngineUsed(engine))
 
     def can_afford(self, seconds: float) -> bool:
         return self.spent_seconds + seconds <= self.effort.budget

@@ -137,11 +137,10 @@ SHORTFALLS = """
 
     @triton.jit
     def assembly(x_ptr):
-        tl.store(x_ptr, tl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", [tl.load(x_ptr)], tl.float32, True, 1))
+        tl.store(x_ptr, tl.inline_asm_elementwise("brev.b32 $0, $1;", "=r,r", [tl.load(x_ptr)], tl.float32, True, 1))
 
     @triton.jit
-    def waits_for_the_next_program(flag_ptr):
-        tl.atomic_max(flag_ptr, tl.program_id(0))
+    def waits_for_another_launch(flag_ptr):
         while tl.load(flag_ptr, volatile=True) == 0:
             pass
 
@@ -171,7 +170,7 @@ SHORTFALLS = """
     def test_compiled_in_a_wider_fixture(shared, user): pass
 
     def test_compiled_a_huge_grid(): fill[(1 << 30,)](ones())
-    def test_compiled_a_spin(): waits_for_the_next_program[(2,)](ones(1).int() * 0)
+    def test_compiled_a_spin(): waits_for_another_launch[(2,)](ones(1).int() * 0)
     def test_compiled_a_benchmark(bench): bench(lambda: fill[(1,)](ones(2048), 2048))
 
     def test_failed_in_a_later_kernel():

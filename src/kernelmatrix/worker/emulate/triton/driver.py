@@ -1,7 +1,7 @@
 """A Triton driver for an emulated GPU.
 
 Triton specialises and compiles every launch as usual. Loading a kernel checks it against the target's limits, and
-launching it runs the interpreter.
+launching it runs the native engine, or else the interpreter.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ from ....model.text import first_line
 from ...device.health import describe_error, exception_chain
 from ..emulation_state import DEVICE_ERROR_ATTRIBUTE, NEVER_TIMED, OutOfBounds, emulation
 from ..gpus import Gpu
-from . import launch, resources
+from . import launch, native_launch, resources
 from .autotune import Tuning
 from .errors import Uninterpretable
 from .memory import tensors_in
@@ -187,12 +187,11 @@ def _check_resource_limits(kernel: Any, target: Target) -> None:
 
 
 def _launch(kernel: Any, target: Target, *args: Any) -> None:
-    """Check a launch as the device would, and then interpret it if possible."""
+    """Check a launch as the device would, and then run it if possible."""
     __tracebackhide__ = True
     emulation.has_compiled = True
-    emulation.launched_architectures.add(
-        re.sub(r"^sm(?=\d)", "sm_", kernel.metadata.arch)
-    )  # Triton writes sm_90 as sm90
+    architecture = re.sub(r"^sm(?=\d)", "sm_", kernel.metadata.arch)  # Triton writes sm_90 as sm90
+    emulation.launched_architectures.add(architecture)
 
     grid = args[:3]
     _check_grid(kernel, target, grid)
@@ -205,21 +204,25 @@ def _launch(kernel: Any, target: Target, *args: Any) -> None:
 
     function = getattr(kernel.src, "fn", None)
     if function is None or function.is_gluon():
-        emulation.record_unrun_kernel("Triton's interpreter cannot run Gluon, or a kernel that was compiled from IR")
+        emulation.record_unrun_kernel("emulation cannot run Gluon, or a kernel that was compiled from IR")
         return
 
     arguments = dict(zip(function.arg_names, args[_FIRST_KERNEL_ARGUMENT:], strict=True))
     _warn_about_host_tensors(kernel.name, arguments)
+    is_native = not emulation.effort.interpret and native_launch.is_available()
+    emulation.record_engine("native" if is_native else "interpreter")
     try:
-        launch.interpret(function, grid, arguments, kernel.src.signature, kernel.metadata)
+        if is_native:
+            native_launch.run(kernel, grid, arguments)
+        else:
+            launch.interpret(function, grid, arguments, kernel.src.signature, kernel.metadata)
     except (OutOfBounds, AssertionError):
         raise
     except Uninterpretable as reason:
         emulation.record_unrun_kernel(str(reason))
-    except Exception as error:  # noqa: BLE001 - the compiler has accepted the kernel, so the interpreter is at fault
-        emulation.record_unrun_kernel(
-            f"Triton's interpreter fails on {kernel.name}: {first_line(describe_error(error))}"
-        )
+    except Exception as error:  # noqa: BLE001 - the compiler has accepted the kernel, so the engine is at fault
+        engine = "the native engine" if is_native else "Triton's interpreter"
+        emulation.record_unrun_kernel(f"{engine} fails on {kernel.name}: {first_line(describe_error(error))}")
 
 
 def _check_grid(kernel: Any, target: Target, grid: Sequence[int]) -> None:

@@ -109,6 +109,7 @@ def _reject_unsupported_operations() -> None:
 
     builder = interpreter.InterpreterBuilder
     builder.create_inline_asm = inline_asm
+    builder.create_assume = lambda *_: None  # a GPU does not check it, so it must not fail the test
     builder.create_extern_elementwise = lambda *_: raise_uninterpretable("an external library's function")
 
     if not hasattr(builder, "create_dot_scaled"):
@@ -128,6 +129,7 @@ def _run_uncompiled(self: Any, *args: Any, grid: Any, warmup: bool, **kwargs: An
     __tracebackhide__ = True
     if warmup or Tuning.only_checking_fit:
         return
+    emulation.record_engine("interpreter")
 
     signature = inspect.signature(self.fn)
     kernel_kwargs = {name: value for name, value in kwargs.items() if name in signature.parameters}
