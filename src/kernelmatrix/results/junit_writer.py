@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import html
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -28,6 +29,7 @@ _VERDICT_TAGS = {
 }
 # GitLab accepts no file over 30 MB, so the details and outputs of all the tests share this much room.
 _MAX_TOTAL_CHARACTERS = 8_000_000
+_XML_SPECIALS = re.compile("[&<>\"']")
 
 
 def render(results: Sequence[Result], findings: Sequence[Finding] = ()) -> Iterator[bytes]:
@@ -116,4 +118,6 @@ def _escape_text(text: str) -> str:
 
 
 def _escape_attribute(text: str) -> str:
+    if text.isprintable() and not _XML_SPECIALS.search(text):  # as most test names are, and there may be a million
+        return text
     return html.escape(printable(text)).replace("\t", "&#9;").replace("\n", "&#10;")
