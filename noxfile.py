@@ -73,13 +73,15 @@ def triton(session: nox.Session, version: str) -> None:
         session.install("--no-deps", "--upgrade", f"--target={folder}", f"triton=={version}")
     session.run_install(sys.executable, "-m", "nox", "-s", "cpu", "--install-only", external=True)
     # One type of each kernel is enough here: the matrix has the rest.
-    names = ("triton_semantics", "triton_operations", "gpu_semantics", "torch_and_triton")
+    names = ("triton_semantics", "gpu_semantics", "torch_and_triton")
     tests = [f"tests/kernels/test_{name}.py" for name in names]
     tests += ["-q", "-k", "semantics or operations or fp8 or bfloat16 and not eager", *session.posargs]
     for platform in ("cpu", "rocm_gfx950_emulated", "cuda_emulated"):
         env = {"PYTHONPATH": str(folder), "KERNELMATRIX_PLATFORM": platform, "PYTHONDONTWRITEBYTECODE": None}
         env["TRITON_CACHE_DIR"] = str(folder.with_name("cache"))
-        session.run(".nox/cpu/bin/python", "-m", "pytest", "-n2", *tests, env=env, external=True)
+        # The matrix runs these on an AMD target, so one vendor is enough here.
+        operations = ["tests/kernels/test_triton_operations.py"] if platform == "cuda_emulated" else []
+        session.run(".nox/cpu/bin/python", "-m", "pytest", "-n2", *operations, *tests, env=env, external=True)
 
 
 @nox.session(default=False, reuse_venv=True)

@@ -240,7 +240,7 @@ def test_an_ordinary_error_after_a_launch_that_was_only_compiled_fails(real_proj
         def launch():
             def launch():
                 indices = torch.full((8,), 99, device="cuda")
-                fill[(1 << 24,)](indices)
+                fill[(1 << 30,)](indices)
                 return indices
             return launch
         def test_typo(launch): launch(); undefined_name

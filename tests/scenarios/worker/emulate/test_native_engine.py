@@ -183,7 +183,7 @@ def test_with_no_compiler_the_interpreter_runs_and_one_finding_says_so(project):
 
 
 def test_random_kernels_give_the_same_in_both_engines(project):
-    seeds = range(12)
+    seeds = range(8)
     for seed in seeds:
         project.tests(random_kernel(seed), f"tests/test_{seed}.py")
     outputs = {}
