@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import random
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from ..output.command_output import Output
     from ..runner.request import Request
 
+_SEED_COUNT = 100_000  # few enough to be easy to type
+
 
 @click.command()
 @click.argument("platform_name", metavar="PLATFORM")
@@ -28,6 +31,8 @@ if TYPE_CHECKING:
 @options.TIER
 @click.option("-n", "workers", metavar="N", help="The number of workers: a number, 'auto', or 0 for no xdist.")
 @click.option("--shard", metavar="I/N", help="Run only this part of the tests. 'auto' asks GitLab or Slurm.")
+@click.option("--sample", type=click.IntRange(1), metavar="N", help="Run N random tests, spread over the files.")
+@click.option("--seed", type=click.IntRange(0), metavar="S", help="Draw the same sample as an earlier run did.")
 @click.option("--emulate", is_flag=True, help="With no device: compile for its target, and run on the CPU.")
 @click.option("--interpret", is_flag=True, help="Run emulated Triton kernels in Python, for `print` and breakpoints.")
 @click.option("--unpinned", is_flag=True, help="Record a pin that does not hold as a warning, and run anyway.")
@@ -38,7 +43,7 @@ def run(*, platform_name: str, pytest_args: tuple[str, ...], emulate: bool, outp
     \b
     Examples:
       kernelmatrix run cuda --suite kernels -n 4 -- -k softmax
-      kernelmatrix run rocm_gfx950 --emulate
+      kernelmatrix run rocm_gfx950 --emulate --sample 20
     """
     from ..config import load
     from ..runner import run_session
@@ -59,13 +64,15 @@ def make_request(
     pytest_args: Sequence[str],
     workers: str | None = None,
     shard: str | None = None,
+    sample: int | None = None,
+    seed: int | None = None,
     **fields: Any,
 ) -> Request:
     """Turn the values of `run`'s options into a request. `command` starts the same session again.
 
     An option that is not named here goes as it is to the field of `Request` that has its name.
     """
-    from ..runner.request import Request, parse_workers
+    from ..runner.request import Request, Sample, parse_workers
     from ..shards import shard_option
 
     if fields["unpinned"]:
@@ -76,6 +83,10 @@ def make_request(
         fields["workers"] = parse_workers(workers)
     if shard is not None:
         fields["shard"] = shard_option.parse(shard, os.environ)
+    if sample is not None:
+        fields["sample"] = Sample(sample, random.randrange(_SEED_COUNT) if seed is None else seed)
+    elif seed is not None:
+        raise KernelmatrixError(Kind.BAD_USAGE, "--seed", "needs --sample; pytest's options go after `--`")
     return Request(platform=platform, command=tuple(command), **fields).with_pytest_args(pytest_args)
 
 
@@ -86,6 +97,8 @@ def parse_posargs(posargs: list[str]) -> dict[str, Any]:
     """
     # Short options are left out, or click would find one inside pytest's `-knorm`. `Request` reads `-n` itself.
     long_options = [param for param in run.params if param.opts[0].startswith("--")]
+    if not any(arg.partition("=")[0] == "--sample" for arg in posargs):  # many conftests have a `--seed` of their own
+        long_options = [param for param in long_options if param.name != "seed"]
     rest = click.Argument(["pytest_args"], nargs=-1, type=click.UNPROCESSED)
     parser = click.Command("run", params=[*long_options, rest], add_help_option=False)
     try:

@@ -71,6 +71,15 @@ class Collected(Event):
 
 
 @dataclass(frozen=True)
+class Sampled(Event):
+    """`--sample` has drawn these tests of a suite. Its other tests are no part of the run."""
+
+    suite: str
+    variant: str
+    tests: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Finished(Event):
     """A test has its outcome."""
 

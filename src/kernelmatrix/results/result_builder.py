@@ -7,7 +7,7 @@ them: a test may need other devices, and a file may need its own process.
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ..benchmarks import floors, plausibility
@@ -46,6 +46,7 @@ class SuiteState:
     deferred_files: set[str] = field(default_factory=set)  # this shard runs every test in these files
     opened: set[str] = field(default_factory=set)  # the files that pytest opened
     deselected: set[str] = field(default_factory=set)
+    not_sampled: tuple[str, ...] = ()  # the files and tests that `--sample` left out
 
     def add_collected(self, event: events.Collected) -> None:
         if event.scope is None:  # the whole suite was collected
@@ -62,6 +63,17 @@ class SuiteState:
             self.tests.setdefault(test_id, None)
         for deferred in event.deferred_tests:
             self.tests.setdefault(deferred.id, None)
+
+    def keep_sample(self, sample: Collection[str]) -> None:
+        """Forget all other tests. What happened to a whole file, such as a failed import, is kept."""
+        kept = {}
+        for test_id, test in self.tests.items():
+            if test_id in sample or (test and (test.outcome.fails or test_id == file_of(test_id))):
+                kept[test_id] = test
+        self.not_sampled = (*self.uncollected_files, *(self.tests.keys() - kept.keys()))
+        self.uncollected_files.clear()
+        self.tests = kept
+        self.counts = Counter(test.outcome for test in kept.values() if test)
 
     def add_finished(self, test: TestResult) -> TestResult | None:
         """Record a test's outcome. Return the test as recorded, or None if it keeps its earlier outcome."""
@@ -123,6 +135,8 @@ class ResultBuilder:
                 self.suites[event.suite, event.variant] = SuiteState(files, forbidden=event.forbidden)
             case events.Collected():
                 self.suites[event.suite, event.variant].add_collected(event)
+            case events.Sampled():
+                self.suites[event.suite, event.variant].keep_sample(set(event.tests))
             case events.Found():
                 self.findings[self._after_fail_on(event.finding)] = None
             case events.FailingOn():
@@ -249,7 +263,7 @@ class ResultBuilder:
             return
         test_ids = [test.id for test in tests]
         for state in self.suites.values():
-            test_ids += state.left_to_other_shards
+            test_ids += state.left_to_other_shards + state.not_sampled
         existing = Selector(test_ids)
         for name in self._named_tests():
             if not existing.touches(name):

@@ -20,6 +20,17 @@ from . import pytest_flags
 _MAX_WORKERS = 1024
 
 
+@dataclass(frozen=True)
+class Sample:
+    """A number of tests to draw at random."""
+
+    size: int
+    seed: int
+
+    def __str__(self) -> str:
+        return f"--sample {self.size} --seed {self.seed}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Request:
     """One run of one platform, with its options. An option of `kernelmatrix run` is a field of the same name."""
@@ -32,6 +43,7 @@ class Request:
     variants: tuple[str, ...] = ()
     tier: str = ""
     shard: Shard | None = None
+    sample: Sample | None = None
     workers: WorkerCount | None = None  # None means the number in the configuration
     pytest_args: tuple[str, ...] = ()
     unpinned: bool = False
@@ -45,6 +57,8 @@ class Request:
         if self.shard and pytest_flags.asks_for_last_failed(self.all_pytest_args):
             message = "cannot go with --shard; use the rerun command that the failure printed"
             raise KernelmatrixError(Kind.BAD_USAGE, "--lf", message)
+        if self.shard and self.sample:
+            raise KernelmatrixError(Kind.BAD_USAGE, "--sample", "cannot go with --shard; give each job another --seed")
 
     @property
     def job(self) -> str:
@@ -142,6 +156,8 @@ class Request:
         if len(self.selected(matrix)) < len(full_request.selected(matrix)):
             yield from (f"--suite {name}" for name in self.suites)
             yield from (f"--variant {name}" for name in self.variants)
+        if self.sample:
+            yield str(self.sample)
         if self.only_benchmarks:
             yield "only benchmarks"
         if self.attached:  # the output is not logged, so `fail_patterns` cannot be checked

@@ -28,7 +28,7 @@ from ..output.progress import Progress
 from ..shards import durations
 from ..shards.durations import Durations
 from ..system import checkout, json_files, programs
-from . import discovery, environ
+from . import discovery, environ, sampling
 from .devices import Devices
 from .request import Request
 from .suite_run import SuiteRun
@@ -131,6 +131,9 @@ class SessionSuites:
 
         suite_runs = self._plan_suites()
         try:
+            if sample := self._request.sample:
+                self._progress.say(f"drawing tests with {sample}")
+                sampling.draw(sample, suite_runs, self._supervisor)
             for suite_run in suite_runs:
                 self._run_suite(suite_run)
         finally:

@@ -6,6 +6,7 @@ much hardware a test needs). A phase leases those devices, and runs batches on t
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -49,6 +50,8 @@ class SuiteRun:
     ) -> None:
         self._suite = suite
         self._variant = variant
+        self.files = files or suite.paths
+        self.only: tuple[str, ...] | None = None  # the tests to run, if not all
         self.plan = plan
         self._env = env
         self._request = request
@@ -67,9 +70,8 @@ class SuiteRun:
 
     def run(self) -> None:
         """Run the suite, and then retry its failures. Raise `Stopped` if the whole run should stop."""
-        if self._suite.kind == "scripts" and not self._supervisor.result_builder.configured:
-            self._supervisor.record(self._request.configure_scripts(self.plan.root))
-
+        if self.only == ():
+            return
         with self._preload:
             self._run_attempt(self._first_work())
             for retry in range(1, self.plan.retries + 1):
@@ -80,16 +82,45 @@ class SuiteRun:
         self._may_retry = False
         self._raise_if_stopped()
 
+    def collect(self, files: Iterable[str]) -> list[str]:
+        """Collect these files, and run nothing. Return all the suite's tests so far that wait to be run."""
+        if self._suite.kind == "scripts":
+            self._collect_scripts()
+        else:
+            self._collector._run_attempt(self._collector._planner.collection_work(files))
+        return [test_id for test_id, test in self._supervisor.suite_state(self.plan).tests.items() if not test]
+
+    @functools.cached_property
+    def _collector(self) -> SuiteRun:
+        """A run of the same suite that only collects, in one process at a time."""
+        return SuiteRun(
+            replace(self._suite, workers=0, preload=()),
+            self._variant,
+            self.files,
+            plan=replace(self.plan, collect_only=True, attached=False),
+            env=self._env,
+            request=self._request,
+            supervisor=self._supervisor,
+            devices=self._devices,
+        )
+
+    def _collect_scripts(self) -> list[str]:
+        if not self._supervisor.result_builder.configured:
+            self._supervisor.record(self._request.configure_scripts(self.plan.root))
+        return self._planner.collect_scripts()
+
     def _first_work(self) -> list[Work]:
         if self._suite.kind != "scripts":
+            if self.only:
+                return self._planner.work_for(self.only)
             return self._planner.first_pytest_work()
 
-        scripts = self._planner.collect_scripts()
+        scripts = self.only or self._collect_scripts()
         if self._request.listing or self._supervisor.pytest_config.listing:
             if scripts:
                 self.summaries.append("\n".join(scripts))
             return []
-        return self._planner.script_work(scripts)
+        return self._planner.work_for(scripts)
 
     def _run_attempt(self, first_work: Iterable[Work]) -> None:
         """Run this work, and any work that its batches leave undone. Serial phases come last."""

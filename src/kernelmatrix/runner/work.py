@@ -53,7 +53,7 @@ class WorkPlanner:
 
     def first_pytest_work(self) -> list[Work]:
         """Return the work that starts a pytest suite. There is none if the command line selects nothing in it."""
-        if not self._selected_paths():
+        if not self._selected(self._suite.paths):
             self._record_collected(scope=None)
             return []
         return [Work(None, self._device_request, list_files=self.one_file_per_batch)]
@@ -62,14 +62,21 @@ class WorkPlanner:
         """Return the scripts that this run or shard should run, and record them as collected."""
         scripts = []
         if not self._supervisor.pytest_config.by_expression:  # -k and -m choose among pytest's tests
-            scripts = [path for path in self._selected_paths() if not why_excluded(self._plan.exclusions, path)]
+            scripts = [
+                path for path in self._selected(self._suite.paths) if not why_excluded(self._plan.exclusions, path)
+            ]
         for_other_shards = self._plan.left_to_others({script: script for script in scripts})
         scripts = [script for script in scripts if script not in for_other_shards]
         self._record_collected(scope=None, tests=tuple(scripts), for_other_shards=for_other_shards)
         return scripts
 
-    def script_work(self, scripts: Iterable[str]) -> list[Work]:
-        return self._split(scripts, self._device_request, attempt=1)
+    def work_for(self, ids: Iterable[str]) -> list[Work]:
+        """Return the work that runs these scripts or tests for the first time."""
+        return self._split(ids, self._device_request, attempt=1)
+
+    def collection_work(self, files: Iterable[str]) -> list[Work]:
+        """Return the work that collects these files, less those that are not selected or have their outcome."""
+        return self.work_for(path for path in self._selected(files) if path not in self._tests())
 
     def retry_work(self, attempt: int) -> list[Work]:
         """Return the work that runs the failed tests again. Failed imports are not retried."""
@@ -123,15 +130,15 @@ class WorkPlanner:
     def _tests(self) -> dict[str, TestResult | None]:
         return self._supervisor.suite_state(self._plan).tests
 
-    def _selected_paths(self) -> list[str]:
-        """Return the suite's paths, narrowed by the paths on the command line and by `--lf`."""
+    def _selected(self, paths: Iterable[str]) -> list[str]:
+        """Return those of the paths that the command line's paths and `--lf` select."""
         config = self._supervisor.pytest_config
         selectors = []
         if config.named:
             selectors.append(Selector(config.named))
         if config.last_failed is not None:
             selectors.append(Selector(config.last_failed))
-        return [path for path in self._suite.paths if all(selector.touches(path) for selector in selectors)]
+        return [path for path in paths if all(selector.touches(path) for selector in selectors)]
 
     def _split(self, ids: Iterable[str], device_request: DeviceRequest, attempt: int) -> list[Work]:
         """Return the work that runs these files or tests: one `Work` for each isolated file, or one for all."""

@@ -56,7 +56,8 @@ def read_options(process: Process, config: pytest.Config) -> Configured:
         options=tuple(argument for argument in process.plan.user_args if argument not in user_options.file_or_dir),
         last_failed=last_failed,
         by_expression=bool(user_options.keyword or user_options.markexpr),
-        listing=any(config.getoption(name, default=False) for name in _LISTING_OPTIONS),
+        listing=not process.plan.collect_only
+        and any(config.getoption(name, default=False) for name in _LISTING_OPTIONS),
         maxfail=config.getoption("maxfail") or 0,
         junit=config.getoption("xmlpath", default=None) or "",
         coverage=config.pluginmanager.hasplugin("_cov") and not config.getoption("no_cov"),  # "_cov" is pytest-cov
