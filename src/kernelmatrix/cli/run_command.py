@@ -34,7 +34,7 @@ _SEED_COUNT = 100_000  # few enough to be easy to type
 @click.option("--sample", type=click.IntRange(1), metavar="N", help="Run N random tests, spread over the files.")
 @click.option("--seed", type=click.IntRange(0), metavar="S", help="Draw the same sample as an earlier run did.")
 @click.option("--emulate", is_flag=True, help="With no device: compile for its target, and run on the CPU.")
-@click.option("--interpret", is_flag=True, help="Run emulated Triton kernels in Python, for `print` and breakpoints.")
+@click.option("--interpret", is_flag=True, help="With no GPU, run Triton in Python, for `print` and breakpoints.")
 @click.option("--unpinned", is_flag=True, help="Record a pin that does not hold as a warning, and run anyway.")
 @options.with_output
 def run(*, platform_name: str, pytest_args: tuple[str, ...], emulate: bool, output: Output, **values: Any) -> Status:

@@ -67,7 +67,7 @@ def _read_suite(name: str, table: Table, root: Path, vocabulary: Vocabulary, dan
         metrics=tuple(read_metrics(table, root, paths)),
         effort=EmulationEffort(
             budget=table.seconds("emulation-budget", EmulationEffort.budget),
-            all_configurations=table.choice("emulation-autotune", ("first", "all"), "first") == "all",
+            autotune=table.choice("emulation-autotune", ("first", "all", "each"), "first"),
             check_views=table.flag("emulation-check-views"),
         ),
     )

@@ -115,6 +115,7 @@ class Kind(Enum):
     FALSE_ASSUMPTION = _warning("false_assumption", "The condition of a `tl.assume` is false.")
     OUTSIDE_VIEW = _warning("outside_view", "A kernel left the view that it was given, and stayed in its storage.")
     NO_COMPILER = _warning("no_compiler", "There is no C compiler, so Triton's kernels ran in the interpreter.")
+    SLOW_ENGINE = _note("slow_engine", "On `cpu`, a kernel could not run as native code, and was interpreted.")
     NOT_COMPILED = _warning("not_compiled", "There is no libtpu, so Pallas kernels were not compiled for the chip.")
 
     # Benchmarks

@@ -63,7 +63,7 @@ class EmulationEffort:
     """How far emulation goes."""
 
     budget: float = 30.0  # for one test, in the nominal seconds that worker/emulate/emulation_state.py counts
-    all_configurations: bool = False  # of an autotuned kernel
+    autotune: str = "first"  # which configurations of an autotuned kernel run: "first", "all" or "each"
     check_views: bool = False  # warn of an access that leaves a view, and stays in its storage
     interpret: bool = False  # use Triton's Python interpreter, and not the native engine
 

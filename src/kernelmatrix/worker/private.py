@@ -310,3 +310,10 @@ def wrap_imports(make_context: Callable[[], AbstractContextManager[None]]) -> It
         yield
     finally:
         bootstrap._find_and_load = original
+
+
+def run_test_silently(item: pytest.Item, next_item: pytest.Item | None) -> list[pytest.TestReport]:
+    """Run a test's setup, call and teardown, and return their reports. No plugin is told of them yet."""
+    from _pytest.runner import runtestprotocol
+
+    return runtestprotocol(item, log=False, nextitem=next_item)

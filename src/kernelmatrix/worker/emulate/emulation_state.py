@@ -5,12 +5,14 @@ A limit is stored here as well as raised, so that a test that catches every exce
 
 from __future__ import annotations
 
+import gc
 import math
 import sys
 import time
+import weakref
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NoReturn
 
 from ...model.events import EngineUsed, Event, Found
@@ -18,11 +20,15 @@ from ...model.finding_kinds import Kind
 from ...model.findings import Finding
 from ...model.results import Outcome
 from ...model.targets import EmulationEffort
+from .gpus import GIB
+from .sparse_memory import SparseMemory
 
 # The attribute that marks an exception which the real device would raise too. Its text names the kernel and the target.
 DEVICE_ERROR_ATTRIBUTE = "kernelmatrix_refused"
 NEVER_TIMED = "measures time, which emulation never does"
 
+# The limit for each worker. Real use can be twice this, because of torch's temporaries and gradients.
+_MAX_DEVICE_BYTES = 2 * GIB
 _MAX_SHARE_OF_TIMEOUT = 0.8
 _monotonic = time.monotonic  # saved before a test can freeze time
 
@@ -47,7 +53,14 @@ class OutOfBounds(IndexError):
 class DeviceMemory:
     """The memory that one test holds on the device. Its tensors refer to this, and subtract their size when freed."""
 
-    used_bytes: int = 0
+    dense_bytes: int = 0
+    sparse: weakref.WeakSet[SparseMemory] = field(default_factory=weakref.WeakSet)
+
+    @property
+    def used_bytes(self) -> int:
+        if not self.sparse:  # nearly always, and this is asked after every call into torch
+            return self.dense_bytes
+        return self.dense_bytes + sum(memory.used_bytes for memory in self.sparse)
 
 
 class EmulationState:
@@ -92,6 +105,16 @@ class EmulationState:
     def can_afford(self, seconds: float) -> bool:
         return self.spent_seconds + seconds <= self.effort.budget
 
+    def is_hopeless(self, seconds_so_far: float, seconds_to_go: float) -> bool:
+        """Return whether a launch should stop, given its cost so far and the predicted cost of the rest.
+
+        The prediction is too high for a padded grid, whose later programs return at once. So a launch may try for a
+        tenth of the budget, unless the prediction is ten times the budget.
+        """
+        if seconds_so_far < self.effort.budget / 10 and seconds_to_go < self.effort.budget * 10:
+            return False
+        return not self.can_afford(seconds_to_go)
+
     def spend(self, seconds: float, work: str) -> None:
         """Charge some work to the budget. Stop the test if it is over its budget, or close to its timeout."""
         self.spent_seconds += seconds
@@ -99,6 +122,16 @@ class EmulationState:
             self.give_up(self.over_budget_message(work))
         if _monotonic() > self._deadline:
             self.give_up(f"{work} was still being emulated when the test's timeout drew near")
+
+    def check_memory(self, extra_bytes: int = 0) -> None:
+        """Stop the test if it would hold too much of the device's memory, even after a garbage collection."""
+        if self.memory.used_bytes + extra_bytes <= _MAX_DEVICE_BYTES:
+            return
+        gc.collect()
+        if self.memory.used_bytes + extra_bytes > _MAX_DEVICE_BYTES:
+            self.give_up(
+                f"needs over {_MAX_DEVICE_BYTES // GIB} GiB of the device's memory, which is too much to emulate"
+            )
 
     def over_budget_message(self, work: str) -> str:
         return f"{work} takes the test over its emulation budget of {self.effort.budget:g} s"

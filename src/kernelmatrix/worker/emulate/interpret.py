@@ -45,6 +45,8 @@ def install(target: Target, effort: EmulationEffort) -> None:
     if "pallas" in target.interpreted:
         when_imported("jax.experimental.pallas", _turn_on_pallas_interpreter)
     if "triton" in target.interpreted:
+        if not target.emulated and "triton" not in sys.modules:
+            when_imported("triton.runtime.interpreter", _keep_kernels_compilable)
         when_imported("triton", lambda _: _patch_triton(target))
     if target.emulated:
         _emulate_device(target)
@@ -95,8 +97,24 @@ def _count_calls(backend: str, owner: object, name: str) -> None:
 def _turn_on_pallas_interpreter(pallas: Any) -> None:
     tpu = importlib.import_module(f"{pallas.__name__}.tpu")
     # Older releases have only the `interpret=` argument of each call.
-    if hasattr(tpu, "set_tpu_interpret_mode"):
+    if not hasattr(tpu, "set_tpu_interpret_mode"):
+        return
+    try:
+        from . import pallas_races
+    except ImportError:  # a release before 0.10
         tpu.set_tpu_interpret_mode()
+    else:
+        pallas_races.install()
+        tpu.set_tpu_interpret_mode(tpu.InterpretParams(detect_races=True))
+
+
+def _keep_kernels_compilable(interpreter: Any) -> None:
+    """Make `triton.jit` give a `JITFunction` under TRITON_INTERPRET too, because only that can be compiled.
+
+    This must come before Triton's own library defines its functions.
+    """
+    if triton_interpret_is_set():
+        interpreter.InterpretedFunction = sys.modules["triton.runtime.jit"].JITFunction
 
 
 def _patch_triton(target: Target) -> None:

@@ -84,8 +84,9 @@ def compile_each_call(target: Target) -> None:
     from jax._src.pallas.mosaic import tpu_info
     from jax._src.pallas.mosaic.interpret import interpret_pallas_call as interpreter
 
-    tpu_info.get_device_kind = lambda: TPUS[target.arch].kind
-    tpu_info.get_num_device_cores = lambda: TPUS[target.arch].cores
+    for module in {tpu_info, sys.modules[tpu_info.get_device_kind.__module__]}:  # two modules, from JAX 0.11
+        vars(module)["get_device_kind"] = lambda: TPUS[target.arch].kind
+        vars(module)["get_num_device_cores"] = lambda: TPUS[target.arch].cores
 
     # These effects come from the interpreter and not from the kernel, so remat (`jax.checkpoint`) must allow them.
     for effect in (callback.IOEffect, callback.OrderedIOEffect):

@@ -12,6 +12,9 @@ from .ir import Type, Unsupported
 from .runtime_types import Region, tagged_pointer
 from .translator import Translated
 
+# The attribute of a storage that is sparse. The engine notes which of its pages are written.
+SPARSE_ATTRIBUTE = "_kernelmatrix_sparse"
+
 _STRUCT_CODES = {"f16": "e", "f64": "d"}
 
 
@@ -83,6 +86,8 @@ class PackedArguments:
         start = storage.data_ptr()
         end = start + storage.nbytes()
         region = Region(start, end, view_start=start, view_end=end, owner=len(self.regions))
+        if sparse := vars(storage).get(SPARSE_ATTRIBUTE):
+            region.written_pages = ctypes.addressof(ctypes.c_char.from_buffer(sparse.written_pages))
         if self._check_views and tensor.numel():
             last = sum((length - 1) * stride for length, stride in zip(tensor.shape, tensor.stride(), strict=True))
             region.view_start = tensor.data_ptr()

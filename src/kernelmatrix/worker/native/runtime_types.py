@@ -41,7 +41,12 @@ def _integers(names: str) -> list[tuple[str, type]]:
 class Region(ctypes.Structure):
     """The memory of one tensor argument."""
 
-    _fields_ = (*_integers("start end view_start view_end owner unit"), ("writers", c_void_p), ("readers", c_void_p))
+    _fields_ = (
+        *_integers("start end view_start view_end owner unit"),
+        ("writers", c_void_p),
+        ("readers", c_void_p),
+        ("written_pages", c_void_p),
+    )
 
 
 class Report(ctypes.Structure):

@@ -21,6 +21,7 @@ from . import fixtures
 from .children import Children
 from .collection_imports import CollectionImports
 from .controller import Controller
+from .each_configuration import EachConfiguration
 from .emulation_outcomes import EmulationOutcomes
 from .leaks import Leaks
 from .markers import Markers
@@ -112,3 +113,5 @@ def _register_test_plugins(manager: pytest.PytestPluginManager, process: Process
     manager.register(Children(process))
     manager.register(retries)
     manager.register(Outcomes(process, markers, leaks, teardowns, retries))
+    if process.plan.platform.target.interpreted and process.plan.effort.autotune == "each":
+        manager.register(EachConfiguration(process, markers))

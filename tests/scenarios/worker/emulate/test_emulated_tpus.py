@@ -43,6 +43,19 @@ KERNELS = """
             def _(step): y_ref[...] = jnp.zeros_like(y_ref)
         pl.pallas_call(kernel, jnp.ones((8, 128)))().block_until_ready()
 
+    @pytest.mark.parametrize("when", ["early", "late"])
+    def test_a_wait(when):
+        def kernel(x_ref, y_ref, scratch, done):
+            copy = pltpu.make_async_copy(x_ref, scratch.at[:8], done)
+            copy.start()
+            y_ref[...] = scratch[8::2]  # rows that the copy does not write
+            if when == "early": copy.wait()
+            y_ref[...] = scratch[:8]
+            if when == "late": copy.wait()
+        x, scratch = jnp.ones((8, 128)), [pltpu.VMEM((24, 128), jnp.float32), pltpu.SemaphoreType.DMA]
+        in_hbm = [pl.BlockSpec(memory_space=pl.ANY)]
+        pl.pallas_call(kernel, x, in_specs=in_hbm, scratch_shapes=scratch)(x).block_until_ready()
+
     @pytest.mark.skipif(jax.default_backend() != "tpu" or jax.devices()[0].platform != "tpu", reason="needs a TPU")
     def test_behind_a_gate():
         note(f"{jax.devices('tpu')[0].device_kind}, generation {pltpu.get_tpu_info().generation}")
@@ -85,13 +98,16 @@ def test_each_fault_shows_on_just_the_chips_that_have_it(project, python_of, tar
         "test_random_bits": "compiled",
         "test_a_missing_primitive_on_a_mesh_of_cores": "failed",
         "test_a_long_loop": "compiled",
+        "test_a_wait[early]": "passed",
+        "test_a_wait[late]": "passed",
         "test_behind_a_gate": "passed",
     }
     assert f"kernel does not compile for {target}" in run.test("test_a_bad_block_shape")["reason"]
     assert "Unimplemented primitive" in run.test("test_a_missing_primitive_on_a_mesh_of_cores")["reason"]
     assert run.test("test_a_stray_block")["reason"].startswith("JaxRuntimeError: IndexError: Out-of-bounds block")
     assert ("vmem" in run.test("test_24_mib_of_vmem")["reason"]) == (vmem == "failed")
-    assert project.notes == [chip] and run.kinds == ([] if libtpu else ["not_compiled"])
+    assert project.notes == [chip] and run.kinds == (["race"] if libtpu else ["not_compiled", "race"])
+    assert "writes [0:8, 0:128] of a buffer in vmem, which tests/test_it.py:" in run.finding("race")["message"]
 
 
 def test_every_process_starts_with_the_settings_that_keep_libtpu_off_the_network(project):

@@ -86,6 +86,25 @@ FAULTS = r"""
         for dtype in (torch.bfloat16, torch.float8_e4m3fn, torch.float8_e4m3fnuz, torch.float64):
             assert zeros(1).new_empty(8, dtype=dtype).float().isnan().all()
         assert torch.empty(2, dtype=torch.int32, device="cuda").tolist() == [0x7F7F7F7F] * 2
+
+    @triton.jit
+    def mark_pages(pool, first, WIDE: tl.constexpr):
+        page = first + tl.program_id(0)
+        if WIDE: page = page.to(tl.int64)
+        tl.store(pool + page * 4096, 1)
+
+    def huge(make): return make(20 << 20, 4096, dtype=torch.uint8, device="cuda")  # 80 GiB
+
+    def test_an_overflow_in_a_huge_tensor(): mark_pages[(2,)](huge(torch.empty), 2**19 - 1, False)
+    def test_torch_fills_a_huge_tensor(): huge(torch.empty)[1 << 20:].fill_(1)
+    def test_a_kernel_fills_a_huge_tensor(): mark_pages[(1 << 20,)](huge(torch.zeros), 0, True)
+
+    def test_passed_sparse_use_of_huge_tensors():
+        pool, cleared = huge(torch.empty), huge(torch.zeros)
+        mark_pages[(2,)](pool.view(-1), len(pool) - 2, True)
+        cleared[torch.tensor([5, -1])] = pool[-2:]
+        assert pool.is_cuda and pool[-3:, :2].tolist() == [[0x7F, 0x7F], [1, 0x7F], [1, 0x7F]]
+        assert cleared[4:6, :2].tolist() == [[0, 0], [1, 0x7F]] and torch.empty_like(pool)[-1, 0] == 0x7F
 """
 
 
@@ -109,6 +128,10 @@ def test_a_fault_names_its_kernel_line_element_and_program_and_costs_one_test(pr
         "test_an_unknown_function": ("compiled", "which uses the library function __nv_erfcinvf"),
         "test_memory_that_was_never_written": ("failed", "assert nan == 0"),
         "test_passed_poison_of_each_type": ("passed", ""),
+        "test_an_overflow_in_a_huge_tensor": ("failed", f"mark_pages stores out of bounds: element {-(2**31)} of pool"),
+        "test_torch_fills_a_huge_tensor": ("unsupported", "needs over 2 GiB"),
+        "test_a_kernel_fills_a_huge_tensor": ("compiled", "needs over 2 GiB"),
+        "test_passed_sparse_use_of_huge_tensors": ("passed", ""),
     }
     assert run.outcomes == {name: outcome for name, (outcome, _) in expected.items()}
     for name, (_, words) in expected.items():
@@ -194,3 +217,72 @@ def test_random_kernels_give_the_same_in_both_engines(project):
         assert run.result["command"][4:] == options
         outputs[engine] = sorted(project.notes)
     assert outputs["native"] == outputs["interpreter"] and len(outputs["native"]) > len(seeds)
+
+
+CONFIGURATIONS = """
+    @triton.jit
+    def total(out, x, count, BLOCK: tl.constexpr):
+        for block in range(count // BLOCK):
+            tl.store(out, tl.load(out) + tl.sum(tl.load(x + block * BLOCK + tl.arange(0, BLOCK))))
+
+    too_many_threads = triton.Config({"BLOCK": 2}, num_warps=64)
+    configs = [triton.Config({"BLOCK": 4}), too_many_threads, triton.Config({"BLOCK": 8}), triton.Config({"BLOCK": 16})]
+    tuned = triton.autotune(configs, key=[], reset_to_zero=["out"])(total)
+
+    @pytest.fixture
+    def out(): return zeros(1)
+
+    def check(kernel, out, count):
+        kernel[(1,)](out, zeros(count) + 1, count)
+        note(f"{count} in blocks of {kernel.best_config.kwargs['BLOCK']}")
+        assert out.item() == count
+
+    def test_all_are_right(out): check(tuned, out, 32)
+    def test_the_second_is_wrong(out): check(tuned, out, 12)
+    def test_trials_add_up(out): check(triton.autotune(configs, key=[])(total), out, 16)
+    def test_nothing_is_tuned(): note("once")
+"""
+
+
+def test_a_test_runs_once_for_each_configuration_that_fits(project):
+    project.configure(SUITE + 'emulation-autotune = "each"', CPU + GPU)
+    project.tests(PRELUDE + CONFIGURATIONS)
+    run = project.emulate("-n", "1")
+    assert list(run.outcomes.values()) == ["passed", "failed", "failed", "passed"]
+    assert run.test("test_the_second_is_wrong")["reason"].startswith(
+        "with total(BLOCK=8, num_warps=4, num_stages=3): AssertionError: assert 8.0 == 12"
+    )
+    turns = [(32, 4), (32, 8), (32, 16), (12, 4), (12, 8), (16, 4)]
+    assert project.notes == [*(f"{count} in blocks of {block}" for count, block in turns), "once"]
+
+
+ON_CPU = """
+    SCALE = 3
+
+    @triton.jit
+    def square(x):
+        cells = x + tl.arange(0, 4)[:, None] * 4 + tl.arange(0, 4)[None, :]
+        tl.store(cells, tl.dot(tl.load(cells), tl.load(cells), input_precision="tf32"))
+
+    def test_a_small_product_is_exact():
+        square[(1,)](x := torch.eye(4) * (1 + 2**-11), waves_per_eu=2)
+        assert x[0, 0].item() == (1 + 2**-11) ** 2 and os.environ["TRITON_INTERPRET"] == "1"
+
+    def test_a_race(): lost_update[(2,)](torch.zeros(1))
+
+    @triton.jit
+    def written_for_the_interpreter(x): tl.store(x, SCALE)
+
+    def test_python_in_a_kernel():
+        written_for_the_interpreter[(1,)](x := torch.zeros(1))
+        assert x.item() == 3
+"""
+
+
+def test_on_cpu_kernels_are_native_code_unless_only_the_interpreter_takes_them(project):
+    project.tests(PRELUDE + WARNINGS.partition("def test_them")[0] + ON_CPU)
+    run = project.run("-n", "0")
+    assert run.counts == {"passed": 3} and run.result["engines"] == ["interpreter", "native"]
+    assert run.kinds == ["race", "slow_engine"]
+    assert run.finding("slow_engine")["subject"] == "written_for_the_interpreter"
+    assert "it does not compile: " in run.finding("slow_engine")["message"]

@@ -99,7 +99,7 @@ ASSEMBLY = """
     import torch, triton, triton.language as tl
     @triton.jit
     def kernel(x_ptr):
-        tl.store(x_ptr, tl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", [tl.load(x_ptr)], tl.float32, True, 1))
+        tl.store(x_ptr, tl.inline_asm_elementwise("brev.b32 $0, $1;", "=r,r", [tl.load(x_ptr)], tl.float32, True, 1))
     def test_it():
         try: kernel[(1,)](torch.ones(1))
         except Exception: pass
@@ -113,6 +113,7 @@ def test_what_no_interpreter_can_run_is_unsupported_even_if_the_test_catches_err
     run = real_project.run("-n", "0")
     assert run.status == 4 and run.counts == {"unsupported": 2}
     assert {test["reason"] for test in run.result["tests"]} == {"Triton's interpreter cannot run inline assembly"}
+    assert "the native engine does not know the inline assembly" in run.finding("slow_engine")["message"]
 
 
 def test_an_interpreter_that_cannot_be_repaired_runs_no_test(real_project):

@@ -17,7 +17,7 @@ from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 
 from ....model.text import first_line
 from ..emulation_state import emulation
-from . import costs, garbage_values, placement, poison, precision
+from . import costs, garbage_values, huge_tensors, placement, poison, precision
 from .placement import CUDA_0, DEVICE, HOST, PINNED, place_of, tensors_in
 
 # What `.device`, `.is_cuda` and the like return for a tensor on the emulated device.
@@ -83,7 +83,11 @@ def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     function, args, requested_place = _redirect_to_cpu(function, name, args, kwargs)
     place = requested_place or default_place
 
+    huge_tensors.count_touches(name, args, inputs)
     if place == DEVICE:
+        huge = huge_tensors.allocate_if_huge(function, name, args, kwargs)
+        if huge is not None:
+            return huge
         costs.charge_before_call(name, args, kwargs, inputs)
         run = functools.partial(_run_for_device, function, name, args, kwargs, inputs)
     else:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,7 +9,6 @@ from typing import Any
 import torch
 
 from ..emulation_state import emulation
-from ..gpus import GIB
 from . import placement
 
 # Estimates of torch's costs on the CPU.
@@ -18,23 +16,8 @@ _SECONDS_PER_CALL = 20e-6
 _SECONDS_PER_BYTE = 1e-9
 _SECONDS_PER_MULTIPLY_ADD = 2e-11
 
-# The limit for each worker. Real use can be twice this, because of torch's temporaries and gradients.
-_MAX_DEVICE_BYTES = 2 * GIB
-
-# The functions that make a tensor from a shape.
-_FACTORIES = {
-    "empty",
-    "zeros",
-    "ones",
-    "full",
-    "rand",
-    "randn",
-    "randint",
-    "new_empty",
-    "new_zeros",
-    "new_ones",
-    "new_full",
-}
+# The functions that make a tensor from a shape. `new_zeros`, `zeros_like` and so on count too.
+_FACTORIES = {"empty", "empty_strided", "zeros", "ones", "full", "rand", "randn", "randint"}
 # For each matrix product, the index of its first matrix among its tensors. The second matrix follows it.
 _FIRST_MATRIX_INDEX = {
     **dict.fromkeys(("matmul", "__matmul__", "mm", "bmm", "linear", "scaled_dot_product_attention", "_scaled_mm"), 0),
@@ -49,14 +32,24 @@ def charge_before_call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
 
     These calls can cost far more than the size of their arguments, and cannot be stopped once they start.
     """
-    if name in _FACTORIES:
-        elements = math.prod(size for size in _requested_shape(args, kwargs) if isinstance(size, int))
-        dtype = kwargs.get("dtype") or torch.get_default_dtype()
-        _check_memory(extra_bytes=elements * dtype.itemsize)
+    if size := requested_bytes(name, args, kwargs):
+        emulation.check_memory(extra_bytes=size)
     elif name in _FIRST_MATRIX_INDEX:
         matrices = inputs[_FIRST_MATRIX_INDEX[name] :]
         if len(matrices) >= 2:
             emulation.spend(_product_seconds(matrices[0], matrices[1]), f"torch's {name}")
+
+
+def requested_bytes(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> int:
+    """Return the size of the tensor that a call such as `zeros` or `empty_like` makes. For other calls, return 0."""
+    if name.removeprefix("new_").removesuffix("_like") not in _FACTORIES:
+        return 0
+    model = next(placement.tensors_in(args[:1]), None)
+    shape = _requested_shape(args, kwargs)
+    if model is not None and name.endswith("_like"):
+        shape = model.shape
+    dtype = kwargs.get("dtype") or getattr(model, "dtype", None) or torch.get_default_dtype()
+    return int(math.prod(size for size in shape if isinstance(size, int)) * dtype.itemsize)
 
 
 def _requested_shape(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence[Any]:
@@ -90,7 +83,7 @@ def charge_after_call(name: str, inputs: Sequence[Any], new_tensors: Sequence[An
     for tensor in new_tensors:
         # The storage owns the `_Allocation`, so both are freed together.
         vars(placement.storage_of(tensor)).setdefault("_kernelmatrix_bytes", _Allocation(_size_in_bytes(tensor)))
-        _check_memory(extra_bytes=0)
+        emulation.check_memory()
 
 
 def _size_in_bytes(tensor: Any) -> Any:
@@ -103,17 +96,7 @@ class _Allocation:
     def __init__(self, size: int) -> None:
         self._size = size
         self._memory = emulation.memory
-        self._memory.used_bytes += size
+        self._memory.dense_bytes += size
 
     def __del__(self) -> None:
-        self._memory.used_bytes -= self._size
-
-
-def _check_memory(extra_bytes: int) -> None:
-    """Stop the test if it would hold too much of the device's memory, even after a garbage collection."""
-    if emulation.memory.used_bytes + extra_bytes <= _MAX_DEVICE_BYTES:
-        return
-    gc.collect()
-    if emulation.memory.used_bytes + extra_bytes > _MAX_DEVICE_BYTES:
-        max_gib = _MAX_DEVICE_BYTES // GIB
-        emulation.give_up(f"needs over {max_gib} GiB of the device's memory, which is too much to emulate")
+        self._memory.dense_bytes -= self._size

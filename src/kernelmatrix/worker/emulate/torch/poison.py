@@ -9,19 +9,19 @@ import torch
 
 from . import placement
 
-_FACTORIES = {"empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided"}
+FACTORIES = {"empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided"}
 
 
 def fill_if_uninitialised(function_name: str, new_tensors: Sequence[Any]) -> None:
-    if function_name not in _FACTORIES:
+    if function_name not in FACTORIES:
         return
     for tensor in new_tensors:
         storage = placement.storage_of(tensor)
         if isinstance(storage, torch.UntypedStorage) and storage.device.type == "cpu":  # a fake tensor's is not
-            storage.fill_(_poison_byte(tensor.dtype))
+            storage.fill_(byte_for(tensor.dtype))
 
 
-def _poison_byte(dtype: Any) -> int:
+def byte_for(dtype: Any) -> int:
     """Return the byte that makes every float NaN, and every integer too large to be an index or a count."""
     if dtype == torch.bool:
         return 1

@@ -1,4 +1,4 @@
-"""Run Triton without a GPU: use its real compiler, and make its interpreter compute what a GPU computes.
+"""Run Triton without a GPU: use its real compiler, and then the native engine or a repaired interpreter.
 
 These modules replace private parts of Triton, and were tried with 3.6 to 3.9. On other versions, the device check shows
 whether they work.
@@ -7,7 +7,7 @@ whether they work.
 from __future__ import annotations
 
 from ....model.targets import Target
-from . import arithmetic, autotune, driver, launch, reductions
+from . import arithmetic, autotune, cpu_launch, driver, launch, reductions
 
 
 def install(target: Target) -> None:
@@ -19,4 +19,4 @@ def install(target: Target) -> None:
     if target.emulated:
         driver.install_driver(target)
     else:
-        launch.patch_uncompiled_launches()
+        cpu_launch.patch_launches()

@@ -22,12 +22,13 @@ from triton.runtime import JITFunction, OutOfResources, _allocation
 from ....model.finding_kinds import Kind
 from ....model.targets import Target
 from ....model.text import first_line
-from ...device.health import describe_error, exception_chain
+from ...device.health import describe_error
+from ...native.ir import Unsupported
 from ..emulation_state import DEVICE_ERROR_ATTRIBUTE, NEVER_TIMED, OutOfBounds, emulation
 from ..gpus import Gpu
+from ..tuning import tuning
 from . import launch, native_launch, resources
-from .autotune import Tuning
-from .errors import Uninterpretable
+from .errors import CannotRun, compiler_message
 from .memory import tensors_in
 
 _BYTES_PER_TENSOR_MEMORY_COLUMN = 512  # 128 lanes of 32 bits
@@ -121,7 +122,7 @@ def _mark_compile_errors(target: Target) -> None:
                     setattr(
                         error,
                         DEVICE_ERROR_ATTRIBUTE,
-                        f"{label} does not compile for {target.name}: {_compiler_message(error)}",
+                        f"{label} does not compile for {target.name}: {compiler_message(error)}",
                     )
                 raise
 
@@ -142,15 +143,6 @@ def _label_of_call(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
     runtime_names = {parameter.name for parameter in function.params if not parameter.is_constexpr}
     settings = {name: value for name, value in arguments.items() if name not in runtime_names}
     return resources.format_label(function.__name__, settings)
-
-
-def _compiler_message(error: BaseException) -> str:
-    """Return the line of a compile error that says what is wrong.
-
-    The compiler starts its text with a quote of the source, and wraps the error once for every inlined function.
-    """
-    *_, root_cause = exception_chain(error, implicit=False)
-    return first_line(str(getattr(root_cause, "error_message", None) or describe_error(root_cause)))
 
 
 def _load(kernel: Any, target: Target) -> None:
@@ -199,7 +191,7 @@ def _launch(kernel: Any, target: Target, *args: Any) -> None:
         # As on the device, this fails unless the user has called `triton.set_allocator`.
         allocate = _allocation._allocator.get()
         allocate(scratch_size, kernel.metadata.global_scratch_align, 0)
-    if Tuning.only_checking_fit or emulation.limit_reached:
+    if tuning.only_checking_fit or emulation.limit_reached:
         return
 
     function = getattr(kernel.src, "fn", None)
@@ -213,12 +205,14 @@ def _launch(kernel: Any, target: Target, *args: Any) -> None:
     emulation.record_engine("native" if is_native else "interpreter")
     try:
         if is_native:
-            native_launch.run(kernel, grid, arguments)
+            native_launch.run(kernel.name, native_launch.prepare(kernel, grid, arguments))
         else:
             launch.interpret(function, grid, arguments, kernel.src.signature, kernel.metadata)
     except (OutOfBounds, AssertionError):
         raise
-    except Uninterpretable as reason:
+    except Unsupported as what:
+        emulation.record_unrun_kernel(f"the native engine cannot run {kernel.name}, which uses {what}")
+    except CannotRun as reason:
         emulation.record_unrun_kernel(str(reason))
     except Exception as error:  # noqa: BLE001 - the compiler has accepted the kernel, so the engine is at fault
         engine = "the native engine" if is_native else "Triton's interpreter"

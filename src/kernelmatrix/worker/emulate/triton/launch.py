@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import inspect
 import math
 import sys
 import threading
@@ -21,8 +20,7 @@ from triton.runtime import interpreter, jit
 
 from ..emulation_state import OutOfBounds, emulation
 from . import rewrite
-from .autotune import Tuning
-from .errors import Uninterpretable, raise_uninterpretable
+from .errors import CannotRun, raise_uninterpretable
 from .memory import CheckedMemory
 
 # The interpreter patches `triton.language` for the whole process, and the compiler needs it unpatched.
@@ -80,7 +78,7 @@ def _charge_for_operations() -> None:
         original_init(self, data, *args, **kwargs)
         seconds = _SECONDS_PER_OPERATION + _SECONDS_PER_ELEMENT * data.size
         if not emulation.can_afford(seconds):
-            raise Uninterpretable(emulation.over_budget_message(_Running.kernel_name))
+            raise CannotRun(emulation.over_budget_message(_Running.kernel_name))
         emulation.spend(seconds, _Running.kernel_name)
 
     interpreter.TensorHandle.__init__ = charged_init
@@ -119,38 +117,6 @@ def _reject_unsupported_operations() -> None:
         interpreter.interpreter_semantic.__class__ = interpreter.TritonSemantic
 
 
-def patch_uncompiled_launches() -> None:
-    """Send launches to `interpret` under TRITON_INTERPRET=1, where nothing is compiled."""
-    interpreter.InterpretedFunction.run = _run_uncompiled
-
-
-def _run_uncompiled(self: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> None:
-    """Replace `InterpretedFunction.run`: copy the arguments to the host, interpret, and copy them back."""
-    __tracebackhide__ = True
-    if warmup or Tuning.only_checking_fit:
-        return
-    emulation.record_engine("interpreter")
-
-    signature = inspect.signature(self.fn)
-    kernel_kwargs = {name: value for name, value in kwargs.items() if name in signature.parameters}
-    executor = interpreter.GridExecutor(self.fn, self.arg_names, grid)
-    host_args, host_kwargs = executor._init_args_hst(args, kernel_kwargs)
-    for hook in self.pre_run_hooks:
-        hook(*args, **kwargs)
-
-    bound = signature.bind(*host_args, **host_kwargs)
-    bound.apply_defaults()
-    declared_types = {name: jit._normalize_ty(parameter.annotation) for name, parameter in signature.parameters.items()}
-    debug = kwargs.get("debug") or self.kwargs.get("debug") or jit.knobs.runtime.debug
-    try:
-        if callable(grid):
-            grid = grid(bound.arguments)
-        interpret(self, grid, bound.arguments, declared_types, types.SimpleNamespace(debug=debug))
-    except Uninterpretable as reason:
-        emulation.stop_unsupported(str(reason))
-    executor._restore_args_dev(args, host_args, kernel_kwargs, host_kwargs)
-
-
 def interpret(
     kernel: Any, grid: Sequence[int], arguments: Mapping[str, Any], declared_types: Mapping[str, Any], options: Any
 ) -> None:
@@ -159,8 +125,7 @@ def interpret(
     emulation.count_launch("triton")
     kernel_name = kernel.fn.__name__
     function = rewrite.python_function(kernel)
-    padded_grid = [int(size) for size in grid] + [1, 1]  # a missing axis has size 1
-    size_x, size_y, size_z = padded_grid[:3]
+    size_x, size_y, size_z = map(int, grid)
 
     # A GPU overflows silently, often in lanes that are masked off.
     with _interpreting(kernel_name, options), np.errstate(all="ignore"):
@@ -187,21 +152,9 @@ def _programs_within_budget(kernel_name: str, count: int) -> Iterator[int]:
             spent_at_last_check = emulation.spent_seconds
             seconds_to_go = max(seconds_per_program, _SECONDS_PER_OPERATION) * (count - program)
             seconds_so_far = emulation.spent_seconds - spent_at_start
-            if program >= _MIN_PROGRAMS_TO_PREDICT and _should_give_up(seconds_so_far, seconds_to_go):
-                raise Uninterpretable(emulation.over_budget_message(kernel_name))
+            if program >= _MIN_PROGRAMS_TO_PREDICT and emulation.is_hopeless(seconds_so_far, seconds_to_go):
+                raise CannotRun(emulation.over_budget_message(kernel_name))
         yield program
-
-
-def _should_give_up(seconds_so_far: float, seconds_to_go: float) -> bool:
-    """Return whether a launch should stop, given its cost so far and the predicted cost of the rest.
-
-    The prediction is too high for a padded grid, whose later programs return at once. So a launch may try for a tenth
-    of the budget, unless it is hopeless.
-    """
-    budget = emulation.effort.budget
-    if seconds_so_far < budget / 10 and seconds_to_go < budget * 10:
-        return False
-    return not emulation.can_afford(seconds_to_go)
 
 
 def _convert_argument(value: Any, declared_type: object) -> Any:
@@ -237,7 +190,7 @@ def _interpreting(kernel_name: str, options: Any) -> Iterator[None]:
     # Checking for integer overflow is half of the work, and a GPU does it only in debug mode.
     overrides["sanitize_overflow"] = options.debug and getattr(options, "sanitize_overflow", True)
 
-    with LANGUAGE_LOCK, _without_torch_function_modes():
+    with LANGUAGE_LOCK, without_torch_function_modes():
         _builder.options = dataclasses.replace(_builder.options, **overrides)
         scope = interpreter._patch_lang(types.SimpleNamespace(__globals__={"tl": tl, "core": tl.core}))
         try:
@@ -249,7 +202,7 @@ def _interpreting(kernel_name: str, options: Any) -> Iterator[None]:
             scope.restore()
 
 
-def _without_torch_function_modes() -> Any:
+def without_torch_function_modes() -> Any:
     if torch := sys.modules.get("torch"):
         return torch._C.DisableTorchFunction()
     return contextlib.nullcontext()

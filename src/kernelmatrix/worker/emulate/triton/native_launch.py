@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,13 +14,13 @@ import triton
 from ....model.finding_kinds import Kind
 from ....model.text import first_line
 from ...native import object_cache
-from ...native.ir import Unsupported
 from ...native.launch_arguments import PackedArguments
 from ...native.native_kernel import NativeKernel, NativeLaunch
 from ...native.runtime_types import LaunchEvent
 from ..emulation_state import emulation
 from . import native_reports
-from .errors import Uninterpretable
+from .errors import CannotRun
+from .launch import without_torch_function_modes
 
 # The engine counts its work in element-wise operations. This is what one takes on an ordinary core with AVX2.
 _SECONDS_PER_WORK = 1e-10
@@ -53,28 +52,28 @@ def _cache_folder() -> Path:
     return Path(triton.knobs.cache.dir, "kernelmatrix-native")
 
 
-def run(kernel: Any, grid: Sequence[int], arguments: Mapping[str, Any]) -> None:
-    """Run a `CompiledKernel`. Raise `Uninterpretable` if the engine cannot, or if the budget does not allow it."""
+def prepare(kernel: Any, grid: Sequence[int], arguments: Mapping[str, Any]) -> NativeLaunch:
+    """Return a launch of a `CompiledKernel`, ready to run. Raise `Unsupported` for what the engine does not know."""
+    native = _native_kernel(kernel)
+    packed = PackedArguments(
+        native.translated, check_races=math.prod(grid) > 1, check_views=emulation.effort.check_views
+    )
+    with without_torch_function_modes():
+        packed.add_all(list(_runtime_arguments(kernel.src, arguments)))
+    return NativeLaunch(native, grid, packed)
+
+
+def run(name: str, launch: NativeLaunch) -> None:
+    """Run a launch. Raise `CannotRun` if it gets stuck, or if the budget does not allow it."""
     __tracebackhide__ = True
     emulation.count_launch("triton")
-    try:
-        native = _native_kernel(kernel)
-        packed = PackedArguments(
-            native.translated, check_races=math.prod(grid) > 1, check_views=emulation.effort.check_views
-        )
-        torch = sys.modules.get("torch")
-        with torch._C.DisableTorchFunction() if torch else contextlib.nullcontext():
-            packed.add_all(list(_runtime_arguments(kernel.src, arguments)))
-    except Unsupported as what:
-        raise Uninterpretable(f"the native engine cannot run {kernel.name}, which uses {what}") from None
-
-    with contextlib.closing(NativeLaunch(native, grid, packed)) as launch:
+    with contextlib.closing(launch):
         try:
-            event = _run_within_budget(kernel.name, launch)
+            event = _run_within_budget(name, launch)
         finally:
-            native_reports.report_warnings(kernel.name, launch)
+            native_reports.report_warnings(name, launch)
         if event is not LaunchEvent.FINISHED:
-            raise native_reports.error_for(event, kernel.name, launch)
+            raise native_reports.error_for(event, name, launch)
 
 
 def _native_kernel(kernel: Any) -> NativeKernel:
@@ -110,18 +109,13 @@ def _run_within_budget(name: str, launch: NativeLaunch) -> LaunchEvent:
         if event not in (LaunchEvent.FINISHED, LaunchEvent.PAUSED):
             return event
         if not emulation.can_afford(seconds):
-            raise Uninterpretable(emulation.over_budget_message(name))
+            raise CannotRun(emulation.over_budget_message(name))
         emulation.spend(seconds, name)
+        emulation.check_memory()
         if event is LaunchEvent.FINISHED:
             return event
         programs = launch.started_programs - started
         if programs and launch.started_programs >= _MIN_PROGRAMS_TO_ESTIMATE:
             rest = seconds / programs * (launch.program_count - launch.started_programs)
-            if _is_hopeless(rest, spent=emulation.spent_seconds - spent_before):
-                raise Uninterpretable(emulation.over_budget_message(name))
-
-
-def _is_hopeless(rest: float, spent: float) -> bool:
-    """In a padded grid the later programs return at once. So unless the estimate is far over, wait and see."""
-    budget = emulation.effort.budget
-    return not emulation.can_afford(rest) and (spent >= budget / 10 or rest >= budget * 10)
+            if emulation.is_hopeless(emulation.spent_seconds - spent_before, rest):
+                raise CannotRun(emulation.over_budget_message(name))

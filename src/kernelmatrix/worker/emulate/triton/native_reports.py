@@ -10,7 +10,7 @@ from ....model.finding_kinds import Kind
 from ...native.native_kernel import NativeLaunch
 from ...native.runtime_types import LaunchEvent, Report
 from ..emulation_state import OutOfBounds, emulation
-from .errors import Uninterpretable
+from .errors import CannotRun
 
 _TRITON_FOLDER = os.path.dirname(triton.__file__)
 _STRAY_VERBS = {LaunchEvent.STRAY_LOAD: "loads", LaunchEvent.STRAY_STORE: "stores", LaunchEvent.STRAY_UPDATE: "updates"}
@@ -28,13 +28,13 @@ _reported: set[tuple[Kind, str, str]] = set()
 def error_for(event: LaunchEvent, name: str, launch: NativeLaunch) -> BaseException:
     """Return the exception for a launch that has stopped early."""
     if event is LaunchEvent.OUT_OF_MEMORY:
-        return Uninterpretable(f"there is not enough memory to run {name}")
+        return CannotRun(f"there is not enough memory to run {name}")
     fault = launch.fault
     where = f"program {_program(launch, fault.program)}, at {_line(launch, fault)}"
     if event is LaunchEvent.FAILED_ASSERTION:
         return AssertionError(f"{launch.kernel.translated.sites[fault.site].message} (in {name}, {where})")
     if event is LaunchEvent.DEADLOCK:
-        return Uninterpretable(f"{name} waits for a write that no program of its launch makes ({where})")
+        return CannotRun(f"{name} waits for a write that no program of its launch makes ({where})")
     element = _element(launch, fault)
     if fault.region:
         region = launch.arguments.regions[fault.region]

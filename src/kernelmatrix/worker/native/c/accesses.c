@@ -142,10 +142,16 @@ static void copy(char *to, i64 to_step, const char *from, i64 from_step, i64 cou
     else copy_lanes(to, to_step, from, from_step, count, 8);
 }
 
+static void mark_pages(const km_region *region, run lanes) {
+    i64 offset = km_address(lanes.pointer) - region->start;
+    for (i64 i = 0; i < lanes.count; i++) region->written_pages[(offset + i * lanes.step) >> KM_PAGE_SHIFT] = 1;
+}
+
 KM_INLINE void access_run(access how, run lanes) {
     km_region *regions = how.launch->regions;
     i64 region = check_bounds(how.launch, how.site, how.is_store ? KM_STRAY_STORE : KM_STRAY_LOAD, lanes);
     if (regions[regions[region].owner].unit) check_races(how, lanes, region);
+    if (how.is_store && KM_RARELY(regions[region].written_pages != 0)) mark_pages(&regions[region], lanes);
     char *memory = (char *)km_address(lanes.pointer);
     if (how.is_store) copy(memory, lanes.step, lanes.data, lanes.size, lanes.count, lanes.size);
     else copy(lanes.data, lanes.size, memory, lanes.step, lanes.count, lanes.size);
@@ -188,6 +194,8 @@ void km_store(km_launch *launch, int site, const void *data, const km_rows *rows
 
 /* Return the place that an atomic may update. Atomics never race, so they leave the shadow alone. */
 void *km_atomic(km_launch *launch, int site, i64 pointer, i64 size) {
-    check_bounds(launch, site, KM_STRAY_UPDATE, (run){pointer, size, 1, size});
+    run lane = {pointer, size, 1, size};
+    const km_region *region = &launch->regions[check_bounds(launch, site, KM_STRAY_UPDATE, lane)];
+    if (region->written_pages) mark_pages(region, lane);
     return (void *)km_address(pointer);
 }

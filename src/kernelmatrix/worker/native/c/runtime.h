@@ -33,7 +33,10 @@ typedef struct {
     i64 owner;                /* the first region with this storage, which holds the shadow for all of them */
     i64 unit;                 /* the bytes that one entry of the shadow stands for; 0 if races are not looked for */
     u32 *writers, *readers;   /* the shadow: the last program to write each unit, and the first to read it, from 1 */
+    u8 *written_pages;        /* for sparse memory, an entry for each page; otherwise null */
 } km_region;
+
+#define KM_PAGE_SHIFT 12
 
 enum km_event {
     KM_FINISHED,
