@@ -6,6 +6,8 @@ a cpu platform, and the device's compiler. The *native* platform is the one for 
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -77,7 +79,7 @@ def with_native_compiler_pin(platform: Platform, inventory: Inventory, pins: Seq
     return [*other_pins, native_pin]
 
 
-def differences_from_native(platform: Platform, inventory: Inventory) -> Iterator[Finding]:
+def differences_from_native(platform: Platform, inventory: Inventory, *, we_built_it: bool) -> Iterator[Finding]:
     """Yield a finding if the framework or the compiler is not the version that the native platform pins."""
     if not platform.emulates:
         return
@@ -88,8 +90,19 @@ def differences_from_native(platform: Platform, inventory: Inventory) -> Iterato
     if message := _describe_substitution(platform, compiler, inventory):
         yield Finding.of(Kind.SUBSTITUTION, compiler, f"{message}, so what fits may differ")
     if target.kind == "tpu" and not inventory.providers(compiler):
-        message = f"is not installed, so kernels are lowered and not compiled for {target.name}: VMEM is not checked"
+        message = (
+            f"is not installed, so kernels were only lowered for {target.name}, and many that the chip refuses pass; "
+            f"{_why_no_libtpu(platform, we_built_it=we_built_it)}"
+        )
         yield Finding.of(Kind.NOT_COMPILED, compiler, message)
+
+
+def _why_no_libtpu(platform: Platform, *, we_built_it: bool) -> str:
+    if sys.platform != "linux" or os.uname().machine != "x86_64":
+        return "it has wheels only for Linux on x86-64, so run this session there"
+    if not we_built_it:
+        return "this interpreter is not one that kernelmatrix built, so install `jax[tpu]` in it"
+    return f"your package sources had none for this JAX; when they do, `nox -N -s {platform.name}` tries again"
 
 
 def device_only_modules(matrix: Matrix, platform: Platform, inventory: Inventory) -> tuple[str, ...]:

@@ -124,7 +124,7 @@ def verify(matrix: Matrix, platform: Platform, inventory: Inventory, *, layered:
 
     if any(suite.kind == "pytest" and platform.name in suite.platforms for suite in matrix.suites.values()):
         findings += _check_test_tools(inventory)
-    findings += emulation_extras.differences_from_native(platform, inventory)
+    findings += emulation_extras.differences_from_native(platform, inventory, we_built_it=layered)
     return findings
 
 

@@ -162,6 +162,8 @@ class EngineUsed(Event):
 class FailingOn(Event):
     """A suite starts. Until the next one does, warnings of the kinds in its `fail-on` are errors."""
 
+    suite: str
+    variant: str
     kinds: tuple[Kind, ...]
 
 

@@ -116,6 +116,12 @@ class Kind(Enum):
     OUTSIDE_VIEW = _warning("outside_view", "A kernel left the view that it was given, and stayed in its storage.")
     NO_COMPILER = _warning("no_compiler", "There is no C compiler, so Triton's kernels ran in the interpreter.")
     SLOW_ENGINE = _note("slow_engine", "On `cpu`, a kernel could not run as native code, and was interpreted.")
+    NO_KERNELS = _warning("no_kernels", "Most of a suite's passing tests launched no kernel in emulation.")
+    EAGER_COMPILE = _note(
+        "eager_compile", "Emulation ran `torch.compile` eagerly, and did not check Inductor's kernels."
+    )
+    MISSING_PACKAGE = _note("missing_package", "An emulated test failed because a package is not installed.")
+    RANDOM_INPUTS = _note("random_inputs", "An emulated test failed on random numbers that are not the device's.")
     NOT_COMPILED = _warning("not_compiled", "There is no libtpu, so Pallas kernels were not compiled for the chip.")
 
     # Benchmarks
@@ -236,6 +242,7 @@ SUITE_WARNINGS = (
     Kind.SPILLS,
     Kind.SLOW_FALLBACK,
     Kind.NO_COMPILER,
+    Kind.NO_KERNELS,
     Kind.NOT_COMPILED,
     Kind.INTERPRETED,
     Kind.NOT_TIMED,

@@ -123,6 +123,7 @@ class TestResult:
     detail: str = ""  # pytest's explanation
     output: str = ""  # the end of what it printed, kept when it did not pass
     log: str = ""  # from the session's folder
+    launches: int | None = None  # in emulation, of Triton's and Pallas's kernels
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,8 @@ def _describe_execution(result: Result) -> str:
         facts.append("emulated on a CPU")
     else:
         facts.append(result.evidence)
+    if any(finding.kind is Kind.NOT_COMPILED for finding in result.findings):
+        facts.append("KERNELS ONLY LOWERED, NOT COMPILED")
     interpreted = list(result.interpreted)
     if "native" in result.engines:
         facts.append("triton as native code")

@@ -13,11 +13,13 @@ from ..model.text import first_few, first_line, plural
 from ..results import causes
 from ..results.attempts import narrowing_options
 from .console import Console, format_counts, outcome_style, status_style
+from .emulation_causes import cause_of, group_by_cause
 from .measurements import show_measurements
 from .run_descriptions import describe_environment, describe_verdict, rerun_command
 
 _MAX_CAUSES = 10
 _MAX_LISTED = 20
+_MAX_REASONS_OF_A_CAUSE = 3
 _MAX_LISTED_IN_FULL = 200
 _MAX_OUTPUT_LINES = 30
 _SEVERITY_STYLES = {"error": "bold red", "warning": "yellow", "note": "dim"}
@@ -28,8 +30,9 @@ def show_run(console: Console, result: Result, folder: Path) -> None:
     _show_failures(console, result, folder)
     console.say()
     show_measurements(console, result.benchmarks)
-    _show_unchecked_tests(console, result.tests)
+    _show_unchecked_tests(console, [test for test in result.tests if not cause_of(test)])
     show_findings(console, result.findings)
+    _show_emulation_limits(console, result.tests)
     _show_verdict(console, result)
 
 
@@ -67,6 +70,19 @@ def _show_unchecked_tests(console: Console, tests: Iterable[TestResult]) -> None
         console.say((f"{number:,} {outcome.value}", outcome_style(outcome)), f": {reason or '(no reason given)'}")
     if len(reasons) > _MAX_LISTED:
         console.say(f"and {plural(len(reasons) - _MAX_LISTED, 'more reason')}")
+
+
+def _show_emulation_limits(console: Console, tests: Sequence[TestResult]) -> None:
+    """Print what emulation left unchecked: the causes of `compiled` and `unsupported`, and passes with no kernel."""
+    for cause, group in group_by_cause(tests):
+        console.say(format_counts(count_outcomes(group)), f" for {cause.title}: {cause.advice}")
+        reasons = Counter(first_line(test.reason) for test in group)
+        for reason, number in reasons.most_common(_MAX_REASONS_OF_A_CAUSE):
+            console.say((f"  {number:,}: {reason}", "dim"))
+        if len(reasons) > _MAX_REASONS_OF_A_CAUSE:
+            console.say((f"  and {plural(len(reasons) - _MAX_REASONS_OF_A_CAUSE, 'more reason')}", "dim"))
+    if number := sum(test.outcome is Outcome.PASSED and test.launches == 0 for test in tests):
+        console.say(f"{plural(number, 'test')} passed without launching a kernel")
 
 
 def _is_unchecked(outcome: Outcome) -> bool:

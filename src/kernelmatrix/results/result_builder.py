@@ -28,7 +28,7 @@ from ..model.results import (
     status_of,
     suite_label,
 )
-from ..model.text import first_line
+from ..model.text import first_line, plural
 
 # The findings that explain why a run ended before all its tests had run.
 _EARLY_ENDS = (Kind.INTERRUPTED, Kind.STOPPED, Kind.NO_DEVICE, Kind.DEVICE_LOST, Kind.CANNOT_WRITE, Kind.UNFINISHED)
@@ -41,6 +41,7 @@ class SuiteState:
     uncollected_files: dict[str, None] = field(default_factory=dict)  # an ordered set
     tests: dict[str, TestResult | None] = field(default_factory=dict)  # None until the test finishes
     forbidden: tuple[Outcome, ...] = ()  # the outcomes that the suite's configuration does not allow
+    fail_on: tuple[Kind, ...] = ()
     counts: Counter[Outcome] = field(default_factory=Counter)
     left_to_other_shards: tuple[str, ...] = ()
     deferred_files: set[str] = field(default_factory=set)  # this shard runs every test in these files
@@ -138,9 +139,9 @@ class ResultBuilder:
             case events.Sampled():
                 self.suites[event.suite, event.variant].keep_sample(set(event.tests))
             case events.Found():
-                self.findings[self._after_fail_on(event.finding)] = None
+                self.findings[_after_fail_on(event.finding, self._fail_on)] = None
             case events.FailingOn():
-                self._fail_on = event.kinds
+                self._fail_on = self.suites[event.suite, event.variant].fail_on = event.kinds
             case events.EngineUsed():
                 self._engines.add(event.engine)
             case events.Measured():
@@ -160,11 +161,6 @@ class ResultBuilder:
                 self._coverage_problem = event.shortfall
         return None
 
-    def _after_fail_on(self, finding: Finding) -> Finding:
-        if finding.severity == "warning" and finding.kind in self._fail_on:
-            return replace(finding, severity="error")
-        return finding
-
     def _add_resources(self, measurements: Iterable[Benchmark]) -> None:
         """Keep the highest value of each kernel resource.
 
@@ -180,6 +176,8 @@ class ResultBuilder:
         findings = list(dict.fromkeys([*result.findings, *self.findings, *more]))
         tests = tuple(self._all_tests(_not_run_reason(findings)))
         findings += self._forbidden_outcomes()
+        if result.interpreted:
+            findings += self._suites_without_kernels()
 
         benchmarks, benchmark_findings = self._checked_benchmarks(result)
         findings += benchmark_findings
@@ -257,6 +255,18 @@ class ResultBuilder:
                     message = f"{test.outcome.value}, which {suite_label(suite, variant)} forbids: {test.reason}"
                     yield Finding.of(kind, test.id, message)
 
+    def _suites_without_kernels(self) -> Iterator[Finding]:
+        """Yield a finding for each emulated suite in which most passing tests launched no kernel."""
+        for (suite, variant), state in self.suites.items():
+            launches = [test.launches for test in state.tests.values() if test and test.outcome is Outcome.PASSED]
+            if launches.count(0) * 2 > len(launches):
+                message = (
+                    f"{launches.count(0):,} of its {plural(len(launches), 'passing test')} launched no kernel; "
+                    "if they should, check that the library takes its path for the device"
+                )
+                finding = Finding.of(Kind.NO_KERNELS, suite_label(suite, variant), message)
+                yield _after_fail_on(finding, state.fail_on)
+
     def _unmatched_arguments(self, tests: Sequence[TestResult]) -> Iterator[Finding]:
         """Yield a finding for each argument that names tests, but selects none in any shard."""
         if not self._named_tests():
@@ -276,6 +286,12 @@ class ResultBuilder:
                 yield Finding.of(Kind.EMPTY_SUITE, suite_label(suite, variant), "pytest collected no tests")
         why = "no test was selected" if self.suites else "no suite is configured for it, or none was selected"
         yield from nothing_ran(session, tests, why)
+
+
+def _after_fail_on(finding: Finding, fail_on: Collection[Kind]) -> Finding:
+    if finding.severity == "warning" and finding.kind in fail_on:
+        return replace(finding, severity="error")
+    return finding
 
 
 def _not_run_reason(findings: Iterable[Finding]) -> str:

@@ -12,6 +12,7 @@ from ..hardware import masks
 from ..model import tpus
 from ..model.plan import Plan
 from ..worker.processes.command_lines import PACKAGE
+from . import stand_ins
 
 SCRIPT_RUNNER = "run_script.py"
 _SCRIPT_RUNNER_SOURCE = f"""\
@@ -50,6 +51,7 @@ def build_environ(plan: Plan, inherited: Mapping[str, str], configured: Mapping[
         env |= _HIDE_DEVICES
         env["TRITON_CACHE_DIR"] = f"{plan.cache}/triton"
         env |= tpus.compile_only_variables(target)
+        env["PATH"] = stand_ins.search_path(plan, env.get("PATH", os.defpath))
         env.pop("TRITON_INTERPRET", None)  # with it, nothing could be compiled
     if masks.ROCR in inherited:  # keep the user's mask, because the device numbers in the leases are relative to it
         env[masks.ROCR] = inherited[masks.ROCR]

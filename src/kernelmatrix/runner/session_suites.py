@@ -28,7 +28,7 @@ from ..output.progress import Progress
 from ..shards import durations
 from ..shards.durations import Durations
 from ..system import checkout, json_files, programs
-from . import discovery, environ, sampling
+from . import discovery, environ, sampling, stand_ins
 from .devices import Devices
 from .request import Request
 from .suite_run import SuiteRun
@@ -68,6 +68,7 @@ class SessionSuites:
 
         self._own_code = own_code.project_modules(matrix, platform, installed, we_built_it=bool(request.venv))
         self._plan = self._session_plan(hardware, cache)
+        stand_ins.write_stand_ins(self._plan)
         env = environ.build_environ(self._plan, inherited_env, platform.test_env)
         pool = DevicePool(hardware, platform.workers_per_device)
         self._devices = Devices(pool, supervisor, self._plan, env, progress.say)
@@ -228,7 +229,7 @@ class SessionSuites:
         plan = suite_run.plan
         state = self._supervisor.suite_state(plan)
         label = suite_label(plan.suite, plan.variant)
-        self._supervisor.record(FailingOn(self._matrix.suites[plan.suite].fail_on))
+        self._supervisor.record(FailingOn(plan.suite, plan.variant, self._matrix.suites[plan.suite].fail_on))
         try:
             with self._progress.track_suite(label, lambda: (state.counts, len(state.tests)), live=not plan.attached):
                 suite_run.run()

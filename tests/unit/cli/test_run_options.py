@@ -15,9 +15,11 @@ LONG_OPTIONS = [param for param in run.params if isinstance(param, click.Option)
 @pytest.mark.parametrize("option", LONG_OPTIONS, ids=lambda option: option.opts[0])
 def test_every_option_has_the_same_value_under_nox(option):
     args = [option.opts[0]] if option.is_flag else [option.opts[0], "7"]
+    if option.name == "seed":  # alone, it is pytest's
+        args.append("--sample=1")
     on_the_command_line = run.make_context("run", ["cpu", *args]).params
     under_nox = parse_posargs(["-x", *args, "tests"])
-    assert under_nox[option.name] == on_the_command_line[option.name] != parse_posargs([])[option.name]
+    assert under_nox[option.name] == on_the_command_line[option.name] != parse_posargs([]).get(option.name)
     assert under_nox["pytest_args"] == ("-x", "tests")
 
 

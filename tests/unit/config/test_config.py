@@ -32,7 +32,7 @@ GPU = "[platforms.a]\ntarget = 'sm_90'\n"
         (CPU + GPU + "emulate = 'a'", "platforms.a.emulate", "whose target is cpu"),
         (CPU + GPU + "emulate = 'cpu'\n[platforms.A_emulated]\ntarget = 'cpu'", "platforms.a.emulate", "has that name"),
         (
-            CPU + "[targets.sm_103]\nvendor = 'nvidia'\n[platforms.a]\ntarget = 'sm_103'\nemulate = 'cpu'",
+            CPU + "[targets.sm_110]\nvendor = 'nvidia'\n[platforms.a]\ntarget = 'sm_110'\nemulate = 'cpu'",
             "platforms.a.emulate",
             "needs the limits",
         ),
@@ -141,17 +141,17 @@ def test_a_target_can_be_amended_or_modelled_on_another(resolve):
         [targets.GFX942]
         backends = ["torch", "flydsl"]
         limits.shared_memory = 1024
-        [targets.sm_103]
+        [targets.sm_110]
         like = "sm_100"
         [platforms.amended]
         target = "gfx942"
         [platforms.modelled]
-        target = "sm103"
+        target = "sm110"
     """)
     (amended,), (modelled,) = (platform.targets for platform in matrix.platforms.values())
     assert (amended.fp8, amended.limits["shared_memory"], amended.limits["wave"]) == ("float8_e4m3fnuz", 1024, 64)
     assert "flydsl" in matrix.vocabulary.needs and not amended.has("triton")
-    assert (modelled.vendor, modelled.arch, modelled.has("mxfp4")) == ("nvidia", "sm_103", True)
+    assert (modelled.vendor, modelled.arch, modelled.has("mxfp4")) == ("nvidia", "sm_110", True)
 
 
 def test_the_matrix_is_immutable_all_the_way_down():

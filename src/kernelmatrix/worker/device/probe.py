@@ -79,8 +79,19 @@ def _probe_jax(target: Target, device_index: int) -> None:
     values = jax.numpy.arange(4.0, device=device)
     _expect_sum((values * values).sum().item(), 14)
     if target.emulated:
+        _expect_chip()
         _expect_sum(_run_pallas_kernel(block_rows=8), 2 * _PALLAS_ROWS * _PALLAS_COLUMNS)
         _expect_rejected("a block of 3 rows", lambda: _run_pallas_kernel(block_rows=3), "block shape")
+
+
+def _expect_chip() -> None:
+    """Check that Pallas takes the CPU for the target's chip. If it did not, valid tests would fail."""
+    from jax.experimental.pallas import tpu
+
+    try:
+        tpu.get_tpu_info()
+    except (AttributeError, ValueError) as error:
+        raise ProbeFailed(f"it does not describe the chip ({error}); kernelmatrix knows JAX 0.10 and 0.11") from None
 
 
 def _run_pallas_kernel(block_rows: int) -> float:

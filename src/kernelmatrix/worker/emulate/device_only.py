@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+import subprocess
 import traceback
 from collections.abc import Collection
 
 from ...model.events import SKIP_STATUS
 from ...model.plan import PlatformPlan
 from ..device.health import describe_error, exception_chain
+from . import vendor_programs
 from .emulation_state import DEVICE_ERROR_ATTRIBUTE, EmulationLimit, emulation
 
 # The module that defines `pytest.raises` depends on pytest's release.
@@ -18,6 +20,11 @@ _PYTEST_RAISES_MODULES = {"_pytest.raises", "_pytest.python_api"}
 _FAILED_IMPORT = re.compile(r"No module named '([\w.]+)'|cannot import name '(\w+)' from")
 _NATIVE_EXTENSION = re.compile(r"_C(_\w+)?|\w*_(cuda|hip|rocm)")
 _VENDOR_LIBRARY = re.compile(r"lib(cu|nv|nccl|amd|hip|roc|hsa|rccl|MIOpen|(torch|c10)_(cuda|hip))[\w-]*\.so")
+# Some libraries catch the failed import, and complain when the extension is needed.
+_MISSING_EXTENSION = re.compile(r"\b(\w+_(cuda|hip|rocm))\b is not (installed|available|built)")
+_VENDOR_PATH = re.compile(
+    r"/(opt/rocm|usr/local/cuda)[^/]*(/.*)?|(.*/)?(amd-smi|cuobjdump|hipcc|hipconfig|nvcc|nvidia-smi|ptxas|rocm-smi|rocminfo)"
+)
 
 # What a CPU build of torch or JAX says when it is asked for the device. Text also survives a trip from a child process.
 _NO_RUNTIME = re.compile(
@@ -94,6 +101,12 @@ def _missing_requirement(error: BaseException, device_packages: Collection[str])
 
     if isinstance(error, (ImportError, OSError)) and (library := _VENDOR_LIBRARY.search(message)):
         return library[0]
+    if extension := _MISSING_EXTENSION.search(message):
+        return f"the native extension {extension[1]}"
+    if isinstance(error, FileNotFoundError) and _VENDOR_PATH.fullmatch(str(error.filename)):
+        return str(error.filename)
+    if isinstance(error, (RuntimeError, subprocess.CalledProcessError)) and (program := vendor_programs.last_refusal()):
+        return f"the real {program}"
     if complaint := _NO_RUNTIME.search(message):
         return f"the device's runtime ({complaint[0]})"
     return None

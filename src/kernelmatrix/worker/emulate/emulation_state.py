@@ -26,6 +26,8 @@ from .sparse_memory import SparseMemory
 # The attribute that marks an exception which the real device would raise too. Its text names the kernel and the target.
 DEVICE_ERROR_ATTRIBUTE = "kernelmatrix_refused"
 NEVER_TIMED = "measures time, which emulation never does"
+# Set to a number, it makes the emulated device draw other random numbers.
+RANDOM_STREAM_VARIABLE = "KERNELMATRIX_RANDOM_STREAM"
 
 # The limit for each worker. Real use can be twice this, because of torch's temporaries and gradients.
 _MAX_DEVICE_BYTES = 2 * GIB
@@ -85,6 +87,7 @@ class EmulationState:
         self.limit_reached: EmulationLimit | None = None
         # Whether a kernel of this test has been compiled for the target.
         self.has_compiled = False
+        self.has_drawn_random_numbers = False
         # Whether the test may continue after a launch that was not run. Such a launch leaves garbage in its outputs,
         # so this is set only while nothing that outlives the test can keep them.
         self.may_continue = False

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from ...model.targets import Target
 
 GIB = 1 << 30
+CUDA_VERSION = "13.0"
+HIP_VERSION = "7.2.0"
 
 
 class _Card(NamedTuple):
@@ -27,7 +29,9 @@ _CARDS = {
     "sm_89": _Card("NVIDIA L40S", 142, 48),
     "sm_90": _Card("NVIDIA H100", 132, 80),
     "sm_100": _Card("NVIDIA B200", 148, 180),
+    "sm_103": _Card("NVIDIA B300", 148, 270),
     "sm_120": _Card("NVIDIA GeForce RTX 5090", 170, 32),
+    "sm_121": _Card("NVIDIA GB10", 48, 128),
 }
 
 

@@ -1,7 +1,7 @@
 """Patch each framework as it is imported, so that Triton and Pallas kernels run on the CPU.
 
 The code that calls the kernels needs no change. The patches use private names of the frameworks, and were tried with
-Triton 3.6 to 3.9 and JAX 0.10.
+Triton 3.6 to 3.9 and JAX 0.10 and 0.11.
 """
 
 from __future__ import annotations

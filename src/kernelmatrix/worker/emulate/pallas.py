@@ -1,6 +1,6 @@
 """Run Pallas without a TPU: lower or compile each call for the chip, and then interpret it.
 
-This replaces private parts of JAX, and was tried with 0.10. On other versions, the device check shows whether it works.
+This replaces private parts of JAX, and was tried with 0.10 and 0.11. The device check tries any other.
 """
 
 from __future__ import annotations
@@ -26,6 +26,9 @@ from .emulation_state import DEVICE_ERROR_ATTRIBUTE, EmulationLimit, emulation
 _SECONDS_PER_BLOCK = 4e-3  # one operand in one step of the grid
 _SECONDS_PER_ACCESS = 1e-3  # any other access to memory
 _SECONDS_PER_BYTE = 2e-9
+
+# The interpreter reports a kernel's faults with IndexError, ValueError and RuntimeError. These are its own.
+_INTERPRETER_GAPS = (AttributeError, KeyError, NotImplementedError, TypeError)
 
 
 def disguise_devices(target: Target) -> None:
@@ -88,13 +91,17 @@ def compile_each_call(target: Target) -> None:
         vars(module)["get_device_kind"] = lambda: TPUS[target.arch].kind
         vars(module)["get_num_device_cores"] = lambda: TPUS[target.arch].cores
 
-    # These effects come from the interpreter and not from the kernel, so remat (`jax.checkpoint`) must allow them.
+    # These effects come from the interpreter and not from the kernel, so remat (`jax.checkpoint`) and
+    # custom derivatives must allow them.
     for effect in (callback.IOEffect, callback.OrderedIOEffect):
         effects.remat_allowed_effects.add_type(effect)
+        effects.custom_derivatives_allowed_effects.add_type(effect)
 
     for name in ("get", "store", "swap"):
+        setattr(interpreter, name, _charge_to_budget(getattr(interpreter, name)))
+    for name in ("get", "store", "swap", "dma_start", "dma_wait", "semaphore_signal", "semaphore_wait"):
         # `fail_on_exception` clears the interpreter's state, which would otherwise fail the next test.
-        setattr(interpreter, name, interpreter.fail_on_exception(_charge_to_budget(getattr(interpreter, name))))
+        setattr(interpreter, name, interpreter.fail_on_exception(_stop_at_limits(getattr(interpreter, name))))
 
 
 def _lower(target: Target, primitive: Any, original_rule: Any, context: Any, *operands: Any, **params: Any) -> Any:
@@ -179,10 +186,24 @@ def _charge_to_budget(access: Callable[..., Any]) -> Callable[..., Any]:
     def charged(*args: Any, **kwargs: Any) -> Any:
         emulation.has_compiled = True  # `_lower` does not run if JAX reuses an earlier test's executable
         result = access(*args, **kwargs)
-        try:
-            emulation.spend(_SECONDS_PER_ACCESS + getattr(result, "nbytes", 0) * _SECONDS_PER_BYTE, "a Pallas kernel")
-        except EmulationLimit as limit:
-            raise RuntimeError(limit) from None  # `emulation` still remembers the limit
+        emulation.spend(_SECONDS_PER_ACCESS + getattr(result, "nbytes", 0) * _SECONDS_PER_BYTE, "a Pallas kernel")
         return result
 
     return charged
+
+
+def _stop_at_limits(step: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a step of the interpreter, so that a gap in the interpreter is not blamed on the kernel."""
+
+    @functools.wraps(step)
+    def guarded(*args: Any, **kwargs: Any) -> Any:
+        try:
+            try:
+                return step(*args, **kwargs)
+            except _INTERPRETER_GAPS as error:
+                emulation.has_compiled = True
+                emulation.give_up(f"Pallas's interpreter cannot run a kernel: {first_line(describe_error(error))}")
+        except EmulationLimit as limit:
+            raise RuntimeError(limit) from None  # JAX passes on only an Exception; `emulation` remembers the limit
+
+    return guarded

@@ -88,7 +88,7 @@ class PackedArguments:
         region = Region(start, end, view_start=start, view_end=end, owner=len(self.regions))
         if sparse := vars(storage).get(SPARSE_ATTRIBUTE):
             region.written_pages = ctypes.addressof(ctypes.c_char.from_buffer(sparse.written_pages))
-        if self._check_views and tensor.numel():
+        if self._check_views and hasattr(tensor, "is_cuda") and tensor.numel():
             last = sum((length - 1) * stride for length, stride in zip(tensor.shape, tensor.stride(), strict=True))
             region.view_start = tensor.data_ptr()
             region.view_end = region.view_start + (last + 1) * tensor.element_size()
@@ -99,7 +99,8 @@ class PackedArguments:
         self.region_names.append(name)
         if self._check_races and self._parameter in self._kernel.stored_to:
             owner = self.regions[region.owner]
-            owner.unit = min(owner.unit or tensor.element_size(), tensor.element_size())
+            item_size = getattr(tensor.dtype, "itemsize", 1)
+            owner.unit = min(owner.unit or item_size, item_size)
 
 
 def _float_bits(element: str, value: float) -> int:

@@ -27,6 +27,7 @@ from ..drift import attribution
 from ..emulate import device_only
 from ..emulate.emulation_state import EmulationLimit
 from ..processes.process import Process
+from . import failure_hints
 from .import_names import ImportNames
 from .markers import Markers
 
@@ -153,6 +154,7 @@ class CollectionImports:
         if isinstance(cause, _SKIP_EXCEPTIONS):
             outcome = process.finish_without_running(name, Outcome.SKIPPED, str(cause))
         else:
+            failure_hints.report_hints(process, name, cause)
             reason = describe_error(cause)
             outcome = process.finish_without_running(
                 name, Outcome.FAILED, reason, detail, process.output_since(self._log_offset)

@@ -13,7 +13,7 @@ import pytest
 
 from ...model.plan import PlatformPlan
 from .. import private
-from ..emulate import device_only
+from ..emulate import device_only, vendor_programs
 from ..emulate.emulation_state import EmulationLimit, emulation
 from .markers import SKIP_OUTCOME, marked_timeout
 
@@ -28,10 +28,12 @@ class EmulationOutcomes:
         private.treat_as_test_outcome(EmulationLimit)
 
     def pytest_collectstart(self) -> None:
+        vendor_programs.forget_refusal()
         emulation.begin_test(self._timeout)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
+        vendor_programs.forget_refusal()
         if self._timeout:
             emulation.begin_test(marked_timeout(item) or self._timeout)
         else:
@@ -65,8 +67,8 @@ class EmulationOutcomes:
 
         if limit:
             self._skip_at_limit(item, report, limit)
-        elif self._platform.target.emulated and not call.excinfo and str(report.longrepr).startswith("[XPASS(strict)]"):
-            # "[XPASS(strict)]" is pytest's text for a strict xfail that passed. It may still fail on the real device.
+        elif self._platform.target.emulated and _is_unexpected_pass(report, error):
+            # It may still fail on the real device.
             report.outcome = "passed"
             report.longrepr = None
         return report
@@ -79,3 +81,10 @@ class EmulationOutcomes:
         report.outcome = "skipped"
         report.longrepr = (str(item.path), 0, str(limit))
         vars(report).pop("wasxfail", None)
+
+
+def _is_unexpected_pass(report: pytest.TestReport, error: BaseException | None) -> bool:
+    """Return whether pytest has failed a test for passing, under a strict `xfail` or unittest's `expectedFailure`."""
+    if error is None:
+        return str(report.longrepr).startswith("[XPASS(strict)]")
+    return isinstance(error, pytest.fail.Exception) and str(error).startswith("Unexpected success")

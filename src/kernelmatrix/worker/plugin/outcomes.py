@@ -30,6 +30,7 @@ from ..emulate.emulation_state import emulation
 from ..processes.own_imports import OwnImports
 from ..processes.process import MAX_DETAIL_LENGTH, Process
 from ..timing.bench_fixture import read_pytest_benchmark
+from . import failure_hints
 from .fixtures import BENCH, RELAXATIONS
 from .fold_reports import ERROR_ATTRIBUTE, fold_reports
 from .leaks import Leaks
@@ -40,6 +41,7 @@ from .teardowns import Teardowns
 # Triton's compiler raises only this message. It prints the cause, followed by a long dump of the kernel's IR.
 _TRITON_COMPILER_ERROR = "PassManager::run failed"
 _COMPILER_DIAGNOSTIC_PATTERNS = [r"(?i)\berror: |Assertion .* failed"]
+_LAUNCHES_ATTRIBUTE = "kernelmatrix_launches"  # of a report
 _PASSING_OUTCOMES = (Outcome.PASSED, Outcome.FLAKY)
 
 _now = time.monotonic  # saved before a test can freeze time
@@ -121,6 +123,8 @@ class Outcomes:
             self._device_check.note_settings()
         if call.excinfo:
             self._note_error(report, call.excinfo.value)
+            if report.failed:
+                failure_hints.report_hints(self._process, item.nodeid, call.excinfo.value)
         self._log_sections(report)
 
         if report.when == "teardown":
@@ -200,6 +204,7 @@ class Outcomes:
     def _report_from_fork(self, item: pytest.Item, last_report: pytest.TestReport) -> None:
         """In a child of pytest-forked, report what the parent process cannot see."""
         self._retries.attach_hidden_failure(item.nodeid, last_report)
+        setattr(last_report, _LAUNCHES_ATTRIBUTE, self._launch_count())
         self._device_check.after_test(item.nodeid)
         self._device_check.after_last_test()
         self._own_imports.report()
@@ -249,7 +254,15 @@ class Outcomes:
             output = process.output_since(test.log_offset)
         if reason.endswith(_TRITON_COMPILER_ERROR):
             reason = self._add_compiler_diagnostic(reason)
-        return process.make_result(item.nodeid, outcome, reason, detail, output, duration)
+        result = process.make_result(item.nodeid, outcome, reason, detail, output, duration)
+        if process.plan.platform.target.emulated:
+            return replace(result, launches=self._launch_count())
+        return result
+
+    def _launch_count(self) -> int:
+        """Return the number of kernels that the test has launched, here or in a child of pytest-forked."""
+        in_child = sum(getattr(report, _LAUNCHES_ATTRIBUTE, 0) for report in self._test.reports)
+        return in_child + emulation.launches.total() - self._test.launches_before.total()
 
     def _outcome_after_retry(self, last_outcome: Outcome) -> Outcome | None:
         """Return the outcome of a test that failed and was run again. Return None to keep `last_outcome`."""

@@ -166,6 +166,9 @@ SHORTFALLS = """
     class TestUnittest(unittest.TestCase):
         def test_compiled_in_unittest(self): assembly[(1,)](ones())
 
+        @unittest.expectedFailure
+        def test_passed_despite_an_expected_failure(self): pass
+
     @pytest.mark.parametrize("user", [1, 2])
     def test_compiled_in_a_wider_fixture(shared, user): pass
 
@@ -193,7 +196,6 @@ SHORTFALLS = """
     def test_unsupported_library(): ctypes.CDLL("libcublasLt.so.99")
     def test_unsupported_graph():
         with torch.cuda.graph(torch.cuda.CUDAGraph()): pass
-    def test_unsupported_compile(): torch.compile(lambda x: x)(ones())
     def test_unsupported_memory(): assert torch.cuda.max_memory_allocated() < 1 << 40
     def test_unsupported_tensor(): torch.zeros(1 << 20, 1 << 20, device="cuda")
     def test_unsupported_reference(): (x := ones(1).expand(1 << 16, 1 << 16)) @ x

@@ -17,7 +17,7 @@ from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 
 from ....model.text import first_line
 from ..emulation_state import emulation
-from . import costs, garbage_values, huge_tensors, placement, poison, precision
+from . import costs, garbage_values, huge_tensors, placement, poison, precision, random_stream
 from .placement import CUDA_0, DEVICE, HOST, PINNED, place_of, tensors_in
 
 # What `.device`, `.is_cuda` and the like return for a tensor on the emulated device.
@@ -36,7 +36,12 @@ _NO_CPU_KERNEL = re.compile(
 class _TrackingMode(TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(self, function: Any, _: object, args: Any = (), kwargs: Any = None) -> Any:
         __tracebackhide__ = True
-        return _call(function, args, dict(kwargs or {}))
+        was_on_device = placement.running.on_device
+        placement.running.on_device = False
+        try:
+            return _call(function, args, dict(kwargs or {}))
+        finally:
+            placement.running.on_device = was_on_device
 
 
 def start_tracking() -> None:
@@ -50,16 +55,12 @@ def tracking(unmarked_place: str) -> Iterator[None]:
 
     torch turns a mode off while that mode handles a call. This turns it on again, for user code inside the call.
     """
-    previous_place = placement.unmarked.place
-    placement.unmarked.place = unmarked_place
-    try:
+    with placement.working_on(unmarked_place):
         if any(isinstance(mode, _TrackingMode) for mode in _get_current_function_mode_stack()):
             yield
         else:
             with _TrackingMode():
                 yield
-    finally:
-        placement.unmarked.place = previous_place
 
 
 def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -139,6 +140,8 @@ def _redirect_to_cpu(
 def _run_for_device(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[Any]) -> Any:
     """Run a call that is meant for the device. The test is `unsupported` if torch has no CPU kernel for it."""
     __tracebackhide__ = True
+    random_stream.note_if_random(name, kwargs)
+    placement.running.on_device = True
     try:
         return precision.call_as_on_gpu(function, name, args, kwargs, inputs)
     except RuntimeError as error:
@@ -146,6 +149,8 @@ def _run_for_device(function: Any, name: str, args: tuple[Any, ...], kwargs: dic
             first_sentence = first_line(str(error)).partition(". ")[0]
             emulation.stop_unsupported(f"torch cannot run {name} on the CPU: {first_sentence}")
         raise
+    finally:
+        placement.running.on_device = False
 
 
 def _place_result(result: Any, name: str, inputs: list[Any], place: str, *, was_requested: bool) -> Any:
@@ -182,7 +187,8 @@ def _copy_to(tensor: Any, place: str) -> Any:
 def _move_gradients_back(origin: str, gradients: Any, _: object) -> Any:
     """Copy a moved tensor's gradients to the place that it came from. The backward pass then continues there."""
     placement.unmarked.place = origin
-    with torch._C.DisableTorchFunction():
+    placement.running.on_device = origin == DEVICE
+    with torch._C.DisableTorchFunction(), placement.working_on(HOST):
         return tuple(None if gradient is None else _copy_to(gradient, origin) for gradient in gradients)
 
 

@@ -11,14 +11,14 @@ from typing import Any
 
 import torch
 
-from . import calls, placement
+from . import aten_overrides, calls, placement
 
 _KernelsByPlace = dict[str, Callable[..., Any]]
 
 _PLACE_BY_DISPATCH_KEY = {"CPU": placement.HOST, "CUDA": placement.DEVICE}
 # A kernel with one of these dispatch keys serves both places.
 _SHARED_DISPATCH_KEYS = ("", "CompositeExplicitAutograd", "CompositeImplicitAutograd", "Autograd")
-# The namespaces of torch's own operators, which we do not change.
+# The namespaces of torch's own operators. Only aten_overrides.py changes any of them.
 _TORCH_NAMESPACES = (
     "aten",
     "prims",
@@ -38,6 +38,8 @@ def patch_registration() -> None:
 
     def impl(library: Any, operator: Any, kernel: Any, dispatch_key: str = "", **options: Any) -> Any:
         key = dispatch_key or library.dispatch_key
+        if aten_overrides.is_override(library, kernel, key):
+            return aten_overrides.register(original_impl, library, operator, kernel, key, **options)
         if library.ns in _TORCH_NAMESPACES or kernel is torch.library.fallthrough_kernel:
             return original_impl(library, operator, kernel, dispatch_key, **options)
         if key in _SHARED_DISPATCH_KEYS:

@@ -5,6 +5,7 @@ All tensors are really on the CPU. The place is marked on a tensor's storage, so
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -28,7 +29,25 @@ class _Unmarked(threading.local):
     place = HOST
 
 
+class _Running(threading.local):
+    """Whether torch is at work on a call for the device. It is not while we copy or fill a tensor for ourselves."""
+
+    on_device = False
+
+
 unmarked = _Unmarked()
+running = _Running()
+
+
+@contextlib.contextmanager
+def working_on(place: str) -> Iterator[None]:
+    """Treat what torch does in this block, and the tensors that it makes, as being in this place."""
+    previous = unmarked.place, running.on_device
+    unmarked.place, running.on_device = place, place == DEVICE
+    try:
+        yield
+    finally:
+        unmarked.place, running.on_device = previous
 
 
 def storage_of(tensor: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -40,10 +41,16 @@ _ACCUMULATION_DTYPES = {
     "group_norm": torch.float64,
 }
 
+# The libraries that have replaced operators of torch. Their kernels must get the types that the test passed.
+overriding_libraries: weakref.WeakSet[Any] = weakref.WeakSet()
+
 
 def call_as_on_gpu(function: Any, name: str, args: Any, kwargs: dict[str, Any], inputs: Sequence[Any]) -> Any:
     """Call a torch function on the CPU, with the result type and the accuracy that it has on a GPU."""
     __tracebackhide__ = True
+    if kwargs.get("out") is not None and kwargs.get("out_dtype") and not _has_overrides():
+        out = kwargs.pop("out")
+        return out.copy_(call_as_on_gpu(function, name, args, kwargs, list(tensors_in(args))))
     if name not in _AUTOCAST_RULES or kwargs.get("out") is not None:
         return function(*args, **kwargs)
 
@@ -52,7 +59,11 @@ def call_as_on_gpu(function: Any, name: str, args: Any, kwargs: dict[str, Any], 
         args, kwargs = _cast((args, kwargs), _autocast_dtype(name, dtypes))
         dtypes = _float_dtypes(tensors_in((args, *kwargs.values())))
 
-    if name not in _ACCUMULATION_DTYPES or len(dtypes) != 1:
+    if name not in _ACCUMULATION_DTYPES or _has_overrides():
+        return function(*args, **kwargs)
+    if kwargs.get("out_dtype") and name in ("addmm", "baddbmm"):  # the term that is added may have that type
+        dtypes = _float_dtypes(args[1:3])
+    if len(dtypes) != 1:
         return function(*args, **kwargs)
     input_dtype = dtypes.pop()
     accumulation_dtype = _ACCUMULATION_DTYPES[name]
@@ -62,6 +73,10 @@ def call_as_on_gpu(function: Any, name: str, args: Any, kwargs: dict[str, Any], 
     result_dtype = kwargs.pop("out_dtype", None) or input_dtype  # only CUDA's kernels accept `out_dtype`
     args, kwargs = _cast((args, kwargs), accumulation_dtype)
     return function(*args, **kwargs).to(result_dtype)
+
+
+def _has_overrides() -> bool:
+    return any(library.m is not None for library in overriding_libraries)  # `_destroy` sets it to None
 
 
 def _float_dtypes(tensors: Iterable[Any]) -> set[Any]:

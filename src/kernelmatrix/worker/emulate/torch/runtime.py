@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import functools
 import inspect
-import os
-from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
 import torch
 
 from ....model.targets import KIB, MIB, Target
-from ..gpus import Gpu
+from ..gpus import CUDA_VERSION, HIP_VERSION, Gpu
 from . import cuda_streams, placement
 from .cuda_stubs import stub_that_returns, unsupported
 
@@ -40,18 +38,15 @@ def patch_cuda(target: Target) -> None:
     torch.backends.cuda.is_built = stub_that_returns(True)
     # Code reads these versions to tell a ROCm build of torch from a CUDA build.
     if target.vendor == "amd":
-        torch.version.hip = "7.2.0"
+        torch.version.hip = HIP_VERSION
         torch.version.cuda = None
     else:
         torch.version.hip = None
-        torch.version.cuda = "13.0"
+        torch.version.cuda = CUDA_VERSION
     torch.library.opcheck = unsupported("traces an operator for the device")
     torch._C._get_accelerator = stub_that_returns(torch.device("cuda"))
+    torch._C._cuda_getCurrentRawStream = stub_that_returns(0)
     torch.Generator = _make_generator_class(torch.Generator)
-
-    compile_is_disabled = "1" in (os.environ.get("TORCHDYNAMO_DISABLE"), os.environ.get("TORCH_COMPILE_DISABLE"))
-    if not compile_is_disabled:
-        torch.compile = _unsupported_compile
 
 
 def _replace(module: object, name: str, replacement: Any) -> None:
@@ -192,16 +187,3 @@ def _make_generator_class(original: Any) -> Any:
             return original(device)
 
     return Generator
-
-
-def _unsupported_compile(model: Any = None, **_: object) -> Callable[..., Any]:
-    """Replace `torch.compile`. A module stops the test at once, and a function stops it when it is called.
-
-    Running the model eagerly would be a silent fallback, and Inductor would generate code for the CPU.
-    """
-    if model is None:  # as in `@torch.compile(mode=...)`
-        return _unsupported_compile
-    stop = unsupported("needs torch.compile for the device")
-    if isinstance(model, torch.nn.Module):
-        stop()
-    return functools.wraps(model)(stop)

@@ -199,7 +199,7 @@ def _launch(kernel: Any, target: Target, *args: Any) -> None:
         emulation.record_unrun_kernel("emulation cannot run Gluon, or a kernel that was compiled from IR")
         return
 
-    arguments = dict(zip(function.arg_names, args[_FIRST_KERNEL_ARGUMENT:], strict=True))
+    arguments = _name_arguments(kernel, args[_FIRST_KERNEL_ARGUMENT:])
     _warn_about_host_tensors(kernel.name, arguments)
     is_native = not emulation.effort.interpret and native_launch.is_available()
     emulation.record_engine("native" if is_native else "interpreter")
@@ -219,6 +219,15 @@ def _launch(kernel: Any, target: Target, *args: Any) -> None:
         emulation.record_unrun_kernel(f"{engine} fails on {kernel.name}: {first_line(describe_error(error))}")
 
 
+def _name_arguments(kernel: Any, values: Sequence[Any]) -> dict[str, Any]:
+    """Return a launch's arguments by name. Triton's launcher reads no constants, so the last ones may be absent."""
+    names = kernel.src.fn.arg_names
+    absent = [(position,) for position in range(len(values), len(names))]
+    if len(values) > len(names) or not all(path in kernel.src.constants for path in absent):
+        raise TypeError(f"{kernel.name} takes {len(names)} arguments, and was launched with {len(values)}")
+    return dict(zip(names, [*values, *(kernel.src.constants[path] for path in absent)], strict=True))
+
+
 def _check_grid(kernel: Any, target: Target, grid: Sequence[int]) -> None:
     __tracebackhide__ = True
     if target.vendor == "nvidia" and all(grid) and max(grid[1:]) > _MAX_NVIDIA_GRID_YZ:
@@ -236,7 +245,7 @@ def _warn_about_host_tensors(kernel_name: str, arguments: Mapping[str, Any]) -> 
     if "torch" not in sys.modules:
         return
     for name, tensor in tensors_in(arguments):
-        if tensor.is_cuda or tensor.is_pinned() or (kernel_name, name) in _reported_host_tensors:
+        if getattr(tensor, "is_cuda", True) or tensor.is_pinned() or (kernel_name, name) in _reported_host_tensors:
             continue
         _reported_host_tensors.add((kernel_name, name))
         emulation.warn(Kind.HOST_TENSOR, kernel_name, f"{name} is a CPU tensor, which a real device would refuse")

@@ -47,6 +47,8 @@ class CheckedMemory:
             if storage.nbytes():
                 regions.append(_Region(name, storage.data_ptr(), storage.data_ptr() + storage.nbytes()))
         self._regions = regions
+        if any(map(_is_bare_pointer, arguments.values())):
+            self.stop_checking()
 
     def stop_checking(self) -> None:
         """Allow every access for the rest of this launch."""
@@ -116,6 +118,11 @@ class CheckedMemory:
         index = (address - nearest.start) // item_size
         length = (nearest.end - nearest.start) // item_size
         return f"element {index} of {nearest.name}, whose storage has {length}"
+
+
+def _is_bare_pointer(value: object) -> bool:
+    """Return whether an argument has an address, and no storage that says where its memory ends."""
+    return hasattr(value, "data_ptr") and not any(tensors_in({"": value}))
 
 
 def _for_native(array: Array) -> Array:

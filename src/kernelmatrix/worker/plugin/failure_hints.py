@@ -1,0 +1,37 @@
+"""Add a note to a failure whose cause may lie outside the test: a missing package, or emulation's random numbers."""
+
+from __future__ import annotations
+
+import sys
+
+from ...model.finding_kinds import Kind
+from ..device.health import exception_chain
+from ..emulate.emulation_state import RANDOM_STREAM_VARIABLE, emulation
+from ..processes.process import Process
+
+
+def report_hints(process: Process, test_id: str, error: BaseException) -> None:
+    """Report what may explain the failure of a test, or of a file's import. The result has each finding once."""
+    if not process.plan.platform.target.emulated:
+        return
+    if module := _missing_module(error):
+        step = f'{{ packages = ["{module}"] }}'
+        message = (
+            f"is not installed; add a step such as `{step}` to the `install` of the platform that `emulate` names, "
+            "with the name of the package that has this module"
+        )
+        process.report_finding(Kind.MISSING_PACKAGE, module, message)
+    elif type(error) is AssertionError and emulation.has_drawn_random_numbers:
+        message = (
+            "failed on the CPU's random numbers, which are not the device's; if it passes with "
+            f"{RANDOM_STREAM_VARIABLE} set to 1, 2 or 3, its tolerance depends on them"
+        )
+        process.report_finding(Kind.RANDOM_INPUTS, test_id, message)
+
+
+def _missing_module(error: BaseException) -> str:
+    """Return the top-level module whose absence caused an error, or ""."""
+    for cause in exception_chain(error, implicit=False):
+        if isinstance(cause, ModuleNotFoundError) and cause.name and "." not in cause.name:
+            return "" if cause.name in sys.stdlib_module_names else cause.name
+    return ""
