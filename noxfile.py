@@ -84,6 +84,14 @@ def triton(session: nox.Session, version: str) -> None:
         session.run(".nox/cpu/bin/python", "-m", "pytest", "-n2", *operations, *tests, env=env, external=True)
 
 
+@nox.session(default=False, reuse_venv=True, python="3.12")
+def newest_jax(session: nox.Session) -> None:
+    """Run the Pallas tests on an emulated TPU with the newest JAX that is supported. A scenario uses it too."""
+    session.install("--constraint=constraints/tests.txt", "--editable=.", "jax==0.11.1", "pytest", "pytest-xdist")
+    env = {"KERNELMATRIX_PLATFORM": "tpu_emulated"}
+    session.run("pytest", "-q", "tests/kernels/test_jax_and_pallas.py", *session.posargs, env=env)
+
+
 @nox.session(default=False, reuse_venv=True)
 def speed(session: nox.Session) -> None:
     """Measure kernelmatrix against what it replaces. Arguments choose the rows."""

@@ -20,15 +20,10 @@ from ...model.targets import Target
 from ...model.text import first_line
 from ...model.tpus import TPUS, compile_only_variables
 from ..device.health import describe_error
-from .emulation_state import DEVICE_ERROR_ATTRIBUTE, EmulationLimit, emulation
+from .emulation_state import DEVICE_ERROR_ATTRIBUTE, emulation
 
-# Estimates of the interpreter's costs.
-_SECONDS_PER_BLOCK = 4e-3  # one operand in one step of the grid
-_SECONDS_PER_ACCESS = 1e-3  # any other access to memory
-_SECONDS_PER_BYTE = 2e-9
-
-# The interpreter reports a kernel's faults with IndexError, ValueError and RuntimeError. These are its own.
-_INTERPRETER_GAPS = (AttributeError, KeyError, NotImplementedError, TypeError)
+# An estimate of the interpreter's cost for one operand in one step of the grid.
+_SECONDS_PER_BLOCK = 4e-3
 
 
 def disguise_devices(target: Target) -> None:
@@ -73,7 +68,6 @@ def _redirect_tpu_to_cpu(original: Callable[..., Any]) -> Callable[..., Any]:
 
 def compile_each_call(target: Target) -> None:
     """Replace JAX's lowering rules for Pallas, so that a kernel is compiled for the target before it is interpreted."""
-    from jax._src import callback, effects
     from jax._src.interpreters import mlir
     from jax._src.pallas import mpmd, pallas_call
 
@@ -85,23 +79,13 @@ def compile_each_call(target: Target) -> None:
         return
 
     from jax._src.pallas.mosaic import tpu_info
-    from jax._src.pallas.mosaic.interpret import interpret_pallas_call as interpreter
 
+    from . import pallas_interpreter
+
+    pallas_interpreter.patch_interpreter()
     for module in {tpu_info, sys.modules[tpu_info.get_device_kind.__module__]}:  # two modules, from JAX 0.11
         vars(module)["get_device_kind"] = lambda: TPUS[target.arch].kind
         vars(module)["get_num_device_cores"] = lambda: TPUS[target.arch].cores
-
-    # These effects come from the interpreter and not from the kernel, so remat (`jax.checkpoint`) and
-    # custom derivatives must allow them.
-    for effect in (callback.IOEffect, callback.OrderedIOEffect):
-        effects.remat_allowed_effects.add_type(effect)
-        effects.custom_derivatives_allowed_effects.add_type(effect)
-
-    for name in ("get", "store", "swap"):
-        setattr(interpreter, name, _charge_to_budget(getattr(interpreter, name)))
-    for name in ("get", "store", "swap", "dma_start", "dma_wait", "semaphore_signal", "semaphore_wait"):
-        # `fail_on_exception` clears the interpreter's state, which would otherwise fail the next test.
-        setattr(interpreter, name, interpreter.fail_on_exception(_stop_at_limits(getattr(interpreter, name))))
 
 
 def _lower(target: Target, primitive: Any, original_rule: Any, context: Any, *operands: Any, **params: Any) -> Any:
@@ -174,36 +158,6 @@ def _compile_only_device(arch: str, environment: tuple[tuple[str, str], ...]) ->
 
 
 def _estimate_seconds(grid_mapping: Any) -> float:
-    """Estimate what a grid costs to interpret. Dynamic sizes count as 1; `_charge_to_budget` charges them later."""
+    """Estimate what a grid costs to interpret. Dynamic sizes count as 1; their accesses are charged later."""
     steps = math.prod(size for size in grid_mapping.grid if isinstance(size, int))
     return float(steps * len(grid_mapping.block_mappings) * _SECONDS_PER_BLOCK)
-
-
-def _charge_to_budget(access: Callable[..., Any]) -> Callable[..., Any]:
-    """Wrap one of the interpreter's memory accesses, so that it counts against the test's budget."""
-
-    @functools.wraps(access)
-    def charged(*args: Any, **kwargs: Any) -> Any:
-        emulation.has_compiled = True  # `_lower` does not run if JAX reuses an earlier test's executable
-        result = access(*args, **kwargs)
-        emulation.spend(_SECONDS_PER_ACCESS + getattr(result, "nbytes", 0) * _SECONDS_PER_BYTE, "a Pallas kernel")
-        return result
-
-    return charged
-
-
-def _stop_at_limits(step: Callable[..., Any]) -> Callable[..., Any]:
-    """Wrap a step of the interpreter, so that a gap in the interpreter is not blamed on the kernel."""
-
-    @functools.wraps(step)
-    def guarded(*args: Any, **kwargs: Any) -> Any:
-        try:
-            try:
-                return step(*args, **kwargs)
-            except _INTERPRETER_GAPS as error:
-                emulation.has_compiled = True
-                emulation.give_up(f"Pallas's interpreter cannot run a kernel: {first_line(describe_error(error))}")
-        except EmulationLimit as limit:
-            raise RuntimeError(limit) from None  # JAX passes on only an Exception; `emulation` remembers the limit
-
-    return guarded

@@ -1,5 +1,8 @@
 """Emulated TPUs, with libtpu and without it."""
 
+import subprocess
+from pathlib import Path
+
 import pytest
 
 from harness import CPU, SUITE
@@ -56,6 +59,26 @@ KERNELS = """
         in_hbm = [pl.BlockSpec(memory_space=pl.ANY)]
         pl.pallas_call(kernel, x, in_specs=in_hbm, scratch_shapes=scratch)(x).block_until_ready()
 
+    @pytest.mark.parametrize("width", [200, 128])
+    def test_a_copy_past_the_last_column(width):
+        def kernel(x_ref, y_ref): pltpu.sync_copy(x_ref.at[:, pl.ds(pl.multiple_of(pl.program_id(0), 128), 256)], y_ref)
+        in_hbm = [pl.BlockSpec(memory_space=pl.ANY)]
+        y = pl.pallas_call(kernel, jnp.ones((8, 256)), grid=(1,), in_specs=in_hbm)(jnp.ones((8, width)))
+        assert (y[:, :width] == 1).all()
+
+    def test_a_reshaped_reference():
+        def kernel(x_ref, y_ref): y_ref[...] = x_ref.reshape(16, 128)[...]
+        pl.pallas_call(kernel, jnp.ones((16, 128)))(jnp.ones((2, 8, 128))).block_until_ready()
+
+    def test_vmap_and_a_custom_derivative():
+        def kernel(x_ref, y_ref): y_ref[...] = 2 * x_ref[...]
+        params = pltpu.CompilerParams(dimension_semantics=["parallel"])
+        call = pl.pallas_call(kernel, jnp.ones((8, 128)), grid=(1,), compiler_params=params)
+        twice = jax.custom_vjp(lambda x: call(x))
+        twice.defvjp(lambda x: (call(x), None), lambda _, gradient: (call(gradient),), optimize_remat=True)
+        assert (jax.jit(jax.grad(lambda x: twice(x).sum()))(jnp.ones((8, 128))) == 2).all()
+        assert (jax.vmap(call)(jnp.ones((2, 8, 128))) == 2).all()
+
     @pytest.mark.skipif(jax.default_backend() != "tpu" or jax.devices()[0].platform != "tpu", reason="needs a TPU")
     def test_behind_a_gate():
         note(f"{jax.devices('tpu')[0].device_kind}, generation {pltpu.get_tpu_info().generation}")
@@ -76,20 +99,24 @@ def platforms(target):
 
 
 @pytest.mark.parametrize(
-    ("target", "libtpu", "vmem", "chip"),
+    ("target", "session", "vmem", "chip"),
     [
-        ("v5e", True, "failed", "TPU v5 lite, generation 5"),
-        ("v6e", True, "passed", "TPU v6 lite, generation 6"),
-        ("v5e", False, "passed", "TPU v5 lite, generation 5"),
+        ("v5e", "tpu_emulated", "failed", "TPU v5 lite, generation 5"),
+        ("v6e", "tpu_emulated", "passed", "TPU v6 lite, generation 6"),
+        ("v5e", "cpu", "passed", "TPU v5 lite, generation 5"),
+        ("v6e", "newest_jax", "passed", "TPU v6 lite, generation 6"),
     ],
 )
-def test_each_fault_shows_on_just_the_chips_that_have_it(project, python_of, target, libtpu, vmem, chip):
-    project.python = python_of("tpu_emulated" if libtpu else "cpu")
+def test_each_fault_shows_on_just_the_chips_that_have_it(project, python_of, target, session, vmem, chip):
+    if session == "newest_jax" and subprocess.getstatusoutput("python3.12 --version")[0]:
+        pytest.skip("JAX 0.11 needs Python 3.12")
+    project.python = python_of(session)
+    libtpu = session == "tpu_emulated"
+    if libtpu and not list(Path(project.python).parent.parent.glob("lib/*/site-packages/libtpu")):
+        pytest.skip("libtpu has no wheel for this machine")
     project.configure(SUITE + "emulation-budget = 1", platforms(target))
     project.tests(KERNELS)
     run = project.emulate("-n", "0", platform="tpu")
-    if libtpu and "libtpu" not in run.result["versions"]:
-        pytest.skip("libtpu has no wheel for this machine")
     assert run.outcomes == {
         "test_a_bad_block_shape": "failed",
         "test_24_mib_of_vmem": vmem,
@@ -100,6 +127,10 @@ def test_each_fault_shows_on_just_the_chips_that_have_it(project, python_of, tar
         "test_a_long_loop": "compiled",
         "test_a_wait[early]": "passed",
         "test_a_wait[late]": "passed",
+        "test_a_copy_past_the_last_column[200]": "passed",
+        "test_a_copy_past_the_last_column[128]": "failed",
+        "test_a_reshaped_reference": "compiled",
+        "test_vmap_and_a_custom_derivative": "passed",
         "test_behind_a_gate": "passed",
     }
     assert f"kernel does not compile for {target}" in run.test("test_a_bad_block_shape")["reason"]
@@ -107,6 +138,7 @@ def test_each_fault_shows_on_just_the_chips_that_have_it(project, python_of, tar
     assert run.test("test_a_stray_block")["reason"].startswith("JaxRuntimeError: IndexError: Out-of-bounds block")
     assert ("vmem" in run.test("test_24_mib_of_vmem")["reason"]) == (vmem == "failed")
     assert project.notes == [chip] and run.kinds == (["race"] if libtpu else ["not_compiled", "race"])
+    assert ("KERNELS ONLY LOWERED" in run.output) != libtpu
     assert "writes [0:8, 0:128] of a buffer in vmem, which tests/test_it.py:" in run.finding("race")["message"]
 
 
