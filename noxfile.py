@@ -67,21 +67,26 @@ def docs(session: nox.Session) -> None:
 @nox.session(default=False, reuse_venv=True)
 @nox.parametrize("version", ["3.6.0", "3.9.0"], ids=["3.6", "3.9"])
 def triton(session: nox.Session, version: str) -> None:
-    """Run the Triton tests on the oldest and the newest Triton that is supported: interpreted, and emulated."""
+    """Run the Triton tests on the oldest and the newest Triton that is supported, in both engines."""
     folder = session.env_dir.resolve() / "triton"
     if not (folder / f"triton-{version}.dist-info").exists():
         session.install("--no-deps", "--upgrade", f"--target={folder}", f"triton=={version}")
     session.run_install(sys.executable, "-m", "nox", "-s", "cpu", "--install-only", external=True)
-    # One type of each kernel is enough here: the matrix has the rest.
-    names = ("triton_semantics", "gpu_semantics", "torch_and_triton")
-    tests = [f"tests/kernels/test_{name}.py" for name in names]
-    tests += ["-q", "-k", "semantics or operations or fp8 or bfloat16 and not eager", *session.posargs]
-    for platform in ("cpu", "rocm_gfx950_emulated", "cuda_emulated"):
-        env = {"PYTHONPATH": str(folder), "KERNELMATRIX_PLATFORM": platform, "PYTHONDONTWRITEBYTECODE": None}
-        env["TRITON_CACHE_DIR"] = str(folder.with_name("cache"))
-        # The matrix runs these on an AMD target, so one vendor is enough here.
-        operations = ["tests/kernels/test_triton_operations.py"] if platform == "cuda_emulated" else []
-        session.run(".nox/cpu/bin/python", "-m", "pytest", "-n2", *operations, *tests, env=env, external=True)
+
+    def run_tests(platform: str, names: str, **variables: str) -> None:
+        env = {"PYTHONPATH": str(folder), "TRITON_CACHE_DIR": str(folder.with_name("cache")), **variables}
+        files = [f"tests/kernels/test_{name}.py" for name in names.split()]
+        # One type of each reference kernel is enough here: the matrix has the rest.
+        selection = "not torch_and_triton or fp8 or bfloat16 and not eager"
+        command = [".nox/cpu/bin/python", "-m", "pytest", "-q", "-n2", *files, "-k", selection, *session.posargs]
+        session.run(
+            *command, env={**env, "KERNELMATRIX_PLATFORM": platform, "PYTHONDONTWRITEBYTECODE": None}, external=True
+        )
+
+    run_tests("cpu", "native_on_cpu")
+    run_tests("cpu", "triton_semantics torch_and_triton", CC="none")  # with no C compiler, the interpreter runs
+    run_tests("cuda_emulated", "triton_semantics triton_operations gpu_semantics torch_and_triton")
+    run_tests("rocm_gfx950_emulated", "torch_and_triton")  # the matrix runs all the files on an AMD target
 
 
 @nox.session(default=False, reuse_venv=True, python="3.12")
