@@ -8,6 +8,7 @@
 
 #define LOWEST_ADDRESS 65536      /* nothing is mapped below it */
 #define SMALL_SHADOW_BYTES 262144 /* up to which malloc is quicker than new pages */
+#define DENSE_BYTES_PER_PROGRAM 262144
 
 /* Lanes that are all on, and evenly spaced. */
 typedef struct {
@@ -68,6 +69,9 @@ static u32 *new_shadow(km_launch *launch, const km_region *region) {
     void *shadow = bytes <= SMALL_SHADOW_BYTES ? calloc(1, bytes)
         : mmap(0, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (!shadow || shadow == MAP_FAILED) km_stop(launch, (km_report){KM_OUT_OF_MEMORY});
+    /* If the programs are likely to touch most of it, huge pages save most of the faults. */
+    int is_dense = !region->written_pages && bytes / DENSE_BYTES_PER_PROGRAM <= km_program_count(launch);
+    if (bytes > SMALL_SHADOW_BYTES && is_dense) madvise(shadow, bytes, MADV_HUGEPAGE);
     return shadow;
 }
 

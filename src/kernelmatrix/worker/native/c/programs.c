@@ -37,7 +37,7 @@ static __thread void *spare_stack;
 static __thread i64 spare_stack_bytes;
 
 static fiber *current(km_launch *launch) { return launch->scheduler->fibers[launch->scheduler->current]; }
-static i64 program_count(km_launch *launch) { return launch->grid[0] * launch->grid[1] * launch->grid[2]; }
+i64 km_program_count(km_launch *launch) { return launch->grid[0] * launch->grid[1] * launch->grid[2]; }
 
 i64 km_current_program(km_launch *launch) { return current(launch)->program; }
 int km_is_synchronised(km_launch *launch) { return current(launch)->is_synchronised; }
@@ -80,7 +80,7 @@ static void run_programs(void) {
     km_launch *launch = starting;
     fiber *self = current(launch);
     const i64 *grid = launch->grid;
-    while (launch->started < program_count(launch)) {
+    while (launch->started < km_program_count(launch)) {
         i64 program = self->program = launch->started++;
         self->is_synchronised = 0;
         launch->kernel(launch, launch->words, program % grid[0], program / grid[0] % grid[1], program / grid[0] / grid[1]);
@@ -136,7 +136,7 @@ void km_wait(km_launch *launch, int site) {
 
     fiber *self = current(launch);
     int is_last = scheduler->current == scheduler->count - 1;
-    int can_start_more = launch->started < program_count(launch) && scheduler->count < MAX_FIBERS;
+    int can_start_more = launch->started < km_program_count(launch) && scheduler->count < MAX_FIBERS;
     if (!is_last || !can_start_more || !add_fiber(launch)) choose_next_fiber(scheduler);
     starting = launch;
     swapcontext(&self->context, &current(launch)->context);

@@ -103,6 +103,7 @@ void km_dot_f64(double *out, const double *a, const double *b, const double *c, 
 void km_dot_i32(i32 *out, const i32 *a, const i32 *b, const i32 *c, int batch, int m, int n, int k);
 
 /* Between the runtime's own files. */
+i64 km_program_count(km_launch *);
 i64 km_current_program(km_launch *);
 int km_is_synchronised(km_launch *);
 void km_stop(km_launch *, km_report) __attribute__((noreturn));
