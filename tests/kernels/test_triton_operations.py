@@ -263,6 +263,42 @@ def test_common_functions_over_all_of_float32(target, function, reference):
 
 
 @triton.jit
+def _special_functions(x_ptr, y_ptr):
+    lanes = tl.arange(0, 64)
+    x = tl.load(x_ptr + lanes)
+    tl.store(y_ptr + lanes, libdevice.erfinv(x))
+    tl.store(y_ptr + 64 + lanes, libdevice.erfcx(8 * x * x * x + 32 * tl.maximum(x, 0)))
+    tl.store(y_ptr + 128 + lanes, libdevice.cyl_bessel_i0(32 * x))
+    tl.store(y_ptr + 192 + lanes, libdevice.cyl_bessel_i1(32 * x))
+
+
+def test_special_functions(target):
+    x = torch.linspace(-1, 1, 64, dtype=torch.float64)
+    y = torch.empty(4, 64, dtype=torch.float64, device=target.device)
+    _special_functions[(1,)](x.to(target.device), y)
+    special = torch.special
+    expected = [x.erfinv(), special.erfcx(8 * x**3 + 32 * x.relu()), special.i0(32 * x), special.i1(32 * x)]
+    torch.testing.assert_close(y.cpu(), torch.stack(expected), rtol=1e-12, atol=0)
+
+
+@triton.jit
+def _directed_thirds(x_ptr, y_ptr):
+    lanes = tl.arange(0, 4)
+    x, three = tl.load(x_ptr + lanes), tl.full((4,), 3, tl.float32)
+    tl.store(y_ptr + lanes, libdevice.div_rd(x, three))
+    tl.store(y_ptr + 4 + lanes, libdevice.div_ru(x, three))
+    tl.store(y_ptr + 8 + lanes, libdevice.div_rz(x, three))
+
+
+@requires("nvidia")
+def test_directed_division(target):
+    y = torch.empty(3, 4, device=target.device)
+    _directed_thirds[(1,)](torch.tensor([1.0, -1.0, 6.0, 0.0], device=target.device), y)
+    low, high = float.fromhex("0x1.555554p-2"), float.fromhex("0x1.555556p-2")
+    assert y.tolist() == [[low, -high, 2, 0], [high, -low, 2, 0], [low, -low, 2, 0]]
+
+
+@triton.jit
 def _approximate_tanh(x):
     return tl.inline_asm_elementwise("tanh.approx.f32 $0, $1;", "=r,r", [x], tl.float32, True, 1)
 

@@ -25,7 +25,7 @@ from .table import Table
 _KEYS = """
     paths scripts platforms tiers requires devices exclusive exclude env args variants launcher workers
     timeout retries isolate preload fail-patterns forbid-skips forbid-flaky undo-leaks core-dumps
-    emulation-budget emulation-autotune emulation-check-views fail-on metrics
+    emulation-budget emulation-memory emulation-autotune emulation-check-views fail-on metrics
 """
 _DEFAULT_TIMEOUT = 600  # seconds
 _PYTEST_ONLY_KEYS = ["isolate", "preload", "undo-leaks"]
@@ -67,6 +67,7 @@ def _read_suite(name: str, table: Table, root: Path, vocabulary: Vocabulary, dan
         metrics=tuple(read_metrics(table, root, paths)),
         effort=EmulationEffort(
             budget=table.seconds("emulation-budget", EmulationEffort.budget),
+            memory_gib=table.integer("emulation-memory", EmulationEffort.memory_gib, least=1, most=1024),
             autotune=table.choice("emulation-autotune", ("first", "all", "each"), "first"),
             check_views=table.flag("emulation-check-views"),
         ),

@@ -63,6 +63,7 @@ class EmulationEffort:
     """How far emulation goes."""
 
     budget: float = 30.0  # for one test, in the nominal seconds that worker/emulate/emulation_state.py counts
+    memory_gib: int = 2  # that one test may hold on the device; torch's temporaries and gradients can double it
     autotune: str = "first"  # which configurations of an autotuned kernel run: "first", "all" or "each"
     check_views: bool = False  # warn of an access that leaves a view, and stays in its storage
     interpret: bool = False  # use Triton's Python interpreter, and not the native engine

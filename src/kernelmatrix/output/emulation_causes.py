@@ -24,7 +24,9 @@ class Cause(NamedTuple):
 _CAUSES = {
     r"over its emulation budget": Cause("too much work", "raise the suite's `emulation-budget`, or add smaller cases"),
     r"the test's timeout drew near": Cause("too slow for the timeout", "raise the suite's `timeout`"),
-    r"too much to emulate|not enough memory to run": Cause("too much memory", "add smaller cases"),
+    r"too much to emulate|not enough memory to run": Cause(
+        "too much memory", "raise the suite's `emulation-memory`, or add smaller cases"
+    ),
     r"cannot run Gluon": Cause("Gluon kernels", f"they compile, and {_ON_THE_DEVICE}"),
     r"the native engine (cannot run|fails on)": Cause("an operation that the engine lacks", "try `--interpret`"),
     r"Triton's interpreter (cannot run|fails on)": Cause(

@@ -29,8 +29,6 @@ NEVER_TIMED = "measures time, which emulation never does"
 # Set to a number, it makes the emulated device draw other random numbers.
 RANDOM_STREAM_VARIABLE = "KERNELMATRIX_RANDOM_STREAM"
 
-# The limit for each worker. Real use can be twice this, because of torch's temporaries and gradients.
-_MAX_DEVICE_BYTES = 2 * GIB
 _MAX_SHARE_OF_TIMEOUT = 0.8
 _monotonic = time.monotonic  # saved before a test can freeze time
 
@@ -128,12 +126,12 @@ class EmulationState:
 
     def check_memory(self, extra_bytes: int = 0) -> None:
         """Stop the test if it would hold too much of the device's memory, even after a garbage collection."""
-        if self.memory.used_bytes + extra_bytes <= _MAX_DEVICE_BYTES:
+        if self.memory.used_bytes + extra_bytes <= self.effort.memory_gib * GIB:
             return
         gc.collect()
-        if self.memory.used_bytes + extra_bytes > _MAX_DEVICE_BYTES:
+        if self.memory.used_bytes + extra_bytes > self.effort.memory_gib * GIB:
             self.give_up(
-                f"needs over {_MAX_DEVICE_BYTES // GIB} GiB of the device's memory, which is too much to emulate"
+                f"needs over {self.effort.memory_gib} GiB of the device's memory, which is too much to emulate"
             )
 
     def over_budget_message(self, work: str) -> str:

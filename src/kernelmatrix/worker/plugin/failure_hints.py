@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import re
 import sys
 
 from ...model.finding_kinds import Kind
 from ..device.health import exception_chain
 from ..emulate.emulation_state import RANDOM_STREAM_VARIABLE, emulation
 from ..processes.process import Process
+
+# What the text of an assertion about numbers has: a decimal, or the words of torch, numpy or pytest.
+_COMPARISON = re.compile(r"\d\.\d|close|equal|^assert |^$")
 
 
 def report_hints(process: Process, test_id: str, error: BaseException) -> None:
@@ -21,12 +25,16 @@ def report_hints(process: Process, test_id: str, error: BaseException) -> None:
             "with the name of the package that has this module"
         )
         process.report_finding(Kind.MISSING_PACKAGE, module, message)
-    elif type(error) is AssertionError and emulation.has_drawn_random_numbers:
+    elif emulation.has_drawn_random_numbers and _is_failed_comparison(error):
         message = (
             "failed on the CPU's random numbers, which are not the device's; if it passes with "
             f"{RANDOM_STREAM_VARIABLE} set to 1, 2 or 3, its tolerance depends on them"
         )
         process.report_finding(Kind.RANDOM_INPUTS, test_id, message)
+
+
+def _is_failed_comparison(error: BaseException) -> bool:
+    return type(error) is AssertionError and bool(_COMPARISON.search(str(error)))
 
 
 def _missing_module(error: BaseException) -> str:

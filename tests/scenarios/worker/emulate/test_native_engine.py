@@ -109,7 +109,7 @@ FAULTS = r"""
 
 
 def test_a_fault_names_its_kernel_line_element_and_program_and_costs_one_test(project):
-    project.configure(SUITE + "emulation-budget = 1", CPU + GPU)
+    project.configure(SUITE + "emulation-budget = 1\nemulation-memory = 1", CPU + GPU)
     path = project.tests(PRELUDE + FAULTS)
     run = project.emulate("-n", "1")
     where = f"(program (0, 1, 0), at {line_of(path, '# strays')})"
@@ -129,8 +129,8 @@ def test_a_fault_names_its_kernel_line_element_and_program_and_costs_one_test(pr
         "test_memory_that_was_never_written": ("failed", "assert nan == 0"),
         "test_passed_poison_of_each_type": ("passed", ""),
         "test_an_overflow_in_a_huge_tensor": ("failed", f"mark_pages stores out of bounds: element {-(2**31)} of pool"),
-        "test_torch_fills_a_huge_tensor": ("unsupported", "needs over 2 GiB"),
-        "test_a_kernel_fills_a_huge_tensor": ("compiled", "needs over 2 GiB"),
+        "test_torch_fills_a_huge_tensor": ("unsupported", "needs over 1 GiB"),
+        "test_a_kernel_fills_a_huge_tensor": ("compiled", "needs over 1 GiB"),
         "test_passed_sparse_use_of_huge_tensors": ("passed", ""),
     }
     assert run.outcomes == {name: outcome for name, (outcome, _) in expected.items()}

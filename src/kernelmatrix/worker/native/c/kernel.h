@@ -207,3 +207,44 @@ KM_INLINE float km_logf(float x) {
     result = km_select_float(x < KM_INFINITY, result, x);
     return km_select_float(x < 0, KM_NAN, km_select_float(x == 0, -KM_INFINITY, result));
 }
+
+/* Functions of the vendors' libraries that the C library lacks. They are rare, so they are plain and not quick. */
+
+/* A quotient that is rounded down if `direction` is negative, up if it is positive, and otherwise towards zero. */
+#define KM_DIRECTED_DIVISION(T, F) \
+    static inline T km_divide##F(T a, T b, int direction) { \
+        T nearest = a / b, shortfall = __builtin_fma##F(-nearest, b, a) * __builtin_copysign##F(1, b); \
+        if (direction == 0) direction = __builtin_signbit(nearest) ? 1 : -1; \
+        return shortfall * direction > 0 ? __builtin_nextafter##F(nearest, direction * KM_INFINITY) : nearest; \
+    }
+KM_DIRECTED_DIVISION(float, f)
+KM_DIRECTED_DIVISION(double, )
+
+/* By Newton's method, which from zero never overshoots. Near 1, erfc is the more exact. */
+static inline double km_erfinv(double y) {
+    double size = __builtin_fabs(y), x = 0;
+    if (!(size < 1)) return size == 1 ? y * KM_INFINITY : KM_NAN;
+    for (int turn = 0; turn < 50; turn++) {
+        double shortfall = size < 0.5 ? size - __builtin_erf(x) : __builtin_erfc(x) - (1 - size);
+        double step = shortfall * __builtin_exp(x * x) * __builtin_sqrt(KM_PI) / 2;
+        x += step;
+        if (step <= x * 0x1p-52) break;
+    }
+    return __builtin_copysign(x, y);
+}
+
+/* Where erfc would underflow, its asymptotic series is exact. */
+static inline double km_erfcx(double x) {
+    if (!(x > 25)) return __builtin_exp(x * x) * __builtin_erfc(x);
+    double sum = 1, term = 1;
+    for (int k = 1; k < 8; k++) sum += term *= (0.5 - k) / (x * x);
+    return sum / (x * __builtin_sqrt(KM_PI));
+}
+
+/* The modified Bessel function of order 0 or 1, by its power series. */
+static inline double km_bessel_i(int order, double x) {
+    double term = order ? x / 2 : 1, sum = term;
+    if (x != x) return x;
+    for (double k = 1; __builtin_fabs(term) > __builtin_fabs(sum) * 0x1p-54; k++) sum += term *= x * x / (4 * k * (k + order));
+    return sum;
+}

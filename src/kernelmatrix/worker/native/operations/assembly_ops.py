@@ -43,6 +43,7 @@ _INSTRUCTIONS = {
     "v_log_f32": "__builtin_log2f({0})",
     "v_mov_b32": "{0}",
     "v_rcp_f32": "1 / {0}",
+    "v_rndne_f32": "__builtin_rintf({0})",
     "v_rsq_f32": "1 / __builtin_sqrtf({0})",
     "v_sqrt_f32": "__builtin_sqrtf({0})",
 }

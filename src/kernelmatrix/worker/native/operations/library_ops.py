@@ -23,8 +23,15 @@ _FUNCTIONS = {
     "clz": "km_leading_zeros((u32){0}, 32)",
     "clzll": "km_leading_zeros({0}, 64)",
     "cospi": "__builtin_cos(KM_PI * {0})",
+    "cyl_bessel_i0": "km_bessel_i(0, {0})",
+    "cyl_bessel_i1": "km_bessel_i(1, {0})",
+    "div_rd": "km_divide{f}({all}, -1)",
     "div_rn": "({0} / {1})",
+    "div_ru": "km_divide{f}({all}, 1)",
+    "div_rz": "km_divide{f}({all}, 0)",
     "divide": "({0} / {1})",
+    "erfcx": "km_erfcx({0})",
+    "erfinv": "km_erfinv({0})",
     "ffs": "__builtin_ffs({0})",
     "ffsll": "__builtin_ffsll({0})",
     "finite": "__builtin_isfinite({0})",
@@ -36,6 +43,8 @@ _FUNCTIONS = {
     "float_as_uint": "km_bits_of_f32({0})",
     "fma_rn": "__builtin_fma{f}({all})",
     "fmaf_rn": "__builtin_fmaf({all})",
+    "i0": "km_bessel_i(0, {0})",
+    "i1": "km_bessel_i(1, {0})",
     "iabs": "km_abs_i64({0})",
     "int2float_rn": "{0}",
     "int_as_float": "km_f32_of_bits({0})",
@@ -65,7 +74,15 @@ _FUNCTIONS = {
     "umulhi": "km_multiply_high_u32({all})",
 }
 _VENDOR_PARTS = re.compile(r"^__(nv|ocml|triton_hip)_(fast_)?|_f(16|32|64)$")
-_COST = 100
+
+
+def _cost(template: str) -> int:
+    """Return the work of one call, for the emulation budget."""
+    if template.startswith(("km_bessel", "km_erf")):
+        return 1000
+    if template.startswith(("km_", "(")):
+        return 12
+    return 100
 
 
 def _template(symbol: str) -> str:
@@ -88,7 +105,7 @@ def _call(_: Emitter, operation: Operation, operands: list[Tile]) -> Tile:
         code = template.format(*arguments, all=", ".join(arguments), f=suffix)
         return c_types.narrowed(element, code) if c_types.is_float(element) else c_types.wrapped(element, code)
 
-    return elementwise(operation.type, operands, call, cost=12 if template.startswith(("km_", "(")) else _COST)
+    return elementwise(operation.type, operands, call, cost=_cost(template))
 
 
 TRANSLATIONS: dict[str, Translation] = {"tt.extern_elementwise": _call}
