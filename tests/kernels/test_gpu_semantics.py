@@ -124,6 +124,17 @@ def test_generators():
     assert draw().equal(first) and not draw().equal(first) and torch.cuda.initial_seed() == 2
 
 
+def test_the_devices_generator_is_a_seed_and_an_offset_of_its_own():
+    torch.manual_seed(3)
+    on_the_host = torch.get_rng_state()
+    generator = torch.cuda.default_generators[0]
+    assert generator.get_state().view(torch.int64).tolist() == [3, 0]
+    first = torch.rand(4, device="cuda")
+    assert generator.get_offset() > 0 and torch.get_rng_state().equal(on_the_host)
+    generator.set_offset(0)
+    assert torch.rand(4, device="cuda").equal(first)
+
+
 def test_streams_and_events():
     x, side = torch.ones(2, device="cuda"), torch.cuda.Stream()
     start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)

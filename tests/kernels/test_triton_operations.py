@@ -328,3 +328,29 @@ def test_tuples_of_arguments_and_random_numbers(randn):
     out = randn(4096)
     _random[(1,)](out, (1 << 40, (2.0, 1)), 10)
     assert 11 <= out.min() < 11.01 and 12.99 < out.max() <= 13 and abs(out.mean() - 12) < 0.05
+
+
+@triton.jit
+def _barrier_that_counts_its_turns(arrivals_ptr, turns_ptr):
+    tl.atomic_add(arrivals_ptr, 1)
+    while tl.atomic_add(arrivals_ptr, 0) < tl.num_programs(0):
+        tl.atomic_add(turns_ptr, 1)
+
+
+def test_a_wait_that_writes_lets_the_others_run(target):
+    arrivals, turns = torch.zeros(2, 1, dtype=torch.int32, device=target.device)
+    _barrier_that_counts_its_turns[(3,)](arrivals, turns)
+    assert arrivals.item() == 3
+
+
+@triton.jit
+def _offsets_that_wrap_twice(x_ptr, y_ptr):
+    lanes = tl.arange(0, 16)
+    offsets = (lanes + 250).to(tl.uint8).to(tl.int32) - (lanes + 245).to(tl.uint8).to(tl.int32)
+    tl.store(y_ptr + lanes, tl.load(x_ptr + 256 + offsets))
+
+
+def test_narrow_offsets_wrap(target):
+    x = torch.arange(512, device=target.device)
+    _offsets_that_wrap_twice[(1,)](x, y := torch.empty_like(x[:16]))
+    assert y.tolist() == [261] * 6 + [5] * 5 + [261] * 5

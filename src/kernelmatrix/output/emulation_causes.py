@@ -27,6 +27,9 @@ _CAUSES = {
     r"too much to emulate|not enough memory to run": Cause(
         "too much memory", "raise the suite's `emulation-memory`, or add smaller cases"
     ),
+    r"did not launch its kernel again": Cause(
+        "a launch that tests share", "launch in the test, not in a wider fixture"
+    ),
     r"cannot run Gluon": Cause("Gluon kernels", f"they compile, and {_ON_THE_DEVICE}"),
     r"the native engine (cannot run|fails on)": Cause("an operation that the engine lacks", "try `--interpret`"),
     r"Triton's interpreter (cannot run|fails on)": Cause(

@@ -25,6 +25,7 @@ def draw(sample: Sample, suite_runs: Sequence[SuiteRun], supervisor: Supervisor)
     """Choose the sample's tests, and leave all the others out of the suites and out of the result."""
     files = list(_take_turns(_shuffled_files(suite_run, sample.seed) for suite_run in suite_runs))
     tests_by_file = _collect_enough(files, sample.size)
+    _collect_named_files(suite_runs, supervisor)
     shuffled_tests = []
     for (suite_run, _), tests in tests_by_file.items():
         shuffled_tests.append([(suite_run, test) for test in _shuffled(tests, sample.seed)])
@@ -49,6 +50,14 @@ def _collect_enough(files: Sequence[_File], wanted: int) -> dict[_File, list[str
         start = end
         rounds += 1
     return tests_by_file
+
+
+def _collect_named_files(suite_runs: Sequence[SuiteRun], supervisor: Supervisor) -> None:
+    """Collect the files of the test ids on the command line too, so that an id that does not exist is reported."""
+    named_files = {file_of(name) for name in supervisor.pytest_config.named if "::" in name}
+    for suite_run in suite_runs:
+        if files := named_files.intersection(supervisor.suite_state(suite_run.plan).uncollected_files):
+            suite_run.collect(sorted(files))
 
 
 def _collect(files: Sequence[_File]) -> dict[_File, list[str]]:

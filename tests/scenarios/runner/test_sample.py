@@ -49,6 +49,10 @@ def test_a_sample_is_drawn_from_what_pytests_arguments_select(project):
     assert named.status == 0 and named.kinds == []
     assert [test_id.partition("::")[0] for test_id in ids(named)] in (["tests/test_1.py"], ["tests/test_2.py"])
 
+    for seed in ("--seed=1", "--seed=2"):
+        misspelt = project.run("--sample=1", seed, "-n0", "--", "tests/test_1.py", "tests/test_2.py::test_misspelt")
+        assert misspelt.status == 4 and misspelt.kinds == ["nothing_selected"]
+
 
 def test_every_suite_has_its_turn_and_a_file_that_cannot_be_imported_is_shown(project):
     project.configure(SUITE + 'isolate = "file"\n[suites.scripts]\nscripts = ["scripts/*.py"]\n')

@@ -98,7 +98,7 @@ class DriftPlugin:
 
     def _blame(self, lookup: FailedLookup, item: pytest.Item, report: pytest.TestReport) -> None:
         """Blame the upstream for a test's outcome, or make the test `unsupported` if the real cause is emulation."""
-        if not report.failed and (reason := attribution.missing_device_reason(lookup, self._process.plan)):
+        if reason := attribution.missing_device_reason(lookup, self._process.plan):
             item.stash[SKIP_OUTCOME] = Outcome.UNSUPPORTED
             report.outcome = "skipped"
             report.longrepr = (str(item.path), 0, reason)

@@ -11,7 +11,7 @@ from ...model.events import SKIP_STATUS
 from ...model.plan import PlatformPlan
 from ..device.health import describe_error, exception_chain
 from . import vendor_programs
-from .emulation_state import DEVICE_ERROR_ATTRIBUTE, EmulationLimit, emulation
+from .emulation_state import DEVICE_ERROR_ATTRIBUTE, NEEDS_TRACING, EmulationLimit, emulation
 
 # The module that defines `pytest.raises` depends on pytest's release.
 _PYTEST_RAISES_MODULES = {"_pytest.raises", "_pytest.python_api"}
@@ -51,6 +51,8 @@ def find_emulation_limit(error: BaseException | None, platform: PlatformPlan) ->
         return emulation.limit_reached
     if not platform.target.emulated:
         return None
+    if error and emulation.has_skipped_tracing and _is_pytest_raises_failure(error):
+        return EmulationLimit(f"{NEEDS_TRACING}, which emulation cannot give")  # it may expect the tracer's error
 
     # An error that is raised while handling a "no device" error is the handler's fault. A skip is not.
     may_be_skip = not isinstance(error, Exception)
@@ -105,8 +107,22 @@ def _missing_requirement(error: BaseException, device_packages: Collection[str])
         return f"the native extension {extension[1]}"
     if isinstance(error, FileNotFoundError) and _VENDOR_PATH.fullmatch(str(error.filename)):
         return str(error.filename)
-    if isinstance(error, (RuntimeError, subprocess.CalledProcessError)) and (program := vendor_programs.last_refusal()):
+    if (program := vendor_programs.last_refusal()) and _follows_from_refusal(error, program):
         return f"the real {program}"
+    if emulation.memory.sparse and "storage that is not resizable" in message:
+        return "a huge tensor that can be resized"
     if complaint := _NO_RUNTIME.search(message):
         return f"the device's runtime ({complaint[0]})"
     return None
+
+
+def _follows_from_refusal(error: BaseException, program: str) -> bool:
+    """Return whether an error is a library's report that this stand-in has failed, and not some later mistake."""
+    if not isinstance(error, (RuntimeError, subprocess.CalledProcessError)):
+        return False
+    if program in str(error):
+        return True
+    # The report of a failed build seldom names the compiler. An error from one of torch's operators is no such report.
+    modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    is_from_operator = any(module.startswith(f"{__package__}.torch") for module in modules[-1:])
+    return program in vendor_programs.COMPILERS and not is_from_operator

@@ -12,8 +12,8 @@ import time
 import weakref
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import NoReturn
+from dataclasses import dataclass
+from typing import ClassVar, NoReturn
 
 from ...model.events import EngineUsed, Event, Found
 from ...model.finding_kinds import Kind
@@ -25,8 +25,9 @@ from .sparse_memory import SparseMemory
 
 # The attribute that marks an exception which the real device would raise too. Its text names the kernel and the target.
 DEVICE_ERROR_ATTRIBUTE = "kernelmatrix_refused"
+NEEDS_TRACING = "needs torch.compile to trace it"
 NEVER_TIMED = "measures time, which emulation never does"
-# Set to a number, it makes the emulated device draw other random numbers.
+# Set to any text, it makes the emulated device draw other random numbers.
 RANDOM_STREAM_VARIABLE = "KERNELMATRIX_RANDOM_STREAM"
 
 _MAX_SHARE_OF_TIMEOUT = 0.8
@@ -54,7 +55,8 @@ class DeviceMemory:
     """The memory that one test holds on the device. Its tensors refer to this, and subtract their size when freed."""
 
     dense_bytes: int = 0
-    sparse: weakref.WeakSet[SparseMemory] = field(default_factory=weakref.WeakSet)
+    # These count against every test, because one that a fixture shares can grow in any.
+    sparse: ClassVar[weakref.WeakSet[SparseMemory]] = weakref.WeakSet()
 
     @property
     def used_bytes(self) -> int:
@@ -86,6 +88,7 @@ class EmulationState:
         # Whether a kernel of this test has been compiled for the target.
         self.has_compiled = False
         self.has_drawn_random_numbers = False
+        self.has_skipped_tracing = False  # `torch.compile` has run something eagerly
         # Whether the test may continue after a launch that was not run. Such a launch leaves garbage in its outputs,
         # so this is set only while nothing that outlives the test can keep them.
         self.may_continue = False

@@ -9,6 +9,7 @@ class Tuning:
     """The state of autotuning. In turn N of a test, each autotuner takes the Nth configuration that fits, from 0."""
 
     def __init__(self) -> None:
+        self.in_trial = False  # an autotuner is trying a configuration
         self.only_checking_fit = False  # a launch is checked against the target's limits, and is not run
         self.turn = 0
         self.has_more_turns = False

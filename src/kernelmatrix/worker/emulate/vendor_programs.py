@@ -98,6 +98,7 @@ TOOLKIT_PROGRAMS: dict[str, dict[str, _Program]] = {
     "amd": {"hipcc": _hipcc, "hipconfig": _hipconfig},
     "nvidia": {"nvcc": _nvcc},
 }
+COMPILERS = ("hipcc", "nvcc")
 
 
 def last_refusal() -> str:

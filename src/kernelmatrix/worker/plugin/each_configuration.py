@@ -6,11 +6,14 @@ from collections.abc import Generator
 
 import pytest
 
+from ...model.results import Outcome
 from .. import private
 from ..emulate.tuning import tuning
 from ..processes.process import Process
 from .fold_reports import ERROR_ATTRIBUTE
-from .markers import Markers, marked_timeout
+from .markers import SKIP_OUTCOME, Markers, marked_timeout
+
+_NOT_LAUNCHED_AGAIN = "passed with the first configuration, and did not launch its kernel again for the next"
 
 
 class EachConfiguration:
@@ -35,9 +38,16 @@ class EachConfiguration:
         return True
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        """Start the reason for a failure with the configurations of its turn."""
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        """Start the reason for a failure with the configurations of its turn. A turn that ran none is no pass."""
         report = yield
-        if report.failed and tuning.chosen and hasattr(report, ERROR_ATTRIBUTE):
-            setattr(report, ERROR_ATTRIBUTE, f"with {', '.join(tuning.chosen)}: {getattr(report, ERROR_ATTRIBUTE)}")
+        turn = ", ".join(tuning.chosen)
+        if tuning.turn and not turn:
+            turn = f"turn {tuning.turn + 1} of the test"
+            if report.when == "call" and report.passed:
+                item.stash[SKIP_OUTCOME] = Outcome.COMPILED
+                report.outcome = "skipped"
+                report.longrepr = (str(item.path), 0, _NOT_LAUNCHED_AGAIN)
+        if report.failed and turn and hasattr(report, ERROR_ATTRIBUTE):
+            setattr(report, ERROR_ATTRIBUTE, f"with {turn}: {getattr(report, ERROR_ATTRIBUTE)}")
         return report

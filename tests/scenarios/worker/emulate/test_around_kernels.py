@@ -67,7 +67,8 @@ TORCH = """
         pointer.untyped_storage = x.untyped_storage
         fill[(5,)](pointer, 3)
 
-    def test_passed_no_kernel_in_a_product_with_a_wider_result():
+    def test_passed_no_kernel_in_a_product_with_a_wider_result(aten):
+        aten.impl("sin", lambda x: x, "CUDA")
         out, half = torch.empty(2, 2, device="cuda"), ones(dtype=torch.bfloat16)
         torch.addmm(ones() / 1024, half, half, out_dtype=torch.float32, out=out)
         assert out[0, 0] == 2 + 1 / 1024
@@ -89,7 +90,15 @@ TORCH = """
 
     def test_failed_on_its_random_numbers():
         torch.manual_seed(0)
-        assert torch.rand(1, device="cuda").item() != torch.rand(1, generator=torch.Generator().manual_seed(0)).item()
+        note(number := torch.rand(1, device="cuda").item())
+        assert "KERNELMATRIX_RANDOM_STREAM" in os.environ, f"{number} is too far off"
+
+    def test_unsupported_an_expected_graph_break():
+        with pytest.raises(Exception): helper()
+
+    def test_failed_after_a_question_with_no_answer():
+        subprocess.run(["nvidia-smi", "--query-gpu=power.limit"])
+        ones() + torch.ones(3, device="cuda")
 """
 
 
@@ -97,13 +106,13 @@ def test_overrides_pointers_and_compiled_code_get_their_verdicts(real_project):
     configure(real_project, "sm_103")
     real_project.tests(TORCH)
     run = real_project.emulate("-n", "0")
-    assert run.outcomes == {name: name.split("_")[1] for name in run.outcomes} and len(run.outcomes) == 12
+    assert run.outcomes == {name: name.split("_")[1] for name in run.outcomes} and len(run.outcomes) == 14
     for test in run.result["tests"]:
         if test["outcome"] == "passed":
             assert (test["launches"] == 0) == ("no_kernel" in test["id"])
     assert "element 4 of x, whose storage has 4" in run.test("test_failed_past_the_storage_of_a_pointer")["reason"]
     assert "3 tests passed without launching a kernel" in run.output
-    assert "1 unsupported for something that only a device has: only the device can run these" in run.output
+    assert "2 unsupported for something that only a device has: only the device can run these" in run.output
     assert {(finding["kind"], finding["subject"]) for finding in run.result["findings"]} == {
         ("eager_compile", "helper"),
         ("eager_compile", "ReLU"),
@@ -114,6 +123,7 @@ def test_overrides_pointers_and_compiled_code_get_their_verdicts(real_project):
     selection = "random_numbers or is_gone or is_no_tensor"
     run = real_project.emulate("-n", "0", "--interpret", "--", "-k", selection, KERNELMATRIX_RANDOM_STREAM="1")
     assert run.counts == {"passed": 3} and run.status == 1
+    assert len(set(real_project.notes)) == 2
     assert run.finding("no_kernels")["message"].startswith("2 of its 3 passing tests launched no kernel")
 
 

@@ -192,6 +192,10 @@ SHORTFALLS = """
     def test_unsupported_upstream(): import aiter.ops
     def test_unsupported_upstream_that_skips(): pytest.importorskip("aiter")
     def test_unsupported_package_of_the_device(): import flash_attn
+    try: from flash_attn import attention
+    except ImportError: attention = None
+    def test_unsupported_function_that_is_none(): attention()
+    def test_unsupported_assertion_that_it_is_there(): assert attention is not None
     def test_unsupported_extension(): from torch import _C_cuda
     def test_unsupported_library(): ctypes.CDLL("libcublasLt.so.99")
     def test_unsupported_graph():
@@ -254,7 +258,7 @@ def test_what_emulation_cannot_do_never_passes_fails_or_hangs(real_project):
 
     outcomes = run.outcomes
     whole_files = {name: outcomes.pop(name) for name in list(outcomes) if name.endswith(".py")}
-    assert outcomes == {name: name.split("_")[1] for name in outcomes} and len(outcomes) == 33
+    assert outcomes == {name: name.split("_")[1] for name in outcomes} and len(outcomes) == 35
     assert whole_files == {
         "tests/test_it.py": "compiled",
         "main.py": "failed",
@@ -264,7 +268,8 @@ def test_what_emulation_cannot_do_never_passes_fails_or_hangs(real_project):
     }
     assert "inline assembly" in run.test("test_compiled_assembly")["reason"] and real_project.notes == []
     assert run.test("test_compiled_a_huge_grid")["reason"] == "fill takes the test over its emulation budget of 1 s"
-    assert run.kinds == ["host_tensor"] and "x_ptr is a CPU tensor" in run.finding("host_tensor")["message"]
+    assert run.kinds == ["host_tensor", "missing_package", "no_kernels"]
+    assert "x_ptr is a CPU tensor" in run.finding("host_tensor")["message"]
     assert any(each["params"].get("BLOCK") == 2048 for each in run.benchmarks)
     assert {each["method"] for each in run.benchmarks} == {"compiler"}
 

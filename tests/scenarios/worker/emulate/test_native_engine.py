@@ -99,8 +99,10 @@ FAULTS = r"""
     def test_torch_fills_a_huge_tensor(): huge(torch.empty)[1 << 20:].fill_(1)
     def test_a_kernel_fills_a_huge_tensor(): mark_pages[(1 << 20,)](huge(torch.zeros), 0, True)
 
+    def test_resizing_a_huge_tensor(): (pool := huge(torch.empty)).untyped_storage().resize_(0)
+
     def test_passed_sparse_use_of_huge_tensors():
-        pool, cleared = huge(torch.empty), huge(torch.zeros)
+        pool, cleared = huge(torch.empty).to("cuda"), huge(torch.zeros)
         mark_pages[(2,)](pool.view(-1), len(pool) - 2, True)
         cleared[torch.tensor([5, -1])] = pool[-2:]
         assert pool.is_cuda and pool[-3:, :2].tolist() == [[0x7F, 0x7F], [1, 0x7F], [1, 0x7F]]
@@ -131,6 +133,7 @@ def test_a_fault_names_its_kernel_line_element_and_program_and_costs_one_test(pr
         "test_an_overflow_in_a_huge_tensor": ("failed", f"mark_pages stores out of bounds: element {-(2**31)} of pool"),
         "test_torch_fills_a_huge_tensor": ("unsupported", "needs over 1 GiB"),
         "test_a_kernel_fills_a_huge_tensor": ("compiled", "needs over 1 GiB"),
+        "test_resizing_a_huge_tensor": ("unsupported", "needs a huge tensor that can be resized"),
         "test_passed_sparse_use_of_huge_tensors": ("passed", ""),
     }
     assert run.outcomes == {name: outcome for name, (outcome, _) in expected.items()}
@@ -240,6 +243,10 @@ CONFIGURATIONS = """
     def test_all_are_right(out): check(tuned, out, 32)
     def test_the_second_is_wrong(out): check(tuned, out, 12)
     def test_trials_add_up(out): check(triton.autotune(configs, key=[])(total), out, 16)
+    @pytest.fixture(scope="module")
+    def shared(): check(tuned, zeros(1), 4)
+
+    def test_a_launch_in_a_wider_fixture(shared): pass
     def test_nothing_is_tuned(): note("once")
 """
 
@@ -248,11 +255,11 @@ def test_a_test_runs_once_for_each_configuration_that_fits(project):
     project.configure(SUITE + 'emulation-autotune = "each"', CPU + GPU)
     project.tests(PRELUDE + CONFIGURATIONS)
     run = project.emulate("-n", "1")
-    assert list(run.outcomes.values()) == ["passed", "failed", "failed", "passed"]
+    assert list(run.outcomes.values()) == ["passed", "failed", "failed", "compiled", "passed"]
     assert run.test("test_the_second_is_wrong")["reason"].startswith(
         "with total(BLOCK=8, num_warps=4, num_stages=3): AssertionError: assert 8.0 == 12"
     )
-    turns = [(32, 4), (32, 8), (32, 16), (12, 4), (12, 8), (16, 4)]
+    turns = [(32, 4), (32, 8), (32, 16), (12, 4), (12, 8), (16, 4), (4, 4)]
     assert project.notes == [*(f"{count} in blocks of {block}" for count, block in turns), "once"]
 
 
@@ -268,6 +275,16 @@ ON_CPU = """
         square[(1,)](x := torch.eye(4) * (1 + 2**-11), waves_per_eu=2)
         assert x[0, 0].item() == (1 + 2**-11) ** 2 and os.environ["TRITON_INTERPRET"] == "1"
 
+    @triton.autotune([triton.Config({"BLOCK": 2}), triton.Config({"BLOCK": 4})], key=[])
+    @triton.jit
+    def choosy(x, BLOCK: tl.constexpr):
+        tl.static_assert(BLOCK == 4)
+        tl.store(x + tl.arange(0, BLOCK), tl.histogram(tl.load(x + tl.arange(0, BLOCK)), 256).max())
+
+    def test_a_configuration_that_is_refused_and_a_histogram_of_bytes():
+        choosy[(1,)](x := torch.tensor([200, 200, 1, 200], dtype=torch.uint8))
+        assert x.tolist() == [3] * 4
+
     def test_a_race(): lost_update[(2,)](torch.zeros(1))
 
     @triton.jit
@@ -282,7 +299,7 @@ ON_CPU = """
 def test_on_cpu_kernels_are_native_code_unless_only_the_interpreter_takes_them(project):
     project.tests(PRELUDE + WARNINGS.partition("def test_them")[0] + ON_CPU)
     run = project.run("-n", "0")
-    assert run.counts == {"passed": 3} and run.result["engines"] == ["interpreter", "native"]
+    assert run.counts == {"passed": 4} and run.result["engines"] == ["interpreter", "native"]
     assert run.kinds == ["race", "slow_engine"]
     assert run.finding("slow_engine")["subject"] == "written_for_the_interpreter"
     assert "it does not compile: " in run.finding("slow_engine")["message"]

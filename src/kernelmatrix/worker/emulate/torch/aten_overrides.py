@@ -6,6 +6,7 @@ torch sees only CPU tensors. So each one is registered for the CPU, and hands ca
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,8 @@ from . import calls, placement, precision
 
 # For each dispatch key of the device, the key that its tensors really have.
 _CPU_KEYS = {"CUDA": "CPU", "AutogradCUDA": "AutogradCPU"}
+# The operators behind the functions that precision.py would compute in a wider type.
+_PRODUCT_OR_NORM = re.compile(r"(mm|mv|addr|dot)_?\b|attention|conv|einsum|linear|matmul|norm(_|\b)|prelu")
 
 
 def is_override(library: Any, kernel: Any, dispatch_key: str) -> bool:
@@ -38,7 +41,8 @@ def register(
     dispatch = functools.partial(_dispatch, kernel, original, options.get("with_keyset", False))
     # Not through `impl`, because the library may register a kernel of its own for the CPU too.
     library.m.impl(operator_name, cpu_key, dispatch, True)
-    precision.overriding_libraries.add(library)
+    if _PRODUCT_OR_NORM.search(name):
+        precision.overriding_libraries.add(library)
 
 
 def _dispatch(kernel: Any, original: Any, wants_keyset: bool, keyset: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -17,7 +17,7 @@ from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 
 from ....model.text import first_line
 from ..emulation_state import emulation
-from . import costs, garbage_values, huge_tensors, placement, poison, precision, random_stream
+from . import costs, garbage_values, generators, huge_tensors, placement, poison, precision
 from .placement import CUDA_0, DEVICE, HOST, PINNED, place_of, tensors_in
 
 # What `.device`, `.is_cuda` and the like return for a tensor on the emulated device.
@@ -84,7 +84,7 @@ def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     function, args, requested_place = _redirect_to_cpu(function, name, args, kwargs)
     place = requested_place or default_place
 
-    huge_tensors.count_touches(name, args, inputs)
+    huge_tensors.count_touches(name, args, kwargs, inputs, place)
     if place == DEVICE:
         huge = huge_tensors.allocate_if_huge(function, name, args, kwargs)
         if huge is not None:
@@ -140,9 +140,11 @@ def _redirect_to_cpu(
 def _run_for_device(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], inputs: list[Any]) -> Any:
     """Run a call that is meant for the device. The test is `unsupported` if torch has no CPU kernel for it."""
     __tracebackhide__ = True
-    random_stream.note_if_random(name, kwargs)
     placement.running.on_device = True
     try:
+        if "generator" in kwargs or generators.is_random(name):
+            with generators.drawing_on_device(kwargs):
+                return precision.call_as_on_gpu(function, name, args, kwargs, inputs)
         return precision.call_as_on_gpu(function, name, args, kwargs, inputs)
     except RuntimeError as error:
         if _NO_CPU_KERNEL.search(str(error)):

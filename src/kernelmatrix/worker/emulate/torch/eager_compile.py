@@ -11,10 +11,10 @@ import torch
 
 from ....model.finding_kinds import Kind
 from ...processes.import_hooks import when_imported
-from ..emulation_state import emulation
+from ..emulation_state import NEEDS_TRACING, emulation
 from .cuda_stubs import stub_that_returns, unsupported
 
-_NEEDS_TRACING = "needs torch.compile to trace it"
+_reported: set[str] = set()
 
 
 def patch_compile() -> None:
@@ -36,26 +36,29 @@ def _compile(model: Any = None, *, backend: object = "inductor", disable: bool =
     # A backend that is a function wants to see a graph. So do torch's own users, such as `flex_attention`.
     caller = sys._getframe(1).f_globals.get("__name__", "")
     if not isinstance(backend, str) or caller.startswith(("torch._higher_order_ops", "torch.nn.attention")):
-        return functools.wraps(model, updated=())(unsupported(_NEEDS_TRACING))
+        return functools.wraps(model, updated=())(unsupported(NEEDS_TRACING))
 
     if isinstance(model, torch.nn.Module):
-        _report(type(model).__name__)
+        _note_eager_run(type(model).__name__)
         return torch.compiler.disable(model)  # an `OptimizedModule`, as torch gives
 
     @functools.wraps(model)
     def run_eagerly(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        _report(getattr(model, "__name__", type(model).__name__))
+        _note_eager_run(getattr(model, "__name__", type(model).__name__))
         return model(*args, **kwargs)
 
     return run_eagerly
 
 
-@functools.cache
-def _report(name: str) -> None:
-    emulation.warn(Kind.EAGER_COMPILE, name, "torch.compile ran eagerly, so Inductor's own kernels were not checked")
+def _note_eager_run(name: str) -> None:
+    emulation.has_skipped_tracing = True
+    if name not in _reported:
+        _reported.add(name)
+        message = "torch.compile ran eagerly, so neither its tracing nor Inductor's own kernels were checked"
+        emulation.warn(Kind.EAGER_COMPILE, name, message)
 
 
 def _refuse_to_show_code(inductor_utils: Any) -> None:
     for name in vars(inductor_utils).keys() & {"get_code", "get_triton_code", "run_and_get_code"}:
-        setattr(inductor_utils, name, unsupported(_NEEDS_TRACING))
+        setattr(inductor_utils, name, unsupported(NEEDS_TRACING))

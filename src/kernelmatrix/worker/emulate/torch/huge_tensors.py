@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,15 +15,13 @@ from ..gpus import GIB
 from ..sparse_memory import SparseMemory
 from . import costs, placement, poison
 
-_MIN_BYTES = GIB // 2
 _MAX_BYTES = 512 * GIB  # more than any card has
 _ZERO_FACTORIES = {"zeros", "zeros_like", "new_zeros"}
 # These read no more than a tensor's shape and type, or than they return.
-_TOUCHING_LITTLE = """
-    __get__ __getitem__ __len__ __repr__ data_ptr dim element_size embedding empty_like full_like gather index_select
-    is_complex is_contiguous is_floating_point ndimension nelement new_empty new_empty_strided new_full new_ones
-    new_zeros numel ones_like requires_grad_ size storage_offset stride untyped_storage view_as zeros_like
-"""
+_TOUCHING_LITTLE = re.compile(
+    r"__(get|getitem|len|repr)__|data_ptr|n?dim(ension)?|element_size|embedding|gather|index_select|is_\w+|nelement"
+    r"|new_\w+|numel|requires_grad_|size|storage_offset|stride|untyped_storage|view_as|\w+_like"
+)
 # These write as much to their first tensor as their last one holds.
 _SCATTERING = ("index_add_", "index_copy_", "index_put_", "scatter_", "scatter_add_")
 
@@ -32,7 +31,8 @@ def allocate_if_huge(function: Any, name: str, args: Sequence[Any], kwargs: Mapp
     is_zero = name in _ZERO_FACTORIES
     if not (is_zero or name in poison.FACTORIES) or "out" in kwargs:
         return None
-    if not _MIN_BYTES <= costs.requested_bytes(name, args, kwargs) <= _MAX_BYTES:
+    # A smaller one gets ordinary memory, which can be resized.
+    if not emulation.effort.memory_gib * GIB // 2 <= costs.requested_bytes(name, args, kwargs) <= _MAX_BYTES:
         return None
     model = function(*args, **{**kwargs, "device": "meta"})
     if type(model) is not torch.Tensor or model.layout != torch.strided:
@@ -46,19 +46,27 @@ def allocate_if_huge(function: Any, name: str, args: Sequence[Any], kwargs: Mapp
     return tensor.requires_grad_(model.requires_grad)
 
 
-def count_touches(name: str, args: Sequence[Any], inputs: Sequence[Any]) -> None:
+def count_touches(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], inputs: Sequence[Any], place: str) -> None:
     """Before a call runs, count what it will touch of sparse memory. Stop the test if that is too much."""
-    if not emulation.memory.sparse or name in _TOUCHING_LITTLE.split():
+    if (
+        not emulation.memory.sparse
+        or _TOUCHING_LITTLE.fullmatch(name)
+        or _is_move_to_same_place(name, args, kwargs, place)
+    ):
         return
     for position, tensor in enumerate(inputs):
-        memory = vars(placement.storage_of(tensor)).get(SPARSE_ATTRIBUTE)
-        if not memory:
-            continue
-        elements = tensor.numel()
-        if position == 0:
-            elements = _touched_elements(name, args, inputs)
-        memory.bytes_touched_by_torch += elements * tensor.element_size()
-    emulation.check_memory()
+        if memory := vars(placement.storage_of(tensor)).get(SPARSE_ATTRIBUTE):
+            elements = _touched_elements(name, args, inputs) if position == 0 else tensor.numel()
+            touched_bytes = min(elements * tensor.element_size(), memory.size - memory.used_bytes)
+            emulation.check_memory(extra_bytes=touched_bytes)
+            memory.bytes_touched_by_torch += touched_bytes
+
+
+def _is_move_to_same_place(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], place: str) -> bool:
+    if name not in ("to", "cuda") or place != placement.DEVICE or kwargs.get("copy"):
+        return False
+    dtypes = [getattr(value, "dtype", value) for value in (*args, *kwargs.values())]
+    return len({dtype for dtype in dtypes if isinstance(dtype, torch.dtype)}) == 1
 
 
 def _touched_elements(name: str, args: Sequence[Any], inputs: Sequence[Any]) -> Any:

@@ -41,7 +41,7 @@ _ACCUMULATION_DTYPES = {
     "group_norm": torch.float64,
 }
 
-# The libraries that have replaced operators of torch. Their kernels must get the types that the test passed.
+# The libraries that have replaced a product or a norm. Their kernels must get the types that the test passed.
 overriding_libraries: weakref.WeakSet[Any] = weakref.WeakSet()
 
 

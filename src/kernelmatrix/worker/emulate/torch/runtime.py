@@ -11,7 +11,7 @@ import torch
 
 from ....model.targets import KIB, MIB, Target
 from ..gpus import CUDA_VERSION, HIP_VERSION, Gpu
-from . import cuda_streams, placement
+from . import cuda_streams, generators
 from .cuda_stubs import stub_that_returns, unsupported
 
 _NO_OP_FUNCTIONS = """
@@ -46,7 +46,7 @@ def patch_cuda(target: Target) -> None:
     torch.library.opcheck = unsupported("traces an operator for the device")
     torch._C._get_accelerator = stub_that_returns(torch.device("cuda"))
     torch._C._cuda_getCurrentRawStream = stub_that_returns(0)
-    torch.Generator = _make_generator_class(torch.Generator)
+    torch.Generator = generators.Generator
 
 
 def _replace(module: object, name: str, replacement: Any) -> None:
@@ -70,7 +70,7 @@ def _cuda_replacements(target: Target) -> dict[str, Any]:
         "stream": cuda_streams.use_stream,
         "current_stream": cuda_streams.current_stream,
         "set_stream": cuda_streams.set_stream,
-        **_random_replacements(),
+        **generators.cuda_replacements(),
     }
     for name, answer in _fixed_answers(target).items():
         replacements[name] = stub_that_returns(answer)
@@ -139,51 +139,3 @@ def _device_properties(target: Target, gpu: Gpu) -> SimpleNamespace:
         is_multi_gpu_board=0,
         uuid="emulated",
     )
-
-
-def _random_replacements() -> dict[str, Any]:
-    """Return the members of `torch.cuda.random`. They use the CPU's generator, because all tensors really use it."""
-    generator = torch.default_generator
-
-    def manual_seed(seed: int) -> None:
-        generator.manual_seed(int(seed))
-
-    def set_rng_state(state: Any, device: object = None) -> None:
-        generator.set_state(state)
-
-    def set_rng_state_all(states: Any) -> None:
-        generator.set_state(*states)
-
-    return {
-        "default_generators": (generator,),
-        "manual_seed": manual_seed,
-        "manual_seed_all": manual_seed,
-        "initial_seed": generator.initial_seed,
-        "get_rng_state": lambda device=None: generator.get_state(),
-        "get_rng_state_all": lambda: [generator.get_state()],
-        "set_rng_state": set_rng_state,
-        "set_rng_state_all": set_rng_state_all,
-    }
-
-
-def _make_generator_class(original: Any) -> Any:
-    """Return a replacement for `torch.Generator` that also accepts the emulated device."""
-
-    class AnyGenerator(type(original)):  # type: ignore[misc]
-        """Makes `isinstance(x, torch.Generator)` stay true for instances of the original class."""
-
-        def __instancecheck__(cls, instance: object) -> bool:
-            return isinstance(instance, original)
-
-    class Generator(original, metaclass=AnyGenerator):  # type: ignore[misc]
-        """A CPU generator that says it is on the device. For any other device, the original class is used."""
-
-        device = placement.CUDA_0
-        get_offset = set_offset = unsupported("needs the device's own random generator")
-
-        def __new__(cls, device: object = "cpu") -> Any:
-            if placement.place_of_device(device) == placement.DEVICE:
-                return original.__new__(cls)
-            return original(device)
-
-    return Generator

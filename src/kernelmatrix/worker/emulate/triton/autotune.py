@@ -32,6 +32,7 @@ def patch_autotuner() -> None:
         if not _needs_trial(position):
             return _NOT_TRIED
 
+        tuning.in_trial = True
         tuning.only_checking_fit = not _runs_in_trial(position)
         try:
             times = original_bench(self, *args, config=config, **kwargs)
@@ -39,7 +40,7 @@ def patch_autotuner() -> None:
             tuning.chosen[_label(self, config)] = None
             raise
         finally:
-            tuning.only_checking_fit = False
+            tuning.in_trial = tuning.only_checking_fit = False
         if not math.isfinite(times[0]):
             return times
         self._fitting += 1

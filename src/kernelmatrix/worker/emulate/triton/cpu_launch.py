@@ -7,10 +7,12 @@ interpreter runs the rest.
 from __future__ import annotations
 
 import inspect
+import sys
 import types
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime import interpreter, jit
 
 from ....model.finding_kinds import Kind
@@ -33,7 +35,7 @@ def patch_launches() -> None:
 
 def _run(self: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> None:
     __tracebackhide__ = True
-    if warmup or tuning.only_checking_fit:
+    if warmup:
         return
     for hook in self.pre_run_hooks:
         hook(*args, **kwargs)
@@ -48,7 +50,10 @@ def _run(self: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> None:
     debug = bool(kwargs.get("debug") or decorator_options.get("debug") or jit.knobs.runtime.debug)
 
     try:
-        if native := _prepare_native(self, grid, bound.arguments, debug=debug):
+        native = _prepare_native(self, grid, bound.arguments, debug=debug)
+        if tuning.only_checking_fit:
+            return
+        if native:
             emulation.record_engine("native")
             native_launch.run(self.__name__, native)
         else:
@@ -62,7 +67,9 @@ def _prepare_native(
     function: Any, grid: Sequence[int], arguments: Mapping[str, Any], *, debug: bool
 ) -> NativeLaunch | None:
     """Return the launch as native code, or None if the interpreter must run it."""
-    if emulation.effort.interpret or not isinstance(function, jit.JITFunction) or not native_launch.is_available():
+    if emulation.effort.interpret or _is_measuring_coverage():
+        return None
+    if not isinstance(function, jit.JITFunction) or not native_launch.is_available():
         return None
     if not all(getattr(tensor, "is_cpu", True) for _, tensor in tensors_in(arguments)):
         return None
@@ -74,12 +81,20 @@ def _prepare_native(
         return native_launch.prepare(lowered, grid, arguments)
     except Unsupported as what:
         cause = f"the native engine does not know {what}"
-    except Exception as error:  # noqa: BLE001 - the interpreter accepts more, and raises its own error if it does not
+    except Exception as error:  # the interpreter accepts more, and raises its own error if it does not
+        if tuning.in_trial and isinstance(error, CompileTimeAssertionFailure):
+            raise  # the autotuner passes over this configuration
         cause = f"it does not compile: {compiler_message(error)}"
     if function.__name__ not in _interpreted_kernels:
         _interpreted_kernels.add(function.__name__)
         emulation.warn(Kind.SLOW_ENGINE, function.__name__, f"ran in the interpreter, because {cause}")
     return None
+
+
+def _is_measuring_coverage() -> bool:
+    """Return whether coverage.py is on. It sees a kernel's lines only in the interpreter."""
+    coverage = getattr(sys.modules.get("coverage"), "Coverage", None)
+    return bool(coverage and coverage.current())
 
 
 def _interpret(

@@ -14,12 +14,13 @@
 
 #define MAX_FIBERS 4096        /* more programs than any GPU holds at once */
 #define TURNS_PER_SWITCH 8     /* of a loop that may be waiting */
+#define MAX_BUSY_SWITCHES 1024  /* that one program may pass up */
 #define MAX_IDLE_SWITCHES 50000 /* with no write by any program */
 
 typedef struct {
     ucontext_t context;
     void *stack;
-    i64 program;
+    i64 program, busy_switches;
     int is_synchronised;
     int is_finished;
 } fiber;
@@ -82,7 +83,7 @@ static void run_programs(void) {
     const i64 *grid = launch->grid;
     while (launch->started < km_program_count(launch)) {
         i64 program = self->program = launch->started++;
-        self->is_synchronised = 0;
+        self->is_synchronised = self->busy_switches = 0;
         launch->kernel(launch, launch->words, program % grid[0], program / grid[0] % grid[1], program / grid[0] / grid[1]);
         launch->changes++;
     }
@@ -132,9 +133,10 @@ void km_wait(km_launch *launch, int site) {
     scheduler->idle_switches = launch->changes == scheduler->changes_seen ? scheduler->idle_switches + 1 : 0;
     scheduler->changes_seen = launch->changes;
     if (scheduler->idle_switches > MAX_IDLE_SWITCHES) km_stop(launch, (km_report){KM_DEADLOCK, site});
-    if (scheduler->idle_switches == 0) return; /* it is getting somewhere */
-
+    /* A loop that writes is getting somewhere, unless it goes on and on: it may only be counting its turns. */
     fiber *self = current(launch);
+    if (scheduler->idle_switches == 0 && ++self->busy_switches % MAX_BUSY_SWITCHES) return;
+
     int is_last = scheduler->current == scheduler->count - 1;
     int can_start_more = launch->started < km_program_count(launch) && scheduler->count < MAX_FIBERS;
     if (!is_last || !can_start_more || !add_fiber(launch)) choose_next_fiber(scheduler);

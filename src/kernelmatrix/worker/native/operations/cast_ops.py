@@ -43,7 +43,8 @@ _CASTS: dict[str, Callable[[str, str, str], str]] = {
 
 def _cast(_: Emitter, operation: Operation, operands: list[Tile]) -> Tile:
     source, wanted, convert = operands[0].element, operation.type.element, _CASTS[operation.name]
-    stays_linear = not c_types.is_float(source) and not c_types.is_float(wanted) and wanted != "i1"
+    # A narrow integer may wrap twice in one row, and then the row's ends do not show it.
+    stays_linear = {source, wanted} <= {"i32", "i64", "ptr"}
     forms = operands[0].forms if stays_linear else None
     return elementwise(operation.type, operands, lambda code: convert(source, wanted, code), forms=forms)
 

@@ -9,6 +9,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from .. import c_types
 from ..emitter import Emitter, Translation
 from ..ir import Operation, Unsupported
 from ..tiles import Index, Tile, rearranged, uniform, with_position
@@ -93,7 +94,7 @@ def _histogram(emitter: Emitter, operation: Operation, operands: list[Tile]) -> 
     counts = emitter.copy(uniform(operation.type, "0"))
     with emitter.loops(values.shape) as index:
         is_on = mask[0].at(index) if mask else "1"
-        emitter.write(f"u64 bin = {values.at(index)};")
+        emitter.write(f"u64 bin = {c_types.unsigned(values.element, values.at(index))};")
         emitter.write(f"if ({is_on} && bin < {operation.type.size}) {counts.array}[bin]++;", 10)
     return counts
 
