@@ -21,7 +21,9 @@ _TUNING = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
 _COMMON_FLAGS = [_TUNING, "-shared", "-fPIC", "-pipe", "-w", "-fwrapv", "-fno-strict-aliasing", "-fno-stack-protector"]
 _RUNTIME_FLAGS = ["-O3", "-ffp-contract=fast"]
 # Products and sums are not fused, so that a kernel gives the same numbers on every machine.
-_KERNEL_FLAGS = ["-O2", "-ftree-vectorize", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
+_KERNEL_FLAGS = ["-ftree-vectorize", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
+# Optimising a longer kernel, which has been unrolled hundreds of times, takes minutes.
+_MAX_LINES_TO_OPTIMISE = 10_000
 
 
 class CompilerFailed(Exception):
@@ -47,7 +49,8 @@ def load_runtime(folder: Path) -> ctypes.CDLL:
 
 def load_kernel(folder: Path, source: str) -> ctypes.CDLL:
     load_runtime(folder)
-    return ctypes.CDLL(str(_build(folder, source, _KERNEL_FLAGS)))
+    level = "-O2" if source.count("\n") <= _MAX_LINES_TO_OPTIMISE else "-O0"
+    return ctypes.CDLL(str(_build(folder, source, [level, *_KERNEL_FLAGS])))
 
 
 def _build(folder: Path, source: str, flags: Sequence[str]) -> Path:
