@@ -72,7 +72,8 @@ def make_request(
 
     An option that is not named here goes as it is to the field of `Request` that has its name.
     """
-    from ..runner.request import Request, Sample, parse_workers
+    from ..model.sample import Sample
+    from ..runner.request import Request, parse_workers
     from ..shards import shard_option
 
     if fields["unpinned"]:

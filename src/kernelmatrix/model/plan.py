@@ -10,6 +10,7 @@ from .declared import Exclusion, Gap, Tolerance
 from .needs import DeviceRequest, Vocabulary
 from .ops import Op
 from .results import FORMAT
+from .sample import Sample
 from .shard_split import Share
 from .targets import EmulationEffort, Target, emulated_name
 
@@ -65,6 +66,7 @@ class Plan:
     attempt: int = 1
     retries: int = 0
     share: Share | None = None
+    sample: Sample | None = None
     paths: tuple[str, ...] = ()
     only: tuple[str, ...] | None = None  # these files or tests, of all under `paths`
     set_aside: tuple[str, ...] = ()  # files and folders whose import already has an outcome

@@ -14,21 +14,11 @@ from ..model.events import Configured
 from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.results import Shard, job_name
+from ..model.sample import Sample
 from ..model.text import unknown_name
 from . import pytest_flags
 
 _MAX_WORKERS = 1024
-
-
-@dataclass(frozen=True)
-class Sample:
-    """A number of tests to draw at random."""
-
-    size: int
-    seed: int
-
-    def __str__(self) -> str:
-        return f"--sample {self.size} --seed {self.seed}"
 
 
 @dataclass(frozen=True, kw_only=True)

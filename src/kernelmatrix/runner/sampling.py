@@ -5,7 +5,6 @@ Only as many files are imported as the sample needs, so the cost does not grow w
 
 from __future__ import annotations
 
-import hashlib
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,7 +12,7 @@ from typing import TypeVar
 
 from ..model.events import Sampled
 from ..model.ids import file_of
-from .request import Sample
+from ..model.sample import Sample
 from .suite_run import SuiteRun
 from .supervisor import Supervisor
 
@@ -23,12 +22,14 @@ _File = tuple[SuiteRun, str]
 
 def draw(sample: Sample, suite_runs: Sequence[SuiteRun], supervisor: Supervisor) -> None:
     """Choose the sample's tests, and leave all the others out of the suites and out of the result."""
-    files = list(_take_turns(_shuffled_files(suite_run, sample.seed) for suite_run in suite_runs))
-    tests_by_file = _collect_enough(files, sample.size)
+    shuffled_files = []
+    for suite_run in suite_runs:
+        shuffled_files.append([(suite_run, path) for path in sorted(suite_run.files, key=sample.rank)])
+    tests_by_file = _collect_enough(list(_take_turns(shuffled_files)), sample.size)
     _collect_named_files(suite_runs, supervisor)
     shuffled_tests = []
     for (suite_run, _), tests in tests_by_file.items():
-        shuffled_tests.append([(suite_run, test) for test in _shuffled(tests, sample.seed)])
+        shuffled_tests.append([(suite_run, test) for test in sorted(tests, key=sample.rank)])
 
     chosen = defaultdict(list)
     for suite_run, test in itertools.islice(_take_turns(shuffled_tests), sample.size):
@@ -70,15 +71,6 @@ def _collect(files: Sequence[_File]) -> dict[_File, list[str]]:
         for test in suite_run.collect(paths):
             tests[suite_run, file_of(test)].append(test)
     return {file: tests[file] for file in files if file in tests}
-
-
-def _shuffled_files(suite_run: SuiteRun, seed: int) -> list[_File]:
-    return [(suite_run, path) for path in _shuffled(suite_run.files, seed)]
-
-
-def _shuffled(names: Iterable[str], seed: int) -> list[str]:
-    """Return the names in a random order. Adding a name does not change the order of the others."""
-    return sorted(names, key=lambda name: hashlib.sha256(ascii((seed, name)).encode()).digest())
 
 
 def _take_turns(lists: Iterable[Sequence[_Item]]) -> Iterator[_Item]:

@@ -181,6 +181,7 @@ class SessionSuites:
             suite=suite.name,
             variant=variant.name,
             share=share,
+            sample=self._request.sample,
             paths=suite.paths,
             exclusions=tuple(exclusions),
             user_args=self._request.all_pytest_args,

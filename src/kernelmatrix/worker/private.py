@@ -10,6 +10,7 @@ import atexit
 import contextlib
 import functools
 import gc
+import heapq
 import io
 import marshal
 import os
@@ -317,3 +318,10 @@ def run_test_silently(item: pytest.Item, next_item: pytest.Item | None) -> list[
     from _pytest.runner import runtestprotocol
 
     return runtestprotocol(item, log=False, nextitem=next_item)
+
+
+def keep_first_cases(metafunc: pytest.Metafunc, count: int, key: Callable[[str], bytes]) -> None:
+    """Keep only the cases of a parametrised test whose ids come first by `key`. They stay in their order."""
+    cases = metafunc._calls
+    kept = heapq.nsmallest(count, range(len(cases)), key=lambda position: key(cases[position].id))
+    metafunc._calls = [cases[position] for position in sorted(kept)]

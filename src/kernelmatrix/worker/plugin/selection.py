@@ -46,6 +46,8 @@ class Selection:
         if options.last_failed is not None:
             self._selectors.append(Selector(options.last_failed))
 
+        self._is_filtered = options.by_expression or options.last_failed is not None or "::" in "".join(options.filters)
+
         self._deferred_files: dict[str, None] = {}  # an ordered set
         self._deferred_tests: list[Deferred] = []
         self._left_to_other_shards: tuple[str, ...] = ()
@@ -99,6 +101,15 @@ class Selection:
         if self._plan.collect_only:
             self._opened_files.append(path)
         return None
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> Generator[None]:
+        """Drop the cases that a sample cannot reach. Making tests of them is most of the cost of collecting."""
+        yield
+        sample = self._plan.sample
+        if sample and not self._is_filtered:
+            function_id = metafunc.definition.nodeid
+            private.keep_first_cases(metafunc, sample.size, key=lambda case: sample.rank(f"{function_id}[{case}]"))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_itemcollected(self, item: pytest.Item) -> None:
