@@ -108,6 +108,11 @@ def test_a_module_moves_and_trains():
     assert on_host(*layer.cpu().parameters())
 
 
+def test_pythons_own_types_are_dtypes():
+    mask = torch.ones(2, dtype=bool, device="cuda")
+    assert mask.is_cuda and torch.zeros_like(mask, dtype=float).dtype == torch.float64
+
+
 def test_generators():
     def draw(generator=None):
         return torch.randn(4, device="cuda", generator=generator)

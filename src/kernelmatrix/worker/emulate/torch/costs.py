@@ -18,6 +18,7 @@ _SECONDS_PER_MULTIPLY_ADD = 2e-11
 
 # The functions that make a tensor from a shape. `new_zeros`, `zeros_like` and so on count too.
 _FACTORIES = {"empty", "empty_strided", "zeros", "ones", "full", "rand", "randn", "randint"}
+_PYTHON_ITEM_SIZES = {bool: 1, int: 8, float: 8, complex: 16}  # torch takes these as a `dtype` too
 # For each matrix product, the index of its first matrix among its tensors. The second matrix follows it.
 _FIRST_MATRIX_INDEX = {
     **dict.fromkeys(("matmul", "__matmul__", "mm", "bmm", "linear", "scaled_dot_product_attention", "_scaled_mm"), 0),
@@ -49,7 +50,8 @@ def requested_bytes(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -
     if model is not None and name.endswith("_like"):
         shape = model.shape
     dtype = kwargs.get("dtype") or getattr(model, "dtype", None) or torch.get_default_dtype()
-    return int(math.prod(size for size in shape if isinstance(size, int)) * dtype.itemsize)
+    item_size = _PYTHON_ITEM_SIZES.get(dtype) or getattr(dtype, "itemsize", 0)  # torch itself refuses any other
+    return math.prod(size for size in shape if isinstance(size, int)) * item_size
 
 
 def _requested_shape(args: Sequence[Any], kwargs: Mapping[str, Any]) -> Sequence[Any]:
