@@ -342,6 +342,8 @@ def nothing_ran(session: str, tests: Sequence[TestResult], why: str = "no test w
     if not any(test.outcome.ran for test in tests):
         if any(test.outcome is Outcome.NOT_RUN for test in tests):
             why = f"none of {plural(len(tests), 'test')} was run"
+        elif len(tests) == 1:
+            why = "the only test was skipped or unsupported"
         elif tests:
             why = f"all {plural(len(tests), 'test')} were skipped or unsupported"
         yield Finding.of(Kind.NOTHING_RAN, session, f"nothing ran: {why}")

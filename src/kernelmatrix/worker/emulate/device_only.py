@@ -22,6 +22,7 @@ _NATIVE_EXTENSION = re.compile(r"_C(_\w+)?|\w*_(cuda|hip|rocm)")
 _VENDOR_LIBRARY = re.compile(r"lib(cu|nv|nccl|amd|hip|roc|hsa|rccl|MIOpen|(torch|c10)_(cuda|hip))[\w-]*\.so")
 # Some libraries catch the failed import, and complain when the extension is needed.
 _MISSING_EXTENSION = re.compile(r"\b(\w+_(cuda|hip|rocm))\b is not (installed|available|built)")
+_BUILD_PRODUCTS = (".so", ".cubin", ".hsaco")
 _VENDOR_PATH = re.compile(
     r"/(opt/rocm|usr/local/cuda)[^/]*(/.*)?|(.*/)?(amd-smi|cuobjdump|hipcc|hipconfig|nvcc|nvidia-smi|ptxas|rocm-smi|rocminfo)"
 )
@@ -109,11 +110,24 @@ def _missing_requirement(error: BaseException, device_packages: Collection[str])
         return str(error.filename)
     if (program := vendor_programs.last_refusal()) and _follows_from_refusal(error, program):
         return f"the real {program}"
+    if _misses_build_product(error) and (compiler := vendor_programs.refused_compiler()):
+        return f"the real {compiler}"
     if emulation.memory.sparse and "storage that is not resizable" in message:
         return "a huge tensor that can be resized"
     if complaint := _NO_RUNTIME.search(message):
         return f"the device's runtime ({complaint[0]})"
     return None
+
+
+def _misses_build_product(error: BaseException) -> bool:
+    """Return whether a library looks for the product of a build that another process, or an earlier test, has tried."""
+    if isinstance(error, FileNotFoundError):
+        return str(error.filename).endswith(_BUILD_PRODUCTS)
+    # The library imports a module, waits for its build when that fails, and then imports it again.
+    earlier = error.__context__
+    if isinstance(error, ModuleNotFoundError) and isinstance(earlier, ModuleNotFoundError):
+        return error.name is not None and error.name == earlier.name
+    return False
 
 
 def _follows_from_refusal(error: BaseException, program: str) -> bool:

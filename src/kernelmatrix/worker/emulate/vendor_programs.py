@@ -16,8 +16,9 @@ from ...model import codec
 from ...model.targets import MIB, Target
 from .gpus import CUDA_VERSION, HIP_VERSION, Gpu
 
-# Names the file in which a stand-in leaves its own name when it cannot answer.
-REFUSAL_VARIABLE = "KERNELMATRIX_REFUSAL"
+# These variables name the files in which a stand-in leaves its own name when it cannot answer.
+_PROCESS_REFUSAL = "KERNELMATRIX_REFUSAL"
+_SESSION_REFUSAL = "KERNELMATRIX_SESSION_REFUSAL"
 
 _Program = Callable[[Target, Sequence[str]], str | None]
 _DRIVER_VERSION = "580.65.06"  # the first for CUDA 13.0
@@ -101,17 +102,40 @@ TOOLKIT_PROGRAMS: dict[str, dict[str, _Program]] = {
 COMPILERS = ("hipcc", "nvcc")
 
 
+def watch_refusals(logs: str, process_name: str) -> None:
+    """Tell the stand-ins that this process runs where to leave word of a refusal."""
+    os.environ[_PROCESS_REFUSAL] = f"{logs}/{process_name}.refusal"
+    os.environ[_SESSION_REFUSAL] = f"{logs}/compiler.refusal"
+
+
 def last_refusal() -> str:
     """Return the name of a program that could not answer during this test or import, or ""."""
-    try:
-        return Path(os.environ[REFUSAL_VARIABLE]).read_text()
-    except (KeyError, FileNotFoundError):
-        return ""
+    return _read_refusal(_PROCESS_REFUSAL)
+
+
+def refused_compiler() -> str:
+    """Return the name of a compiler that could not build for any process of this session, or ""."""
+    return _read_refusal(_SESSION_REFUSAL)
 
 
 def forget_refusal() -> None:
     with contextlib.suppress(KeyError, FileNotFoundError):
-        os.unlink(os.environ[REFUSAL_VARIABLE])
+        os.unlink(os.environ[_PROCESS_REFUSAL])
+
+
+def _read_refusal(variable: str) -> str:
+    try:
+        return Path(os.environ[variable]).read_text()
+    except (KeyError, FileNotFoundError):
+        return ""
+
+
+def _record_refusal(name: str) -> None:
+    if _PROCESS_REFUSAL not in os.environ:
+        return
+    Path(os.environ[_PROCESS_REFUSAL]).write_text(name)
+    if name in COMPILERS and not refused_compiler():
+        Path(os.environ[_SESSION_REFUSAL]).write_text(name)
 
 
 def main() -> None:
@@ -120,8 +144,7 @@ def main() -> None:
     target = codec.loads(Target, target_json)
     answer = {**DEVICE_PROGRAMS[target.vendor], **TOOLKIT_PROGRAMS[target.vendor]}[name](target, args)
     if answer is None:
-        if REFUSAL_VARIABLE in os.environ:
-            Path(os.environ[REFUSAL_VARIABLE]).write_text(name)
+        _record_refusal(name)
         sys.exit(f"{name}: this is kernelmatrix's stand-in for an emulated {target.name}, which cannot do that")
     print(answer)
 

@@ -31,7 +31,7 @@ from ..drift import attribution
 from ..drift.failed_lookups import FailedLookup, lookup_watcher
 from ..emulate import interpret
 from ..emulate.emulation_state import emulation
-from ..emulate.vendor_programs import REFUSAL_VARIABLE
+from ..emulate.vendor_programs import watch_refusals
 from .import_hooks import when_imported
 from .logs import TAIL_BYTES, Log
 from .redirect import RedirectFinder
@@ -87,7 +87,7 @@ class Process:
             when_imported("unittest", attribution.watch_unittest)
         interpret.install(platform.target, self.plan.effort)
         if platform.target.emulated:
-            os.environ[REFUSAL_VARIABLE] = f"{self.plan.results}/logs/{self.name}.refusal"
+            watch_refusals(f"{self.plan.results}/logs", self.name)
         emulation.report = self._emit_unless_forked
 
     def emit(self, event: Event) -> None:

@@ -173,3 +173,32 @@ def test_an_import_gets_the_targets_answers_or_is_unsupported_and_a_real_error_s
     assert run.test("tests/test_build.py")["reason"] == f"needs the real {compiler}, which emulation lacks"
     assert "3 unsupported for a package, program or library of the device: " in run.output
     assert '{ packages = ["einops_of_the_future"] }' in run.finding("missing_package")["message"]
+
+
+def test_a_build_that_an_earlier_process_has_tried_is_unsupported_too(project):
+    configure(project, "gfx950")
+    project.tests("""
+        def import_twice(first, second):
+            try:
+                __import__(first)
+            except ImportError:
+                __import__(second)
+        def test_before_any_build(): open("kernels.so")
+        def test_build():
+            subprocess.run(["hipcc", "-c", "kernels.hip"])
+            os._exit(1)
+        def test_library(): open("kernels.so")
+        def test_module(): import_twice("built_kernels", "built_kernels")
+        def test_other_file(): open("weights.bin")
+        def test_other_module(): import_twice("tomllib_of_the_future", "tomli_of_the_future")
+    """)
+    run = project.emulate("-n", "0", PATH=str(project.scratch))
+
+    assert run.outcomes == {
+        "test_before_any_build": "failed",
+        "test_build": "crashed",
+        "test_library": "unsupported",
+        "test_module": "unsupported",
+        "test_other_file": "failed",
+        "test_other_module": "failed",
+    }
