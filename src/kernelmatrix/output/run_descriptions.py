@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ..model.finding_kinds import Kind
 from ..model.ids import scope_of
-from ..model.results import DeviceUse, Result, TestResult
+from ..model.results import DeviceUse, Outcome, Result, TestResult
 from ..model.status import Status
 from ..model.targets import KEY_PACKAGES
 from ..model.text import first_few, plural
@@ -73,8 +73,8 @@ def _describe_execution(result: Result) -> str:
     interpreted = list(result.interpreted)
     if "native" in result.engines:
         facts.append("triton as native code")
-        if "interpreter" not in result.engines:
-            interpreted = [backend for backend in interpreted if backend != "triton"]
+    if not _may_have_interpreted_triton(result):
+        interpreted = [backend for backend in interpreted if backend != "triton"]
     if interpreted:
         facts.append(f"{' and '.join(interpreted)} interpreted")
     has_accelerator = any(device.vendor != "cpu" for device in result.devices)
@@ -83,6 +83,13 @@ def _describe_execution(result: Result) -> str:
     if result.shard and result.shard.index == 0:  # index 0 means the joined result of all shards
         facts.append(f"in {result.shard.count} shards")
     return ", ".join(facts)
+
+
+def _may_have_interpreted_triton(result: Result) -> bool:
+    if result.engines:
+        return "interpreter" in result.engines
+    # Results from before there were two engines name none, and do not count launches either.
+    return any(test.outcome is Outcome.PASSED and test.launches is None for test in result.tests)
 
 
 def _describe_device_use(uses: Sequence[DeviceUse]) -> str:

@@ -175,6 +175,12 @@ def test_an_import_gets_the_targets_answers_or_is_unsupported_and_a_real_error_s
     assert '{ packages = ["einops_of_the_future"] }' in run.finding("missing_package")["message"]
 
 
+def test_a_run_that_launches_no_kernel_names_no_engine(real_project):
+    configure(real_project, "gfx950")
+    real_project.tests("def test_it(): pass")
+    assert "on gfx950 (emulated on a CPU) with" in real_project.emulate().output
+
+
 def test_a_build_that_an_earlier_process_has_tried_is_unsupported_too(project):
     configure(project, "gfx950")
     project.tests("""
