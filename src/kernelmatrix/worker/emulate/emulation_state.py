@@ -89,6 +89,7 @@ class EmulationState:
         self.has_compiled = False
         self.has_drawn_random_numbers = False
         self.has_skipped_tracing = False  # `torch.compile` has run something eagerly
+        self.has_asked_for_inductor = False  # by its name, or by its options
         # Whether the test may continue after a launch that was not run. Such a launch leaves garbage in its outputs,
         # so this is set only while nothing that outlives the test can keep them.
         self.may_continue = False

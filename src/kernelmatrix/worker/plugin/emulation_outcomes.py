@@ -14,7 +14,7 @@ import pytest
 from ...model.plan import PlatformPlan
 from .. import private
 from ..emulate import device_only, vendor_programs
-from ..emulate.emulation_state import EmulationLimit, emulation
+from ..emulate.emulation_state import NEEDS_TRACING, EmulationLimit, emulation
 from .markers import SKIP_OUTCOME, marked_timeout
 
 
@@ -64,6 +64,8 @@ class EmulationOutcomes:
         limit = device_only.find_emulation_limit(error, self._platform)
         if not limit and hasattr(report, "wasxfail"):
             limit = emulation.limit_reached  # a test whose kernels did not run cannot confirm a known gap
+        if not limit and call.when == "call" and not error and _tests_only_inductor():
+            limit = EmulationLimit(f"{NEEDS_TRACING}, which emulation cannot give: it has no kernel but Inductor's")
 
         if limit:
             self._skip_at_limit(item, report, limit)
@@ -81,6 +83,11 @@ class EmulationOutcomes:
         report.outcome = "skipped"
         report.longrepr = (str(item.path), 0, str(limit))
         vars(report).pop("wasxfail", None)
+
+
+def _tests_only_inductor() -> bool:
+    """Return whether the test has asked for Inductor, and launched nothing else. Then it compared torch with itself."""
+    return emulation.has_asked_for_inductor and not emulation.has_compiled
 
 
 def _is_unexpected_pass(report: pytest.TestReport, error: BaseException | None) -> bool:

@@ -86,6 +86,9 @@ TORCH = """
         layer = torch.nn.ReLU()
         assert torch.compile(layer)._orig_mod is layer and Twice.apply(torch.compile(layer)(helper())).sum() == 8
 
+    def test_passed_a_kernel_under_inductor(): torch.compile(filled, mode="max-autotune")(4, value=1, device="cuda")
+    def test_unsupported_nothing_but_inductor(): torch.compile(torch.relu, backend="inductor")(ones())
+
     def test_unsupported_a_backend_that_wants_the_graph(): torch.compile(ones, backend=lambda graph, _: graph)()
 
     def test_failed_on_its_random_numbers():
@@ -106,16 +109,18 @@ def test_overrides_pointers_and_compiled_code_get_their_verdicts(real_project):
     configure(real_project, "sm_103")
     real_project.tests(TORCH)
     run = real_project.emulate("-n", "0")
-    assert run.outcomes == {name: name.split("_")[1] for name in run.outcomes} and len(run.outcomes) == 14
+    assert run.outcomes == {name: name.split("_")[1] for name in run.outcomes} and len(run.outcomes) == 16
     for test in run.result["tests"]:
         if test["outcome"] == "passed":
             assert (test["launches"] == 0) == ("no_kernel" in test["id"])
     assert "element 4 of x, whose storage has 4" in run.test("test_failed_past_the_storage_of_a_pointer")["reason"]
     assert "3 tests passed without launching a kernel" in run.output
-    assert "2 unsupported for something that only a device has: only the device can run these" in run.output
+    assert "3 unsupported for something that only a device has: only the device can run these" in run.output
     assert {(finding["kind"], finding["subject"]) for finding in run.result["findings"]} == {
         ("eager_compile", "helper"),
         ("eager_compile", "ReLU"),
+        ("eager_compile", "filled"),
+        ("eager_compile", "relu"),
         ("random_inputs", "tests/test_it.py::test_failed_on_its_random_numbers"),
     }
 

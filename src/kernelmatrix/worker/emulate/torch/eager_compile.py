@@ -25,34 +25,38 @@ def patch_compile() -> None:
     when_imported("torch._inductor.utils", _refuse_to_show_code)
 
 
-def _compile(model: Any = None, *, backend: object = "inductor", disable: bool = False, **_: object) -> Any:
+def _compile(model: Any = None, **options: Any) -> Any:
     if model is None:  # as in `@torch.compile(mode=...)`
-        return functools.partial(_compile, backend=backend, disable=disable)
-    if disable:
+        return functools.partial(_compile, **options)
+    if options.get("disable"):
         return model
     if inspect.isclass(model):  # torch compiles only its `__call__`, and gives the class back
         return model
 
     # A backend that is a function wants to see a graph. So do torch's own users, such as `flex_attention`.
     caller = sys._getframe(1).f_globals.get("__name__", "")
+    backend = options.get("backend") or ""
     if not isinstance(backend, str) or caller.startswith(("torch._higher_order_ops", "torch.nn.attention")):
         return functools.wraps(model, updated=())(unsupported(NEEDS_TRACING))
 
+    names_inductor = backend == "inductor" or bool(options.get("mode") or options.get("options"))
     if isinstance(model, torch.nn.Module):
-        _note_eager_run(type(model).__name__)
+        _note_eager_run(type(model).__name__, names_inductor=names_inductor)
         return torch.compiler.disable(model)  # an `OptimizedModule`, as torch gives
 
     @functools.wraps(model)
     def run_eagerly(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        _note_eager_run(getattr(model, "__name__", type(model).__name__))
+        _note_eager_run(getattr(model, "__name__", type(model).__name__), names_inductor=names_inductor)
         return model(*args, **kwargs)
 
     return run_eagerly
 
 
-def _note_eager_run(name: str) -> None:
+def _note_eager_run(name: str, *, names_inductor: bool) -> None:
     emulation.has_skipped_tracing = True
+    if names_inductor:
+        emulation.has_asked_for_inductor = True
     if name not in _reported:
         _reported.add(name)
         message = "torch.compile ran eagerly, so neither its tracing nor Inductor's own kernels were checked"
