@@ -9,6 +9,7 @@ import msgspec
 from .audit import audit_file
 from .audit.accepted import Baseline
 from .bump import bump_file
+from .kernels.kernels_file import KernelsFile
 from .model.results import FORMAT
 from .results import result_files
 from .results.ci_plan import CiPlan
@@ -25,6 +26,7 @@ TYPES = {
     "bump": bump_file.BumpFile,
     "ci-plan": CiPlan,
     "durations": Durations,
+    "kernels": KernelsFile,
 }
 
 

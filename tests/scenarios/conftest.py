@@ -52,6 +52,8 @@ def python_of():
 
     @functools.cache
     def built(session):
+        if session == "newest_jax" and subprocess.getstatusoutput("python3.12 --version")[0]:
+            pytest.skip("JAX 0.11 needs Python 3.12")
         subprocess.run([sys.executable, "-m", "nox", "-s", session, "--install-only"], cwd=REPOSITORY, check=True)
         return str(REPOSITORY / f".nox/{session}/bin/python")
 

@@ -11,6 +11,8 @@ from pathlib import Path
 
 from ..config import Matrix
 from ..envs.venv import Venv
+from ..kernels.kernel_finder import find_kernels
+from ..kernels.kernel_findings import never_launched
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.ids import file_of
@@ -55,7 +57,21 @@ def audit_matrix(matrix: Matrix, folders: Sequence[Path], python: str, envs: Ven
     for test_id in sorted(collection.always_deselected - ran_on_devices):
         if expected.is_wanted(test_id):
             audit.findings.append(Finding.of(Kind.NEVER_RAN, test_id, "is deselected in every suite"))
+    _check_kernels(audit, matrix, results)
     return audit
+
+
+def _check_kernels(audit: Audit, matrix: Matrix, results: Sequence[Result]) -> None:
+    """Report the kernels that no test launched. That is unknown if a result has no record of its launches."""
+    unrecorded = [result for result in results if result.kernel_calls is None]
+    for result in unrecorded:
+        message = "has no record of kernels, so those that no test launched are not reported"
+        audit.findings.append(Finding.of(Kind.KERNELS_UNCERTAIN, result.name, message))
+    if results and not unrecorded:
+        project = find_kernels(matrix.root)
+        audit.has_checked_kernels = True
+        audit.findings += project.findings
+        audit.findings += never_launched(project, results, lambda kernel: reach.is_excused(matrix, kernel))
 
 
 def _script_paths(matrix: Matrix) -> set[str]:

@@ -77,8 +77,7 @@ def report_audit(audit: Audit, settings: AuditSettings, folder: Path | None, out
     baseline = _read_baseline(settings.baseline)
     unique_findings = dict.fromkeys(audit.findings)
     findings = [_apply_fail_on(finding, settings.fail_on) for finding in unique_findings]
-    # Without results, the audit cannot tell what ran.
-    unchecked_kinds = () if audit.result_count else executed.KINDS
+    unchecked_kinds = _unchecked_kinds(audit)
     if accept:
         baseline = _accept_findings(baseline, findings, unchecked_kinds)
         json_files.write_json(settings.baseline, baseline)
@@ -103,6 +102,16 @@ def report_audit(audit: Audit, settings: AuditSettings, folder: Path | None, out
         json_files.write_json(folder / "audit.json", document)
     github_actions.publish(output.console, _markdown_report(status, summary, findings), findings, (), audit.root)
     return output.conclude("audit", summary, findings, vars(document), in_full=True)
+
+
+def _unchecked_kinds(audit: Audit) -> list[Kind]:
+    """Return the kinds of finding that need results which this audit did not have."""
+    kinds: list[Kind] = []
+    if not audit.result_count:
+        kinds += executed.KINDS
+    if not audit.has_checked_kernels:
+        kinds.append(Kind.NEVER_LAUNCHED)
+    return kinds
 
 
 def _read_baseline(path: Path) -> Baseline:

@@ -24,6 +24,7 @@ class Audit:
     python_files: list[str]
     test_files: list[str] = field(default_factory=list)
     result_count: int = 0
+    has_checked_kernels: bool = False
     findings: list[Finding] = field(default_factory=list)
 
 

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import click
 
-if TYPE_CHECKING:
-    pass
-
-
-_NAMES = ["result", "bench", "summary", "summary-bench", "audit", "audit-baseline", "bump", "ci-plan", "durations"]
+_NAMES = [
+    "result",
+    "bench",
+    "summary",
+    "summary-bench",
+    "audit",
+    "audit-baseline",
+    "bump",
+    "ci-plan",
+    "durations",
+    "kernels",
+]
 
 
 @click.command()

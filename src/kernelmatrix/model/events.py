@@ -159,6 +159,17 @@ class EngineUsed(Event):
 
 
 @dataclass(frozen=True)
+class Launched(Event):
+    """A test has launched a kernel for the first time. This comes before the launch, which may end the process."""
+
+    suite: str
+    variant: str
+    test: str
+    kernel: str  # see kernel_ids.py
+    calls: tuple[str, ...]  # the functions that the kernel calls; empty if the process has given them before
+
+
+@dataclass(frozen=True)
 class FailingOn(Event):
     """A suite starts. Until the next one does, warnings of the kinds in its `fail-on` are errors."""
 

@@ -192,6 +192,9 @@ class Kind(Enum):
     DANGLING = _error("dangling", "A path, exclusion, gap or tolerance matches no file or test.")
     BASENAME_COLLISION = _warning("basename_collision", "Test files share a name, so one can be taken for another.")
     NEVER_RAN = _warning("never_ran", "A test ran in none of the results.")
+    NEVER_LAUNCHED = _warning("never_launched", "No test launched a kernel, in any of the results.")
+    NO_LONGER_LAUNCHED = _warning("no_longer_launched", "The baseline's run launched a kernel, and this one did not.")
+    KERNELS_UNCERTAIN = _note("kernels_uncertain", "A result or a file cannot say all about the project's kernels.")
     ONLY_EMULATED = _warning("only_emulated", "A test ran in emulation, and in no native session.")
     CAPABILITY_COMPARE = _warning(
         "capability_compare", "Code compares a compute capability with a number, and does not check the vendor."
@@ -224,6 +227,7 @@ class Kind(Enum):
 # The warnings that `fail-on` in the audit's configuration, and `audit --fail`, can turn into errors.
 AUDIT_WARNINGS = (
     Kind.NEVER_RAN,
+    Kind.NEVER_LAUNCHED,
     Kind.ONLY_EMULATED,
     Kind.BASENAME_COLLISION,
     Kind.DANGLING,

@@ -124,6 +124,7 @@ class TestResult:
     output: str = ""  # the end of what it printed, kept when it did not pass
     log: str = ""  # from the session's folder
     launches: int | None = None  # in emulation, of Triton's and Pallas's kernels
+    kernels: tuple[str, ...] = ()  # those that it launched; see kernel_ids.py
 
 
 @dataclass(frozen=True)
@@ -300,6 +301,8 @@ class Result(Record):
     """A run, with its tests and measurements."""
 
     tests: tuple[TestResult, ...] = ()
+    # The functions that each launched kernel calls. None if the run did not record its kernels.
+    kernel_calls: Mapping[str, tuple[str, ...]] | None = None
     benchmarks: tuple[Benchmark, ...] = ()  # stored apart, in bench.json
     # These two are not stored. The summary fills them in.
     paths: tuple[str, ...] = field(default=(), compare=False)  # the files that it was read from

@@ -48,6 +48,7 @@ class SuiteState:
     opened: set[str] = field(default_factory=set)  # the files that pytest opened
     deselected: set[str] = field(default_factory=set)
     not_sampled: tuple[str, ...] = ()  # the files and tests that `--sample` left out
+    kernels: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # by the test that launched them
 
     def add_collected(self, event: events.Collected) -> None:
         if event.scope is None:  # the whole suite was collected
@@ -92,6 +93,11 @@ class SuiteState:
         self.tests[test.id] = test
         return test
 
+    def with_kernels(self, test: TestResult) -> TestResult:
+        if test.id not in self.kernels:
+            return test
+        return replace(test, kernels=tuple(sorted(self.kernels[test.id])))
+
     def empty_files(self) -> tuple[str, ...]:
         """Return the deferred files that turned out to have no test."""
         return tuple(sorted(self.deferred_files.difference(map(file_of, self.tests))))
@@ -114,6 +120,7 @@ class ResultBuilder:
         self._coverage_problem = ""
         self._device_uses: list[DeviceUse] = []
         self._engines: set[str] = set()
+        self._kernel_calls: dict[str, set[str]] = defaultdict(set)
         self._fail_on: tuple[Kind, ...] = ()
 
     @property
@@ -131,6 +138,9 @@ class ResultBuilder:
                 self._benchmarks += event.benchmarks
                 self._relaxations += event.relaxations
                 return self.suites[event.test.suite, event.test.variant].add_finished(event.test)
+            case events.Launched():
+                self.suites[event.suite, event.variant].kernels[event.test].add(event.kernel)
+                self._kernel_calls[event.kernel].update(event.calls)
             case events.Planned():
                 files = dict.fromkeys(event.files)
                 self.suites[event.suite, event.variant] = SuiteState(files, forbidden=event.forbidden)
@@ -199,6 +209,9 @@ class ResultBuilder:
             result = replace(result, pytest_options=self.configured.options)
         if result.used is not None:
             result = replace(result, used=merge_uses(self._device_uses))
+        if result.kernel_calls is not None:
+            kernel_calls = {kernel: tuple(sorted(calls)) for kernel, calls in sorted(self._kernel_calls.items())}
+            result = replace(result, kernel_calls=kernel_calls)
         return replace(
             result,
             exit_status=status_of(tests, findings),
@@ -220,7 +233,7 @@ class ResultBuilder:
                 if test is None:
                     yield TestResult(test_id, suite, Outcome.NOT_RUN, not_run_reason, variant)
                 elif test.outcome is not Outcome.UNSUPPORTED or selected.touches(test_id):
-                    yield test
+                    yield state.with_kernels(test)
 
     def _named_tests(self) -> Sequence[str]:
         """Return the arguments for pytest that name tests."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import TypeVar
 
@@ -25,6 +26,7 @@ class ResultFile(Record):
     """A session's result.json."""
 
     tests: tuple[TestResult, ...]
+    kernel_calls: Mapping[str, tuple[str, ...]] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -205,7 +205,7 @@ class _Session:
 
         env = inherited_environ(self._request)
         suites = SessionSuites(self._matrix, self._request, hardware, installed, env, self._supervisor, self._progress)
-        self._result = replace(self._result, hash_seed=suites.hash_seed, shard=suites.shard, used=())
+        self._result = replace(self._result, hash_seed=suites.hash_seed, shard=suites.shard, used=(), kernel_calls={})
         store.write(self._folder, self._unfinished_result())
         try:
             suites.run()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 
@@ -35,7 +35,8 @@ def join(parts: Sequence[Result], count: int) -> Result:
         first,
         shard=Shard(0, count),
         used=_merge_device_uses(first, parts),
-        imported=_merge_imports(parts),
+        imported=_merge_lists(part.imported for part in parts),
+        kernel_calls=_merge_kernel_calls(with_environment),
         engines=tuple(sorted({engine for part in parts for engine in part.engines})),
         paths=tuple(chain.from_iterable(part.paths for part in parts)),
         exit_status=Status.worst([*statuses, status_of(tests, findings)]),
@@ -96,13 +97,20 @@ def _merge_device_uses(first: Result, parts: Sequence[Result]) -> tuple[DeviceUs
     return merge_uses(chain.from_iterable(part.used or () for part in parts))
 
 
-def _merge_imports(parts: Sequence[Result]) -> dict[str, tuple[str, ...]]:
-    """Return, for each of the project's modules, every path that a shard imported it from."""
-    paths_by_module: dict[str, set[str]] = defaultdict(set)
-    for part in parts:
-        for module, paths in part.imported.items():
-            paths_by_module[module].update(paths)
-    return {module: tuple(sorted(paths)) for module, paths in paths_by_module.items()}
+def _merge_kernel_calls(parts: Sequence[Result]) -> dict[str, tuple[str, ...]] | None:
+    recorded = [part.kernel_calls for part in parts if part.kernel_calls is not None]
+    if not recorded or len(recorded) < len(parts):
+        return None
+    return _merge_lists(recorded)
+
+
+def _merge_lists(tables: Iterable[Mapping[str, Sequence[str]]]) -> dict[str, tuple[str, ...]]:
+    """Return, for each key, every value that one of the tables has for it."""
+    merged: dict[str, set[str]] = defaultdict(set)
+    for table in tables:
+        for key, values in table.items():
+            merged[key].update(values)
+    return {key: tuple(sorted(values)) for key, values in merged.items()}
 
 
 def _merge_measurements(parts: Sequence[Result]) -> tuple[Benchmark, ...]:

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from ..compare import history_store
 from ..compare.project import Project
+from ..kernels.kernel_finder import find_kernels, kernels_of_results
+from ..kernels.kernel_grid import build_grid, with_launches
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.results import Source
@@ -54,8 +56,13 @@ def summarise(
     summary = _judge(project, folders, artifacts, expectation, checked_out)
     if project.matrix:
         summary = summary_verdict.check_floors(summary, project.matrix)
+    source_kernels = None
+    if recorded := with_launches(summary.counted):
+        if project.matrix:
+            source_kernels = find_kernels(project.root)
+        summary = replace(summary, kernels=build_grid(source_kernels or kernels_of_results(recorded), recorded))
     if baseline:
-        summary = summary_baseline.compare(summary, baseline, project, artifacts.results)
+        summary = summary_baseline.compare(summary, baseline, project, artifacts.results, source_kernels)
     summary = _warn_of_unknown_source(summary, project, checked_out)
 
     _report(Overview(summary), project, output)

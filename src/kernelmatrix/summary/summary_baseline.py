@@ -9,21 +9,25 @@ from pathlib import Path
 
 from ..compare.compare_runs import Comparison
 from ..compare.project import Project
+from ..kernels.kernel_finder import ProjectKernels, kernels_of_results
+from ..kernels.kernel_findings import no_longer_launched
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.results import Result
 from ..model.status import Status
 from ..results import attempts, changes
 from ..results.attempts import narrowing_options
-from ..results.changes import Change
 from .summary_verdict import Summary
 
 
-def compare(summary: Summary, folder: Path, project: Project, results: Sequence[Result]) -> Summary:
+def compare(
+    summary: Summary, folder: Path, project: Project, results: Sequence[Result], source_kernels: ProjectKernels | None
+) -> Summary:
     """Return the summary with the changes since the baseline in `folder`.
 
     An old failure is still a failure: the baseline only tells which failures are new. `results` has all results that
     were found, because a session's earlier runs on this source serve as further rounds of its benchmarks.
+    `source_kernels` is None if there is no checkout.
     """
     baseline, findings = project.runs_in(folder, only_ours=False)
     if not baseline and not findings:
@@ -34,7 +38,7 @@ def compare(summary: Summary, folder: Path, project: Project, results: Sequence[
     rounds = [run for run in results if run.session in sessions and run.source == summary.source]
     comparison = _compare_benchmarks(project, baseline, rounds, findings)
     summary = replace(summary.with_findings(*comparison.findings), comparison=comparison)
-    return _compare_tests(summary, baseline)
+    return _compare_tests(summary, baseline, source_kernels)
 
 
 def _compare_benchmarks(
@@ -51,19 +55,25 @@ def _compare_benchmarks(
     return replace(comparison, findings=tuple(findings))
 
 
-def _compare_tests(summary: Summary, baseline: Sequence[Result]) -> Summary:
-    """Return the summary with the changed outcomes, and with a warning for each test that no longer runs."""
+def _compare_tests(summary: Summary, baseline: Sequence[Result], source_kernels: ProjectKernels | None) -> Summary:
+    """Return the summary with the changed outcomes, and with a warning for each test or kernel that no longer runs."""
     old_runs: dict[str, list[Result]] = defaultdict(list)
     for run in attempts.newest_runs([result for result in baseline if result.tests]):
         old_runs[run.session].append(run)
 
     compared = [run for run in summary.counted if run.session in old_runs]
     test_changes = []
+    kernel_warnings: list[Finding] = []
     for run in compared:
-        test_changes += _changes_between(_most_similar(run, old_runs[run.session]), run)
+        old = _most_similar(run, old_runs[run.session])
+        is_whole = _is_whole(run, old.tier)
+        # A missing test or kernel counts only if the new run was not narrowed or cut short.
+        test_changes += [change for change in changes.between(old, run) if is_whole or change.new]
+        if is_whole:
+            kernel_warnings += no_longer_launched(source_kernels or kernels_of_results([old]), old, run)
     warnings = [change.finding("warning") for change in test_changes if change.kind in ("newly_skipped", "vanished")]
     return replace(
-        summary.with_findings(*warnings),
+        summary.with_findings(*warnings, *kernel_warnings),
         runs_with_baseline=tuple(run.name for run in compared),
         changes=tuple(test_changes),
     )
@@ -78,10 +88,8 @@ def _most_similar(run: Result, candidates: Sequence[Result]) -> Result:
     return max(reversed(candidates), key=similarity)
 
 
-def _changes_between(old: Result, new: Result) -> list[Change]:
-    """Return the changed outcomes. A missing test counts only if the new run was not narrowed or cut short."""
-    is_whole = not narrowing_options(new, old.tier) and not any(map(_explains_missing_tests, new.findings))
-    return [change for change in changes.between(old, new) if is_whole or change.new]
+def _is_whole(run: Result, tier: str) -> bool:
+    return not narrowing_options(run, tier) and not any(map(_explains_missing_tests, run.findings))
 
 
 def _explains_missing_tests(finding: Finding) -> bool:

@@ -14,6 +14,7 @@ from itertools import chain
 from ..benchmarks import floors
 from ..compare.compare_runs import Comparison
 from ..config import Matrix
+from ..kernels.kernel_grid import KernelGrid
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding
 from ..model.results import Result, Source, nothing_ran
@@ -35,6 +36,7 @@ class Summary:
     left_out: tuple[LeftOut, ...]
     no_result: tuple[str, ...]  # the sessions that have no counted result
     findings: tuple[Finding, ...]  # of the summary itself; each result also has findings
+    kernels: KernelGrid | None = None  # None if no counted result has recorded its launches
 
     # These are set only if there is a baseline.
     comparison: Comparison | None = None  # of the benchmarks

@@ -54,6 +54,7 @@ def render(overview: Overview, history: Sequence[Result]) -> str:
         latest_start=_latest_start(summary.counted),
         finding_groups=sections.group_findings(overview.findings),
         pins=sections.pins_table(summary.counted),
+        kernel_rows=sections.kernel_rows(summary.kernels),
         resources=charts.resource_charts(summary.counted),
         benchmarks=charts.benchmark_charts(summary, history),
         script_data=script_data.as_json(overview, _GLYPHS),

@@ -1,4 +1,4 @@
-"""The contents of the page's tables of findings and pins."""
+"""The contents of the page's tables of findings, kernels and pins."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ...kernels.kernel_grid import KernelGrid
+from ...kernels.kernels_file import KernelRow
 from ...model.findings import Finding
 from ...model.results import Result
 from ...model.targets import KEY_PACKAGES
@@ -26,6 +28,13 @@ def group_findings(findings: Iterable[Finding]) -> list[FindingGroup]:
     for finding in most_serious_first(findings):
         groups[finding.kind, finding.severity, finding.message].append(finding)
     return [FindingGroup(group[0], [finding.subject for finding in group]) for group in groups.values()]
+
+
+def kernel_rows(grid: KernelGrid | None) -> list[KernelRow]:
+    """Return the failed kernels first, and then those that passed in no session."""
+    if grid is None:
+        return []
+    return sorted(grid.rows, key=lambda row: ("failed" not in row.sessions.values(), "passed" in row.sessions.values()))
 
 
 class Installed(NamedTuple):

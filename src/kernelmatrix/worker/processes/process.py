@@ -21,7 +21,7 @@ from pathlib import Path
 
 from ...model import codec
 from ...model.declared import Gap, apply_gaps
-from ...model.events import Entered, Event, Finished, Found, Phase, log_of
+from ...model.events import Entered, Event, Finished, Found, Launched, Phase, log_of
 from ...model.finding_kinds import Kind, Severity
 from ...model.findings import Finding
 from ...model.plan import Plan
@@ -32,6 +32,8 @@ from ..drift.failed_lookups import FailedLookup, lookup_watcher
 from ..emulate import interpret
 from ..emulate.emulation_state import emulation
 from ..emulate.vendor_programs import watch_refusals
+from ..launches import launch_hooks
+from ..launches.launch_log import launch_log
 from .import_hooks import when_imported
 from .logs import TAIL_BYTES, Log
 from .redirect import RedirectFinder
@@ -78,17 +80,23 @@ class Process:
         return _getpid() != self._pid
 
     def prepare_imports(self) -> None:
-        """Install the import hooks that redirect to another revision, record failed lookups, and set up emulation."""
+        """Install the import hooks that redirect to another revision, record lookups and launches, and emulate."""
         platform = self.plan.platform
         if self.plan.redirect and not any(isinstance(finder, RedirectFinder) for finder in sys.meta_path):
             sys.meta_path.insert(0, RedirectFinder(*self.plan.redirect))
         lookup_watcher.start((*platform.upstreams, *platform.device_only))
         if lookup_watcher.upstreams:
             when_imported("unittest", attribution.watch_unittest)
+        launch_hooks.install()
         interpret.install(platform.target, self.plan.effort)
         if platform.target.emulated:
             watch_refusals(f"{self.plan.results}/logs", self.name)
         emulation.report = self._emit_unless_forked
+        launch_log.root = self.plan.root
+        launch_log.report = self._record_launch
+
+    def _record_launch(self, test_id: str, kernel: str, calls: tuple[str, ...]) -> None:
+        self.record(Launched(self.plan.suite, self.plan.variant, test_id, kernel, calls))
 
     def emit(self, event: Event) -> None:
         """Write an event to the journal. A forked child exits instead."""
@@ -110,6 +118,7 @@ class Process:
     def enter_phase(self, phase: Phase, subject: str = "", timeout: float = 0.0, gaps: tuple[Gap, ...] = ()) -> int:
         """Tell the host that a phase begins, with a new time limit. Return the log offset where its output begins."""
         offset = self.log_offset()
+        launch_log.begin_test(subject)
         self.emit(Entered(self.name, phase, subject, offset, timeout, gaps))
         return offset
 

@@ -20,6 +20,7 @@ from ..device.health import describe_error
 from ..drift import attribution
 from ..emulate import device_only
 from ..emulate.emulation_state import emulation
+from ..launches.launch_log import launch_log
 from ..processes.import_hooks import when_imported
 from ..processes.own_imports import OwnImports
 from ..processes.process import MAX_REASON_LENGTH, Process, current_process
@@ -36,6 +37,7 @@ def main() -> None:
     process.prepare_imports()
     emulation.begin_test(process.plan.timeout if process.plan.platform.target.emulated else 0.0)
     emulation.may_continue = True
+    launch_log.begin_test(process.plan.paths[0])
     watcher = TestRunnerWatcher(process)
     device_check = DeviceCheck(process)
     when_imported("pytest", watcher.watch_pytest)

@@ -1,6 +1,5 @@
 """Emulated TPUs, with libtpu and without it."""
 
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -108,8 +107,6 @@ def platforms(target):
     ],
 )
 def test_each_fault_shows_on_just_the_chips_that_have_it(project, python_of, target, session, vmem, chip):
-    if session == "newest_jax" and subprocess.getstatusoutput("python3.12 --version")[0]:
-        pytest.skip("JAX 0.11 needs Python 3.12")
     project.python = python_of(session)
     libtpu = session == "tpu_emulated"
     if libtpu and not list(Path(project.python).parent.parent.glob("lib/*/site-packages/libtpu")):

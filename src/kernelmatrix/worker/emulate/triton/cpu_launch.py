@@ -16,6 +16,7 @@ from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime import interpreter, jit
 
 from ....model.finding_kinds import Kind
+from ...launches.triton_launches import record_launch
 from ...native.ir import Unsupported
 from ...native.native_kernel import NativeLaunch
 from ..emulation_state import emulation
@@ -43,6 +44,7 @@ def _run(self: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> None:
     signature = inspect.signature(self.fn)
     bound = signature.bind(*args, **{name: value for name, value in kwargs.items() if name in signature.parameters})
     bound.apply_defaults()
+    record_launch(self, bound.arguments.values())
     if callable(grid):
         grid = grid(bound.arguments)
     grid = [int(size) for size in (*grid, 1, 1)[:3]]  # a missing axis has size 1

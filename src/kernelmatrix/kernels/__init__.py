@@ -1,0 +1,1 @@
+"""Kernel coverage: which of the project's kernels each session has launched."""

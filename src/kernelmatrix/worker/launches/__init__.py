@@ -1,0 +1,1 @@
+"""Recording which Triton and Pallas kernels each test launches, on a device or without one."""

@@ -1,0 +1,16 @@
+"""Patch each framework as it is imported, so that its launches reach the log."""
+
+from __future__ import annotations
+
+import functools
+
+from ..processes.import_hooks import when_imported
+from . import pallas_launches, triton_launches
+
+
+@functools.cache  # a warm process has done it already, before its imports
+def install() -> None:
+    when_imported("triton.compiler.compiler", triton_launches.watch_compiled_kernels)
+    when_imported("triton.runtime.jit", triton_launches.watch_compile_errors)
+    when_imported("triton.runtime.interpreter", triton_launches.watch_interpreter)
+    when_imported("jax.experimental.pallas", pallas_launches.watch_programs)
