@@ -42,6 +42,20 @@ TORCH = """
         aten.impl(torch.ops.aten.mm.default, mm, "CUDA")
         assert (ones(dtype=torch.half) @ ones(dtype=torch.half)).tolist() == [[2, 2], [2, 2]]
 
+    def test_passed_no_kernel_for_a_host_tensor_and_a_number(aten):
+        def results():
+            integers, halves = torch.arange(2, dtype=torch.int8), torch.full((2,), 1e-3, dtype=torch.half)
+            values = [integers + 1, integers * 0.5, halves * 1e5, halves[0] * 2.0, integers[1].add_(3)]
+            return [(value.dtype, value.tolist()) for value in values]
+
+        expected = results()
+        for name in ("add.Tensor", "add_.Tensor", "mul.Tensor"):
+            aten.impl(name, lambda *_, **__: pytest.fail("this is for the device"), "CUDA")
+        assert results() == expected
+
+    def test_passed_no_kernel_for_a_range(): assert torch.range(1, 3, device="cuda").is_cuda
+    def test_unsupported_what_only_a_gpu_computes(): torch.linalg.lu_factor(ones(), pivot=False)
+
     def test_passed_an_override_of_a_factory(aten):
         aten.impl("eye", lambda n, device, **_: filled(n, n, value=7, device=device), "CUDA")
         assert torch.eye(2, device="cuda").sum() == 28 and torch.eye(2).sum() == 2
@@ -109,7 +123,7 @@ def test_overrides_pointers_and_compiled_code_get_their_verdicts(real_project):
     configure(real_project, "sm_103")
     real_project.tests(TORCH)
     run = real_project.emulate("-n", "0")
-    assert run.outcomes == {name: name.split("_")[1] for name in run.outcomes} and len(run.outcomes) == 16
+    assert run.outcomes == {name: name.split("_")[1] for name in run.outcomes} and len(run.outcomes) == 19
     for test in run.result["tests"]:
         if test["outcome"] == "passed":
             assert (test["launches"] == 0) == ("no_kernel" in test["id"])

@@ -38,20 +38,22 @@ def register(
         original = torch.library.get_kernel(operator_name, cpu_key)
     except RuntimeError:  # the operator is only for GPUs, or this torch does not have it
         original = None
-    dispatch = functools.partial(_dispatch, kernel, original, options.get("with_keyset", False))
+    dispatch = functools.partial(_dispatch, operator_name, kernel, original, options.get("with_keyset", False))
     # Not through `impl`, because the library may register a kernel of its own for the CPU too.
     library.m.impl(operator_name, cpu_key, dispatch, True)
     if _PRODUCT_OR_NORM.search(name):
         precision.overriding_libraries.add(library)
 
 
-def _dispatch(kernel: Any, original: Any, wants_keyset: bool, keyset: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _dispatch(
+    name: str, kernel: Any, original: Any, wants_keyset: bool, keyset: Any, /, *args: Any, **kwargs: Any
+) -> Any:
     __tracebackhide__ = True
     if not _is_for_device(args, kwargs):
         if original is None:
             raise NotImplementedError("this operator has no kernel for the host")
         with torch._C.DisableTorchFunction():
-            return original.call_boxed(keyset, *args, **kwargs)
+            return original.call_boxed(keyset, *_numbers_as_tensors(name, args), **kwargs)
 
     if kwargs.get("device") is not None:  # calls.py has changed it to the CPU
         kwargs["device"] = placement.CUDA_0
@@ -59,6 +61,26 @@ def _dispatch(kernel: Any, original: Any, wants_keyset: bool, keyset: Any, /, *a
         args = (keyset, *args)
     with calls.tracking(placement.DEVICE):
         return kernel(*args, **kwargs)
+
+
+def _numbers_as_tensors(operator_name: str, args: tuple[Any, ...]) -> list[Any]:
+    """A kernel in Python gets the 1 of `x + 1` as a number. The original kernel needs it as a tensor again."""
+    name, _, overload = operator_name.removeprefix("aten::").partition(".")
+    parameters = getattr(getattr(torch.ops.aten, name), overload or "default")._schema.arguments
+    other = next(placement.tensors_in(args), None)
+    converted = list(args)
+    for position, (value, parameter) in enumerate(zip(args, parameters, strict=False)):
+        if isinstance(value, (int, float, complex)) and isinstance(parameter.type, torch.TensorType):
+            converted[position] = _as_tensor(value, other)
+    return converted
+
+
+def _as_tensor(number: complex, other: Any) -> Any:
+    """Return a number as a tensor, in a type that gives the same result as the number would with the other operand."""
+    exact = torch.tensor(number, device="cpu", dtype={float: torch.double, complex: torch.cdouble}.get(type(number)))
+    if other is None or torch.result_type(other, exact) == torch.result_type(other, number):
+        return exact
+    return exact.to(torch.result_type(other, number))
 
 
 def _is_for_device(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:

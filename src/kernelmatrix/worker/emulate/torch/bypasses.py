@@ -26,6 +26,7 @@ def patch_bypasses() -> None:
     _wrap(torch.Tensor, "_make_wrapper_subclass", _make_wrapper_subclass)
     _wrap(torch.jit.ScriptFunction, "__call__", _place_result_like_inputs)
     _wrap(torch.ScriptMethod, "__call__", _place_result_like_inputs)
+    _wrap(torch, "range", _call_through_modes)
     _wrap(torch, "from_dlpack", _place_result_like_inputs)
     # 0 is a priority: torch asks our functions before its own.
     torch.serialization.register_package(0, placement.location_to_save, placement.restore_location)
@@ -42,6 +43,13 @@ def _wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
         return wrapper(original, *args, **kwargs)
 
     setattr(owner, name, call)
+
+
+def _call_through_modes(original: Any, *args: Any, **kwargs: Any) -> Any:
+    __tracebackhide__ = True
+    if torch._C._is_torch_function_mode_enabled():
+        return torch.overrides.handle_torch_function(original, (), *args, **kwargs)
+    return original(*args, **kwargs)
 
 
 def _run_backward(original: Any, outputs: Any, gradients: Any, *args: Any, **kwargs: Any) -> Any:

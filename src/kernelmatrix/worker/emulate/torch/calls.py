@@ -29,7 +29,8 @@ _DEVICE_ANSWERS: dict[Any, object] = {
 }
 # torch's error messages for an operation that it has only for GPUs.
 _NO_CPU_KERNEL = re.compile(
-    r"not (implemented|supported) (for '|(on|for) CPU)|from the '\w*CPU' backend|CPU Generator does|Unsupported dtype"
+    r"not (implemented|supported) (for '|(on|for) (the )?CPU)|from the '\w*CPU' backend|CPU Generator does"
+    r"|Unsupported dtype"
 )
 
 
