@@ -13,6 +13,7 @@ from .kernels.kernels_file import KernelsFile
 from .model.results import FORMAT
 from .results import result_files
 from .results.ci_plan import CiPlan
+from .selection.map_file import TestMap
 from .shards.durations import Durations
 from .summary import summary_file
 
@@ -27,6 +28,7 @@ TYPES = {
     "ci-plan": CiPlan,
     "durations": Durations,
     "kernels": KernelsFile,
+    "test-map": TestMap,
 }
 
 

@@ -29,6 +29,9 @@ class CiOptions:
     platforms: Sequence[Platform]  # empty means every platform that has somewhere to run
     tier: str
     shards: int | None  # replaces each platform's own `shards`
+    record: bool = False
+    changed: bool = False
+    maps: str = ""
     from_untrusted_fork: bool  # the change comes from a fork, and --trust-forks was not given
 
 
@@ -76,7 +79,7 @@ def _platform_jobs(platform: Platform, options: CiOptions) -> Iterator[Job]:
             runner=_runner_labels(platform, options),
             container=platform.ci.container,
             container_options=_container_options(platform),
-            args=_nox_args(platform.name, shard_text, options.tier),
+            args=_nox_args(platform.name, shard_text, options),
         )
 
 
@@ -99,12 +102,18 @@ def _container_options(platform: Platform) -> str:
     return platform.ci.container_options
 
 
-def _nox_args(session: str, shard: str, tier: str) -> str:
+def _nox_args(session: str, shard: str, options: CiOptions) -> str:
     posargs = []
     if shard:
         posargs += ["--shard", shard]
-    if tier:
-        posargs += ["--tier", tier]
+    if options.tier:
+        posargs += ["--tier", options.tier]
+    if options.record:
+        posargs.append("--record")
+    if options.changed:
+        posargs.append("--changed")
+    if options.maps:
+        posargs += ["--map", options.maps]
 
     args = ["-s", session]
     if posargs:

@@ -32,7 +32,9 @@ def print_jobs(matrix: Matrix, options: CiOptions, nox: str, output: Output) -> 
     if not jobs:
         raise KernelmatrixError(Kind.NOTHING_SELECTED, "matrix", "has no job to run")
 
-    plan = CiPlan(made=now(), source=checkout.source(matrix.root), tier=options.tier, jobs=tuple(jobs))
+    plan = CiPlan(
+        made=now(), source=checkout.source(matrix.root), tier=options.tier, changed=options.changed, jobs=tuple(jobs)
+    )
     text = engine.render(plan, matrix, nox)
     store.make_folder(matrix.results)
     json_files.write_json(matrix.results / ci_plan.NAME, plan)

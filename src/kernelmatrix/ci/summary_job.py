@@ -15,4 +15,6 @@ def summary_command(plan: CiPlan, nox: str) -> str:
     args = ["-s", "summary", "--", "--expect", ",".join(sessions)]
     if plan.tier:
         args += ["--tier", plan.tier]
+    if plan.changed:
+        args.append("--changed")
     return f"{nox} {shlex.join(args)}"

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 @options.PLATFORMS
 @options.TIER
 @click.option("--shards", type=click.IntRange(1, MAX_SHARDS), metavar="N", help="In place of each platform's `shards`.")
+@click.option("--record", is_flag=True, help="Let each job write a map of what its tests depend on.")
+@click.option("--changed", is_flag=True, help="Let each job run only the tests that a change reaches.")
+@click.option("--map", "maps", default="", metavar="DIR", help="Where a job finds the recorded run's results.")
 @click.option("--trust-forks", is_flag=True, help="Let a pull request from a fork reach your own runners.")
 @click.option(
     "--nox", default="nox", envvar="KERNELMATRIX_NOX", metavar="COMMAND", help="How a job starts nox. Default: nox."
@@ -32,6 +35,9 @@ def matrix(
     platforms: tuple[str, ...],
     tier: str,
     shards: int | None,
+    record: bool,
+    changed: bool,
+    maps: str,
     trust_forks: bool,
     nox: str,
     output: Output,
@@ -48,10 +54,18 @@ def matrix(
     from ..ci.jobs import CiOptions
     from ..config import load
 
+    options.check_selection(record=record, changed=changed, has_maps=bool(maps))
     loaded = load(Path.cwd())
     chosen = {platform.name: platform for platform in map(loaded.platform, platforms)}
     untrusted = not trust_forks and run_matrix.is_from_a_fork(os.environ)
     ci_options = CiOptions(
-        engine=engine, platforms=list(chosen.values()), tier=tier, shards=shards, from_untrusted_fork=untrusted
+        engine=engine,
+        platforms=list(chosen.values()),
+        tier=tier,
+        shards=shards,
+        record=record,
+        changed=changed,
+        maps=maps,
+        from_untrusted_fork=untrusted,
     )
     run_matrix.print_jobs(loaded, ci_options, nox, output)

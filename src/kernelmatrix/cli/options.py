@@ -12,6 +12,8 @@ from typing import Any
 
 import click
 
+from ..model.finding_kinds import Kind
+from ..model.findings import KernelmatrixError
 from ..model.status import Status
 
 
@@ -81,3 +83,12 @@ def _rebase(arg: str, root: Path) -> str:
     if arg.startswith("-") or not looks_like_a_path or not os.path.exists(path):
         return arg
     return os.path.relpath(path, root) + colons + test_name
+
+
+def check_selection(*, record: bool, changed: bool, has_maps: bool) -> None:
+    """Refuse the combinations of `--record`, `--changed` and `--map` that make no sense."""
+    if changed and record:
+        message = "cannot go with --changed, because the map would lose the tests that are left out"
+        raise KernelmatrixError(Kind.BAD_USAGE, "--record", message)
+    if has_maps and not changed:
+        raise KernelmatrixError(Kind.BAD_USAGE, "--map", "needs --changed")

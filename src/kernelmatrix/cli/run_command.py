@@ -33,6 +33,9 @@ _SEED_COUNT = 100_000  # few enough to be easy to type
 @click.option("--shard", metavar="I/N", help="Run only this part of the tests. 'auto' asks GitLab or Slurm.")
 @click.option("--sample", type=click.IntRange(1), metavar="N", help="Run N random tests, spread over the files.")
 @click.option("--seed", type=click.IntRange(0), metavar="S", help="Draw the same sample as an earlier run did.")
+@click.option("--record", is_flag=True, help="Also write a map of what each test depends on, for --changed.")
+@click.option("--changed", is_flag=True, help="Run only the tests whose recorded inputs have changed.")
+@click.option("--map", "maps", type=options.PATH, metavar="DIR", help="The recorded run's results. Default: results.")
 @click.option("--emulate", is_flag=True, help="With no device: compile for its target, and run on the CPU.")
 @click.option("--interpret", is_flag=True, help="With no GPU, run Triton in Python, for `print` and breakpoints.")
 @click.option("--unpinned", is_flag=True, help="Record a pin that does not hold as a warning, and run anyway.")
@@ -44,6 +47,7 @@ def run(*, platform_name: str, pytest_args: tuple[str, ...], emulate: bool, outp
     Examples:
       kernelmatrix run cuda --suite kernels -n 4 -- -k softmax
       kernelmatrix run rocm_gfx950 --emulate --sample 20
+      kernelmatrix run cuda --changed --map main-results
     """
     from ..config import load
     from ..runner import run_session
@@ -76,6 +80,9 @@ def make_request(
     from ..runner.request import Request, parse_workers
     from ..shards import shard_option
 
+    options.check_selection(
+        record=bool(fields.get("record")), changed=bool(fields.get("changed")), has_maps=bool(fields.get("maps"))
+    )
     if fields["unpinned"]:
         command = [*command, "--unpinned"]
     if fields.get("interpret"):

@@ -15,6 +15,7 @@ _NAMES = [
     "ci-plan",
     "durations",
     "kernels",
+    "test-map",
 ]
 
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 @options.FOLDERS
 @click.option("--expect", multiple=True, metavar="SESSION,...", help="Sessions that must have a whole, current result.")
 @click.option("--tier", default="", metavar="NAME", help="Let a run of just this tier meet --expect.")
+@click.option("--changed", is_flag=True, help="Let a run of just the changed tests meet --expect.")
 @click.option(
     "--baseline", type=options.PATH, metavar="DIR", help="Compare tests and benchmarks with these results, or history."
 )
@@ -34,6 +35,7 @@ def summary(
     folders: tuple[Path, ...],
     expect: tuple[str, ...],
     tier: str,
+    changed: bool,
     baseline: Path | None,
     junit: tuple[Path, ...],
     history: Path | None,
@@ -54,7 +56,7 @@ def summary(
     if expect and not sessions:  # most likely an unset variable in a CI file
         raise KernelmatrixError(Kind.BAD_USAGE, "--expect", "names no session")
     # When nox has run platforms itself, it passes an expectation of those.
-    expectation = click.get_current_context().obj or Expectation(sessions, whole=True, tier=tier)
+    expectation = click.get_current_context().obj or Expectation(sessions, whole=True, tier=tier, changed=changed)
     return run_summary.summarise(
         Project.from_current_folder(history, fail=fail), folders, junit, expectation, baseline, output
     )

@@ -16,12 +16,16 @@ from ..model.text import nearest
 from ..system.toml_files import read_toml
 from .benchmarks import read_compare_settings, read_floors, read_ops
 from .matrix import HISTORY, Matrix
+from .paths import normalise
 from .platforms import read_platforms
 from .suites import read_audit_settings, read_gaps, read_suites, read_tolerances
 from .table import Table
 from .target_tables import read_targets
 
-_KEYS = "results history durations targets platforms upstreams suites gaps tolerances ops floors compare audit"
+_KEYS = (
+    "results history durations reaches-no-test targets platforms upstreams suites gaps tolerances ops floors compare "
+    "audit"
+)
 
 
 def find_root(start: Path) -> Path | None:
@@ -69,6 +73,7 @@ def load(start: Path, *, for_audit: bool = False) -> Matrix:
         compare_settings=read_compare_settings(config),
         history=root / config.text("history", HISTORY),
         durations=root / config.text("durations", "test-durations.json"),
+        reaches_no_test=tuple(normalise(config, "reaches-no-test", path) for path in config.texts("reaches-no-test")),
         audit_settings=read_audit_settings(config, root),
         dangling=tuple(dangling),
     )

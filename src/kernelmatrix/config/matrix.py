@@ -208,6 +208,7 @@ class Matrix:
     compare_settings: CompareSettings
     history: Path
     durations: Path
+    reaches_no_test: tuple[str, ...]  # patterns of files whose change does not make `--changed` run every test
     audit_settings: AuditSettings
     dangling: tuple[Finding, ...]  # suites' paths that match nothing, which is an error except in the audit
 

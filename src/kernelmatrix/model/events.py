@@ -68,6 +68,7 @@ class Collected(Event):
     left: tuple[str, ...] = ()  # the tests and files that belong to other shards
     opened: tuple[str, ...] = ()  # the files that pytest opened; only the audit uses this and the next
     deselected: tuple[str, ...] = ()
+    unchanged: tuple[str, ...] = ()  # the tests that `--changed` leaves out
 
 
 @dataclass(frozen=True)
@@ -167,6 +168,27 @@ class Launched(Event):
     test: str
     kernel: str  # see kernel_ids.py
     calls: tuple[str, ...]  # the functions that the kernel calls; empty if the process has given them before
+
+
+@dataclass(frozen=True)
+class Traced(Event):
+    """With `--record`: a test has used these inputs, which are named as in inputs.py."""
+
+    suite: str
+    variant: str
+    test: str
+    group: str  # a name for this set of inputs
+    inputs: tuple[str, ...] | None  # None if the process has given the group before
+
+
+@dataclass(frozen=True)
+class TracedShared(Event):
+    """With `--record`: a process has used these inputs in a way that all its tests may depend on."""
+
+    suite: str
+    variant: str
+    inputs: tuple[str, ...]
+    stacks: tuple[tuple[str, ...], ...]  # any input, and the functions that were running, innermost first
 
 
 @dataclass(frozen=True)

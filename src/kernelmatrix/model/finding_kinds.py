@@ -100,6 +100,7 @@ class Kind(Enum):
         "unstable_collection", "The workers collected different tests, so the suite ran in one process."
     )
     COLD_START = _note("cold_start", "A suite could not use `preload`, and started its processes the slow way.")
+    UNUSABLE_MAP = _warning("unusable_map", "`--changed` found no test map that fits this run, so it ran every test.")
     STOPPED = _note("stopped", "The run stopped early because it was asked to, as by `-x`.")
     INTERRUPTED = _warning("interrupted", "A signal ended the command.", Status.INCOMPLETE)
     UNFINISHED = _warning("unfinished", "The run was killed, or is still going.", Status.INCOMPLETE)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from .declared import Exclusion, Gap, Tolerance
@@ -73,6 +73,8 @@ class Plan:
     exclusions: tuple[Exclusion, ...] = ()
     postponed: tuple[str, ...] = ()  # files to hand back without importing them
     list_files: bool = False  # import nothing, and hand every file back
+    record: bool = False  # trace the inputs of each test
+    unchanged_file: str = ""  # with `--changed`: a JSON list of the tests to leave out
     only_benchmarks: bool = False
     collect_only: bool = False
     redirect: tuple[str, ...] = ()  # the current checkout, and another to import from in its place
@@ -112,6 +114,19 @@ class Plan:
             return ()
         with open(self.durations, "rb") as file:
             return tuple(sorted(groups.keys() - self.share.select(groups, json.load(file))))
+
+    def unchanged_among(self, test_ids: Iterable[str]) -> set[str]:
+        """Return those of these tests that `--changed` leaves out."""
+        if not self.unchanged_file:
+            return set()
+        with open(self.unchanged_file, "rb") as file:
+            return set(test_ids).intersection(json.load(file))
+
+    def counted_here(self, unchanged: set[str]) -> tuple[str, ...]:
+        """Return the tests that this shard counts as left out. In a first collection, every shard sees them all."""
+        if self.share is None or self.only is not None:
+            return tuple(sorted(unchanged))
+        return tuple(sorted(unchanged)[self.share.index - 1 :: self.share.count])
 
     @property
     def last_failed(self) -> str:

@@ -21,6 +21,7 @@ from .units import RATES
 FORMAT = 1
 LABELS = ("op", "variant", "impl")  # of a benchmark
 MAX_SHARDS = 1000
+CHANGED_FILTER = "--changed"
 _MAX_SAMPLES_KEPT = 1000
 _MAD_TO_DEVIATION = 1.4826  # for normal noise
 _TEST_PREFIX = re.compile(r"^(test_|Test)?(bench(mark)?_)?")
@@ -125,6 +126,7 @@ class TestResult:
     log: str = ""  # from the session's folder
     launches: int | None = None  # in emulation, of Triton's and Pallas's kernels
     kernels: tuple[str, ...] = ()  # those that it launched; see kernel_ids.py
+    why_chosen: str = ""  # by `--changed`
 
 
 @dataclass(frozen=True)
@@ -240,6 +242,24 @@ class Source:
 
 
 @dataclass(frozen=True)
+class Unchanged:
+    """The tests that `--changed` has left out, because nothing that they depend on differs from a recorded run."""
+
+    count: int
+    seconds: float  # that they took then
+    passed_on: tuple[Source, ...]
+
+    @classmethod
+    def total(cls, parts: Iterable[Unchanged | None]) -> Unchanged | None:
+        """Add up those of several runs. Return None if no run was selected."""
+        selected = [part for part in parts if part]
+        if not selected:
+            return None
+        sources = dict.fromkeys(source for part in selected for source in part.passed_on)
+        return cls(sum(part.count for part in selected), sum(part.seconds for part in selected), tuple(sources))
+
+
+@dataclass(frozen=True)
 class Shard:
     """Which part of a session this is, and what the summary needs to prove that the parts make the whole."""
 
@@ -279,6 +299,7 @@ class Record:
     pytest_options: tuple[str, ...] = ()
     tier: str = ""
     filters: tuple[str, ...] = ()  # what narrowed the run: any makes it partial
+    unchanged: Unchanged | None = None  # None without `--changed`
     target: str = ""
     limits: Mapping[str, int] = field(default_factory=dict)  # the target's
     devices: tuple[Device, ...] = ()
@@ -319,6 +340,11 @@ class Result(Record):
     def status(self) -> Status:
         """The stored status, checked against the tests and findings, so that a wrong one cannot hide a failure."""
         return Status.worst([self.exit_status, status_of(self.tests, self.findings)])
+
+    @property
+    def has_left_tests_out(self) -> bool:
+        """Whether `--changed` has left tests out. Then the run may pass even if no other test ran."""
+        return self.unchanged is not None and self.unchanged.count > 0
 
     @property
     def has_failure(self) -> bool:

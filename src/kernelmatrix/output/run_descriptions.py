@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ..model.finding_kinds import Kind
 from ..model.ids import scope_of
-from ..model.results import DeviceUse, Outcome, Result, TestResult
+from ..model.results import DeviceUse, Outcome, Result, TestResult, Unchanged
 from ..model.status import Status
 from ..model.targets import KEY_PACKAGES
 from ..model.text import first_few, plural
@@ -41,6 +41,15 @@ def describe_verdict(status: Status, narrowed_by: Sequence[str]) -> str:
     if narrowed_by:
         return f"{status.label} (partial: {first_few(narrowed_by, 3)})"
     return status.label
+
+
+def describe_unchanged(unchanged: Unchanged) -> str:
+    """Return text such as `290 unchanged tests left out, which last passed on 0123abcdef and took 41 s`."""
+    if not unchanged.count:
+        return "no test left out"
+    sources = first_few(map(str, unchanged.passed_on))
+    tests = plural(unchanged.count, "unchanged test")
+    return f"{tests} left out, which last passed on {sources} and took {unchanged.seconds:,.0f} s"
 
 
 def describe_environment(result: Result) -> str:

@@ -15,7 +15,7 @@ from ..results.attempts import narrowing_options
 from .console import Console, format_counts, outcome_style, status_style
 from .emulation_causes import cause_of, group_by_cause
 from .measurements import show_measurements
-from .run_descriptions import describe_environment, describe_verdict, rerun_command
+from .run_descriptions import describe_environment, describe_unchanged, describe_verdict, rerun_command
 
 _MAX_CAUSES = 10
 _MAX_LISTED = 20
@@ -33,6 +33,7 @@ def show_run(console: Console, result: Result, folder: Path) -> None:
     _show_unchecked_tests(console, [test for test in result.tests if not cause_of(test)])
     show_findings(console, result.findings)
     _show_emulation_limits(console, result.tests)
+    _show_why_chosen(console, result.tests)
     _show_verdict(console, result)
 
 
@@ -85,6 +86,14 @@ def _show_emulation_limits(console: Console, tests: Sequence[TestResult]) -> Non
         console.say(f"{plural(number, 'test')} passed without launching a kernel")
 
 
+def _show_why_chosen(console: Console, tests: Iterable[TestResult]) -> None:
+    reasons = Counter(test.why_chosen for test in tests if test.why_chosen)
+    for reason, number in reasons.most_common(_MAX_LISTED):
+        console.say(f"{number:,} chosen: {reason}")
+    if len(reasons) > _MAX_LISTED:
+        console.say(f"and {plural(len(reasons) - _MAX_LISTED, 'more reason')}, in each test's `why_chosen`")
+
+
 def _is_unchecked(outcome: Outcome) -> bool:
     return not outcome.ran or outcome in (Outcome.KNOWN_GAP, Outcome.COMPILED)
 
@@ -97,6 +106,8 @@ def _show_verdict(console: Console, result: Result) -> None:
     )
     if result.python:
         console.say(verdict, ": ", format_counts(count_outcomes(result.tests)), f" in {result.duration:.0f} s")
+        if result.unchanged:
+            console.say(f"  {describe_unchanged(result.unchanged)}")
         console.say(f"  {describe_environment(result)}")
     else:  # the session ended before it had an environment
         console.say(verdict, f" (exit {result.exit_status.value})")

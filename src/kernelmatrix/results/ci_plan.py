@@ -30,4 +30,5 @@ class CiPlan:
     made: str  # the time
     source: Source
     tier: str
+    changed: bool = False  # the jobs run only the tests that a change reaches
     jobs: tuple[Job, ...]

@@ -7,7 +7,7 @@ them: a test may need other devices, and a file may need its own process.
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ..benchmarks import floors, plausibility
@@ -29,6 +29,7 @@ from ..model.results import (
     suite_label,
 )
 from ..model.text import first_line, plural
+from .traces import SuiteTraces
 
 # The findings that explain why a run ended before all its tests had run.
 _EARLY_ENDS = (Kind.INTERRUPTED, Kind.STOPPED, Kind.NO_DEVICE, Kind.DEVICE_LOST, Kind.CANNOT_WRITE, Kind.UNFINISHED)
@@ -48,6 +49,9 @@ class SuiteState:
     opened: set[str] = field(default_factory=set)  # the files that pytest opened
     deselected: set[str] = field(default_factory=set)
     not_sampled: tuple[str, ...] = ()  # the files and tests that `--sample` left out
+    unchanged: set[str] = field(default_factory=set)  # the tests that `--changed` left out
+    traces: SuiteTraces = field(default_factory=SuiteTraces)
+    why_chosen: Callable[[str], str] | None = None  # with `--changed`, it gives the reason for a test
     kernels: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # by the test that launched them
 
     def add_collected(self, event: events.Collected) -> None:
@@ -61,6 +65,7 @@ class SuiteState:
         self.deferred_files.update(event.deferred_files)
         self.opened.update(event.opened)
         self.deselected.update(event.deselected)
+        self.unchanged.update(event.unchanged)
         for test_id in event.tests:
             self.tests.setdefault(test_id, None)
         for deferred in event.deferred_tests:
@@ -93,10 +98,13 @@ class SuiteState:
         self.tests[test.id] = test
         return test
 
-    def with_kernels(self, test: TestResult) -> TestResult:
-        if test.id not in self.kernels:
-            return test
-        return replace(test, kernels=tuple(sorted(self.kernels[test.id])))
+    def completed(self, test: TestResult) -> TestResult:
+        """Return a test with the kernels that it launched, and the reason why it was chosen."""
+        if test.id in self.kernels:
+            test = replace(test, kernels=tuple(sorted(self.kernels[test.id])))
+        if self.why_chosen:
+            test = replace(test, why_chosen=self.why_chosen(test.id))
+        return test
 
     def empty_files(self) -> tuple[str, ...]:
         """Return the deferred files that turned out to have no test."""
@@ -141,6 +149,8 @@ class ResultBuilder:
             case events.Launched():
                 self.suites[event.suite, event.variant].kernels[event.test].add(event.kernel)
                 self._kernel_calls[event.kernel].update(event.calls)
+            case events.Traced() | events.TracedShared():
+                self.suites[event.suite, event.variant].traces.add(event)
             case events.Planned():
                 files = dict.fromkeys(event.files)
                 self.suites[event.suite, event.variant] = SuiteState(files, forbidden=event.forbidden)
@@ -201,7 +211,7 @@ class ResultBuilder:
         if not status_of(tests, findings):
             findings += self._unmatched_arguments(tests)
             if not result.shard:  # one shard may have nothing to run; the summary checks the whole session
-                findings += self._missing_tests(result.session, tests)
+                findings += self._missing_tests(result, tests)
 
         if result.shard:
             result = replace(result, shard=self._completed_shard(result.shard))
@@ -233,7 +243,7 @@ class ResultBuilder:
                 if test is None:
                     yield TestResult(test_id, suite, Outcome.NOT_RUN, not_run_reason, variant)
                 elif test.outcome is not Outcome.UNSUPPORTED or selected.touches(test_id):
-                    yield state.with_kernels(test)
+                    yield state.completed(test)
 
     def _named_tests(self) -> Sequence[str]:
         """Return the arguments for pytest that name tests."""
@@ -286,19 +296,20 @@ class ResultBuilder:
             return
         test_ids = [test.id for test in tests]
         for state in self.suites.values():
-            test_ids += state.left_to_other_shards + state.not_sampled
+            test_ids += [*state.left_to_other_shards, *state.not_sampled, *state.unchanged]
         existing = Selector(test_ids)
         for name in self._named_tests():
             if not existing.touches(name):
                 yield Finding.of(Kind.NOTHING_SELECTED, name, "selects no test of this session's suites")
 
-    def _missing_tests(self, session: str, tests: Sequence[TestResult]) -> Iterator[Finding]:
+    def _missing_tests(self, result: Result, tests: Sequence[TestResult]) -> Iterator[Finding]:
         """Yield findings for empty suites and for an empty run. Otherwise a run could pass with tests missing."""
         for (suite, variant), state in self.suites.items():
-            if not state.tests and not self._filters:
+            if not state.tests and not state.unchanged and not self._filters:
                 yield Finding.of(Kind.EMPTY_SUITE, suite_label(suite, variant), "pytest collected no tests")
         why = "no test was selected" if self.suites else "no suite is configured for it, or none was selected"
-        yield from nothing_ran(session, tests, why)
+        if not result.has_left_tests_out:
+            yield from nothing_ran(result.session, tests, why)
 
 
 def _after_fail_on(finding: Finding, fail_on: Collection[Kind]) -> Finding:

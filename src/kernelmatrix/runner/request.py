@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from ..config import Matrix, Platform, Suite, Variant
 from ..config.matrix import WorkerCount
@@ -13,7 +14,7 @@ from ..envs.venv import Venv
 from ..model.events import Configured
 from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
-from ..model.results import Shard, job_name
+from ..model.results import CHANGED_FILTER, Shard, job_name
 from ..model.sample import Sample
 from ..model.text import unknown_name
 from . import pytest_flags
@@ -34,6 +35,9 @@ class Request:
     tier: str = ""
     shard: Shard | None = None
     sample: Sample | None = None
+    record: bool = False
+    changed: bool = False
+    maps: Path | None = None  # the folder of `--map`
     workers: WorkerCount | None = None  # None means the number in the configuration
     pytest_args: tuple[str, ...] = ()
     unpinned: bool = False
@@ -49,6 +53,8 @@ class Request:
             raise KernelmatrixError(Kind.BAD_USAGE, "--lf", message)
         if self.shard and self.sample:
             raise KernelmatrixError(Kind.BAD_USAGE, "--sample", "cannot go with --shard; give each job another --seed")
+        if self.changed and self.sample:
+            raise KernelmatrixError(Kind.BAD_USAGE, "--sample", "cannot go with --changed")
 
     @property
     def job(self) -> str:
@@ -148,6 +154,8 @@ class Request:
             yield from (f"--variant {name}" for name in self.variants)
         if self.sample:
             yield str(self.sample)
+        if self.changed:
+            yield CHANGED_FILTER
         if self.only_benchmarks:
             yield "only benchmarks"
         if self.attached:  # the output is not logged, so `fail_patterns` cannot be checked

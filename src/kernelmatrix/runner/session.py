@@ -33,7 +33,9 @@ from .supervisor import Supervisor
 
 if TYPE_CHECKING:
     from ..envs.inventory import Inventory
+    from ..selection.map_writer import MapWriter
     from .session_environment import PreparedEnvironment
+    from .session_selection import SessionSelection
 
 
 def run(matrix: Matrix, request: Request, progress: Progress) -> Result:
@@ -68,6 +70,7 @@ class _Session:
             self._folder, self._interrupts, progress.show_outcome, time_limits=not interactive
         )
         self.result_builder = self._supervisor.result_builder
+        self._map_writer: MapWriter | None = None
         self._result = Result(
             session=request.platform.name,
             platform=request.platform.native.name,
@@ -99,6 +102,8 @@ class _Session:
             with self._catch_errors(errors):
                 result = self.result_builder.build(self._result, *errors)
                 store.write(self._folder, result)
+                if self._map_writer:
+                    self._map_writer.write(self._folder, result, self.result_builder.suites)
                 self._copy_junit()
                 return result
             # Writing has failed, so build the result again with that error in it.
@@ -207,10 +212,27 @@ class _Session:
         suites = SessionSuites(self._matrix, self._request, hardware, installed, env, self._supervisor, self._progress)
         self._result = replace(self._result, hash_seed=suites.hash_seed, shard=suites.shard, used=(), kernel_calls={})
         store.write(self._folder, self._unfinished_result())
+        selection = self._prepare_selection(installed, env)
         try:
-            suites.run()
+            suites.run(selection)
         finally:
             self._result = replace(self._result, proven=suites.checked_frameworks(), imported=suites.import_locations())
+            if selection:
+                self._result = replace(self._result, unchanged=selection.left_out())
+
+    def _prepare_selection(self, installed: Inventory, env: dict[str, str]) -> SessionSelection | None:
+        """Note the state of the checkout for `--record`, or choose the tests for `--changed`."""
+        if not self._request.record and not self._request.changed:
+            return None
+        from ..selection.checkout_state import conditions_of
+        from ..selection.map_writer import MapWriter
+        from .session_selection import SessionSelection
+
+        conditions = conditions_of(self._result, self._matrix.root, installed, env)
+        if self._request.changed:
+            return SessionSelection(self._matrix, self._request, conditions, env, self._supervisor)
+        self._map_writer = MapWriter(self._matrix, conditions, env)
+        return None
 
     def _copy_junit(self) -> None:
         """Copy the session's JUnit report to the path that `--junitxml` names, if it was given."""

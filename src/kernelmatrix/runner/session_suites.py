@@ -8,6 +8,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..benchmarks import floors
 from ..config import Matrix, Suite, Variant
@@ -33,6 +34,9 @@ from .devices import Devices
 from .request import Request
 from .suite_run import SuiteRun
 from .supervisor import Supervisor
+
+if TYPE_CHECKING:
+    from .session_selection import SessionSelection
 
 
 class SessionSuites:
@@ -122,7 +126,7 @@ class SessionSuites:
             locations[module] = tuple(_relative_if_inside(path, root) for path in sorted(paths))
         return locations
 
-    def run(self) -> None:
+    def run(self, selection: SessionSelection | None) -> None:
         """Run every selected suite. No process is left running, even after an error or an interruption."""
         self._set_benchmark_rules()
         untracked_before = checkout.untracked(self._matrix.root)
@@ -132,6 +136,9 @@ class SessionSuites:
 
         suite_runs = self._plan_suites()
         try:
+            if selection:
+                for suite_run in suite_runs:
+                    selection.narrow(suite_run.plan)
             if sample := self._request.sample:
                 self._progress.say(f"drawing tests with {sample}")
                 sampling.draw(sample, suite_runs, self._supervisor)
@@ -176,12 +183,17 @@ class SessionSuites:
         exclusions = [
             exclusion for exclusion in suite.exclusions if exclusion.applies_to(platform.name, platform.target)
         ]
+        unchanged_file = ""
+        if self._request.changed:
+            unchanged_file = f"{self._plan.results}/logs/unchanged-{position}.json"
         return replace(
             self._plan,
             suite=suite.name,
             variant=variant.name,
             share=share,
             sample=self._request.sample,
+            record=self._request.record,
+            unchanged_file=unchanged_file,
             paths=suite.paths,
             exclusions=tuple(exclusions),
             user_args=self._request.all_pytest_args,

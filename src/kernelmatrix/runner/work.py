@@ -65,9 +65,13 @@ class WorkPlanner:
             scripts = [
                 path for path in self._selected(self._suite.paths) if not why_excluded(self._plan.exclusions, path)
             ]
+        unchanged = self._plan.unchanged_among(scripts)
+        scripts = [script for script in scripts if script not in unchanged]
         for_other_shards = self._plan.left_to_others({script: script for script in scripts})
         scripts = [script for script in scripts if script not in for_other_shards]
-        self._record_collected(scope=None, tests=tuple(scripts), for_other_shards=for_other_shards)
+        plan = self._plan
+        collected = Collected("", plan.suite, plan.variant, scope=None, tests=tuple(scripts))
+        self._supervisor.record(replace(collected, left=for_other_shards, unchanged=plan.counted_here(unchanged)))
         return scripts
 
     def work_for(self, ids: Iterable[str]) -> list[Work]:
@@ -173,12 +177,9 @@ class WorkPlanner:
         tests = [TestResult(test_id, plan.suite, Outcome.NOT_RUN, reason, plan.variant) for test_id in ids]
         self._supervisor.record(*(Finished("", test) for test in tests))
 
-    def _record_collected(
-        self, scope: tuple[str, ...] | None, tests: tuple[str, ...] = (), for_other_shards: tuple[str, ...] = ()
-    ) -> None:
+    def _record_collected(self, scope: tuple[str, ...] | None) -> None:
         """Record a `Collected` event when no pytest process will. A `scope` of None means the whole suite."""
-        plan = self._plan
-        self._supervisor.record(Collected("", plan.suite, plan.variant, scope, tests, left=for_other_shards))
+        self._supervisor.record(Collected("", self._plan.suite, self._plan.variant, scope))
 
 
 def _restart(work: Work, batch: Batch, set_aside: Selector) -> Work:

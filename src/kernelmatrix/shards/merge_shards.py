@@ -8,7 +8,18 @@ from dataclasses import replace
 from itertools import chain
 
 from ..model.findings import Finding
-from ..model.results import Benchmark, DeviceUse, Outcome, Result, Shard, TestResult, job_name, merge_uses, status_of
+from ..model.results import (
+    Benchmark,
+    DeviceUse,
+    Outcome,
+    Result,
+    Shard,
+    TestResult,
+    Unchanged,
+    job_name,
+    merge_uses,
+    status_of,
+)
 from ..model.status import Status
 from . import shard_checks
 
@@ -44,6 +55,7 @@ def join(parts: Sequence[Result], count: int) -> Result:
         duration=max(part.duration for part in parts),
         tier=", ".join(dict.fromkeys(part.tier for part in parts if part.tier)),
         filters=tuple(dict.fromkeys(chain.from_iterable(part.filters for part in parts))),
+        unchanged=Unchanged.total(part.unchanged for part in parts),
         target=" and ".join(dict.fromkeys(part.target for part in parts if part.target)),
         findings=tuple(findings),
         relaxations=tuple(chain.from_iterable(part.relaxations for part in parts)),

@@ -26,7 +26,8 @@ def missing_shards(session: str, parts: Sequence[Result], count: int) -> Iterato
 def coverage_problems(session: str, parts: Sequence[Result], tests: Sequence[TestResult]) -> Iterator[Finding]:
     """Yield findings unless each test ran in exactly one shard, and each suite has tests. `tests` are of all shards."""
     yield from _split_mismatches(parts)
-    yield from nothing_ran(session, tests)
+    if not any(part.has_left_tests_out for part in parts):
+        yield from nothing_ran(session, tests)
     yield from _empty_suites(parts, tests)
 
 

@@ -12,7 +12,7 @@ from itertools import chain
 
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding
-from ..model.results import Result, Source
+from ..model.results import CHANGED_FILTER, Result, Source
 from ..model.targets import emulated_name
 from ..model.text import first_few, unknown_name
 from ..results.attempts import LeftOut, narrowing_options
@@ -26,8 +26,15 @@ class Expectation:
     sessions: tuple[str, ...] = ()
     whole: bool = False  # if true, a partial run is not enough
     tier: str = ""  # a run of only this tier counts as whole
+    changed: bool = False  # so does a run of only the tests that `--changed` chose
     since: str = ""  # a result must have started after this time
     plan_path: str = ""  # set if a CI plan expects the sessions
+
+    def unwanted_filters(self, run: Result) -> list[str]:
+        """Return the options that keep a run from counting as whole."""
+        return [
+            option for option in narrowing_options(run, self.tier) if not (self.changed and option == CHANGED_FILTER)
+        ]
 
     @property
     def overrides_plans(self) -> bool:
@@ -51,7 +58,8 @@ def with_plans(
             unused.append(LeftOut(path, "a plan, and --expect takes its place"))
         elif may_be_current:
             sessions = tuple(dict.fromkeys(job.session for job in plan.jobs))
-            expectations.append(Expectation(sessions, whole=True, tier=plan.tier or requested.tier, plan_path=path))
+            tier, changed = plan.tier or requested.tier, plan.changed or requested.changed
+            expectations.append(Expectation(sessions, whole=True, tier=tier, changed=changed, plan_path=path))
         else:
             unused.append(LeftOut(path, f"a plan for {plan.source}, which is not this source"))
     return expectations, unused
@@ -69,7 +77,7 @@ def missing_results(
         expected += f" by {expectation.plan_path}"
     for session in expectation.sessions:
         runs = [run for run in counted.get(session, ()) if run.started >= expectation.since]
-        filters_by_run = [narrowing_options(run, expectation.tier) for run in runs]
+        filters_by_run = [expectation.unwanted_filters(run) for run in runs]
         if not runs:
             reason = _why_missing(session, counted, left_out, known_sessions)
             yield Finding.of(Kind.MISSING_RESULT, session, f"{expected}, but {reason}")

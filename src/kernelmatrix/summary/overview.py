@@ -9,10 +9,10 @@ from functools import cached_property
 
 from ..compare import comparison_report
 from ..model.findings import Finding
-from ..model.results import Counts, Outcome, Relaxation, Result, TestResult, suite_label
+from ..model.results import Counts, Outcome, Relaxation, Result, TestResult, Unchanged, suite_label
 from ..model.text import first_few, first_line, plural
 from ..output.console import format_counts
-from ..output.run_descriptions import describe_verdict
+from ..output.run_descriptions import describe_unchanged, describe_verdict
 from ..results import causes
 from ..results.attempts import LeftOut, narrowing_options
 from ..results.causes import Cause
@@ -114,6 +114,8 @@ class Overview:
             if ran_on := [session for session in sessions if self._ran_any_test(session)]:
                 part += f" {phrase} {first_few(ran_on, _MAX_SESSIONS_IN_HEADLINE)}"
             parts.append(part)
+        if unchanged := Unchanged.total(result.unchanged for result in self.summary.counted):
+            parts.append(describe_unchanged(unchanged))
         return "; ".join(parts) or "no tests"
 
     def _ran_any_test(self, session: str) -> bool:

@@ -140,7 +140,8 @@ def _check_stale_failure(stale: Result, source: Source, *, source_is_inferred: b
 def _with_checked_status(run: Result) -> Result:
     """Return the run with an exit status that agrees with its tests and findings. It cannot pass if nothing ran."""
     status = run.status
-    if status is Status.PASSED and (findings := tuple(nothing_ran(run.session, run.tests))):
+    must_run_a_test = status is Status.PASSED and not run.has_left_tests_out
+    if must_run_a_test and (findings := tuple(nothing_ran(run.session, run.tests))):
         return replace(run, exit_status=Status.INCOMPLETE, findings=(*run.findings, *findings))
     return replace(run, exit_status=status)
 

@@ -62,7 +62,25 @@ def project_files(root: Path, suffixes: tuple[str, ...]) -> list[str]:
 
     Files that git ignores are left out, and so are those in an environment or in another repository.
     """
+    is_foreign = _foreign_folders(root)
+    patterns = [f"*{suffix}" for suffix in suffixes]
+    names = git.entries(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *patterns)
+    if not names:  # there may be no git
+        names = [name for name in _walk(root, is_foreign) if name.endswith(suffixes)]
+    return sorted({name for name in names if not is_foreign(os.path.dirname(name)) and os.path.isfile(root / name)})
 
+
+def all_files(root: Path) -> list[str]:
+    """Return all that git tracks, even above `root`, and the project's other files that it does not ignore."""
+    is_foreign = _foreign_folders(root)
+    if not git.entries(root, "ls-files", "-z", "--cached"):
+        return project_files(root, ("",))
+    untracked = git.entries(root, "ls-files", "-z", "--others", "--exclude-standard")
+    tracked = git.entries(root, "ls-files", "-z", "--cached", "--", ":/")
+    return tracked + [name for name in untracked if not is_foreign(os.path.dirname(name))]
+
+
+def _foreign_folders(root: Path) -> Callable[[str], bool]:
     @functools.cache
     def is_foreign(folder: str) -> bool:
         if not folder:
@@ -71,11 +89,7 @@ def project_files(root: Path, suffixes: tuple[str, ...]) -> list[str]:
             return True
         return is_foreign(os.path.dirname(folder))
 
-    patterns = [f"*{suffix}" for suffix in suffixes]
-    names = git.entries(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", *patterns)
-    if not names:  # there may be no git
-        names = [name for name in _walk(root, is_foreign) if name.endswith(suffixes)]
-    return sorted({name for name in names if not is_foreign(os.path.dirname(name)) and os.path.isfile(root / name)})
+    return is_foreign
 
 
 def _walk(root: Path, is_foreign: Callable[[str], bool]) -> Iterator[str]:

@@ -107,6 +107,16 @@ def wrap_conftest_imports(manager: Any, load: Callable[[Path, Callable[[], Modul
     manager._importconftest = import_conftest
 
 
+def used_fixtures(item: Any) -> set[str]:
+    """Return the names of a test's fixtures, with those that it has asked for while it ran."""
+    return set((item._request or item).fixturenames)
+
+
+def is_direct_parameter(fixturedef: Any) -> bool:
+    """Return whether pytest has made this fixture itself, for an argument of `parametrize`."""
+    return getattr(fixturedef.func, "__name__", "") == "get_direct_param_fixture_func"
+
+
 def wrap_shared_teardowns(run: Callable[[str, Callable[[], object]], None]) -> None:
     """Call `run(name, tear_down)` in place of each teardown that several tests share."""
     fixture_class = sys.modules["_pytest.fixtures"].FixtureDef

@@ -14,6 +14,7 @@ from types import CodeType
 from typing import NamedTuple
 
 from ...model.kernel_ids import INSTALLED_PREFIX, KernelId
+from ..tracing.input_log import input_log
 
 _INSTALLED_FILE = re.compile(r".*/(?:site|dist)-packages/(.*)")
 _realpath = os.path.realpath  # the original, because a test may patch it
@@ -60,6 +61,7 @@ class LaunchLog:
             if kernel in self._launched:
                 continue
             self._launched.add(kernel)
+            input_log.add_kernel(kernel.function, kernel.calls)
             calls = []
             if kernel not in self._described:
                 self._described.add(kernel)

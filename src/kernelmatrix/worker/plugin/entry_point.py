@@ -23,6 +23,7 @@ from .collection_imports import CollectionImports
 from .controller import Controller
 from .each_configuration import EachConfiguration
 from .emulation_outcomes import EmulationOutcomes
+from .fixture_inputs import FixtureInputs
 from .leaks import Leaks
 from .markers import Markers
 from .narrowing import Narrowing
@@ -113,5 +114,7 @@ def _register_test_plugins(manager: pytest.PytestPluginManager, process: Process
     manager.register(Children(process))
     manager.register(retries)
     manager.register(Outcomes(process, markers, leaks, teardowns, retries))
+    if process.plan.record:
+        manager.register(FixtureInputs())
     if process.plan.platform.target.interpreted and process.plan.effort.autotune == "each":
         manager.register(EachConfiguration(process, markers))

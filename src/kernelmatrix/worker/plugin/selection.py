@@ -53,6 +53,7 @@ class Selection:
         self._left_to_other_shards: tuple[str, ...] = ()
         self._opened_files: list[str] = []
         self._deselected: list[str] = []
+        self._unchanged: set[str] = set()
         self._id_counts: Counter[str] = Counter()
         self._seen_items: dict[int, pytest.Item] = {}  # by `id()`. A flag in the stash would be shared by copies.
 
@@ -69,6 +70,7 @@ class Selection:
             left=self._left_to_other_shards,
             opened=tuple(self._opened_files),
             deselected=tuple(self._deselected),
+            unchanged=self._plan.counted_here(self._unchanged),
         )
 
     def pytest_configure(self, config: pytest.Config) -> None:
@@ -140,6 +142,8 @@ class Selection:
             self.pytest_itemcollected(item)
         self._deselected = sorted(ids_before.difference(item.nodeid for item in items))
         selected = [item for item in items if self._is_selected(item.nodeid)]
+        self._unchanged = self._plan.unchanged_among(item.nodeid for item in selected)
+        selected = [item for item in selected if item.nodeid not in self._unchanged]
         if self._plan.share:
             selected = self._keep_this_shard(selected, session.config)
         items[:] = [item for item in selected if self._admit(item)]

@@ -34,6 +34,8 @@ from ..emulate.emulation_state import emulation
 from ..emulate.vendor_programs import watch_refusals
 from ..launches import launch_hooks
 from ..launches.launch_log import launch_log
+from ..tracing import tracing_hooks
+from ..tracing.input_log import input_log
 from .import_hooks import when_imported
 from .logs import TAIL_BYTES, Log
 from .redirect import RedirectFinder
@@ -94,6 +96,8 @@ class Process:
         emulation.report = self._emit_unless_forked
         launch_log.root = self.plan.root
         launch_log.report = self._record_launch
+        if self.plan.record and self.role != "probe":
+            tracing_hooks.install(self.plan, self.record)
 
     def _record_launch(self, test_id: str, kernel: str, calls: tuple[str, ...]) -> None:
         self.record(Launched(self.plan.suite, self.plan.variant, test_id, kernel, calls))
@@ -119,6 +123,7 @@ class Process:
         """Tell the host that a phase begins, with a new time limit. Return the log offset where its output begins."""
         offset = self.log_offset()
         launch_log.begin_test(subject)
+        input_log.begin_test(subject if phase == "test" else "")
         self.emit(Entered(self.name, phase, subject, offset, timeout, gaps))
         return offset
 

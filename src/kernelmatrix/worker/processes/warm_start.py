@@ -19,7 +19,6 @@ import signal
 import socket
 import sys
 import traceback
-from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from ...model.events import Requested
@@ -28,6 +27,7 @@ from ..device import frameworks
 from ..device.health import describe_error
 from . import reaper
 from .command_lines import PACKAGE
+from .environ_reads import watch_environ_reads
 from .process import Process, current_process
 
 # Native libraries read variables with these prefixes as they load. `os.environ` does not see those reads.
@@ -67,13 +67,15 @@ def _preload(process: Process, modules: list[str]) -> set[str]:
         importlib.import_module(module)
     process.prepare_imports()
 
-    with _record_environ_reads() as variables_read:
-        for module in modules:
-            try:
-                importlib.import_module(module)
-            except Exception as error:  # noqa: BLE001 - after a cold start, the code that imports it reports this
-                traceback.print_exc()
-                _request_cold_start(process, f"importing {module} raised {describe_error(error)}")
+    variables_read: set[str] = set()
+    stop_watching = watch_environ_reads(variables_read.add)
+    for module in modules:
+        try:
+            importlib.import_module(module)
+        except Exception as error:  # noqa: BLE001 - after a cold start, the code that imports it reports this
+            traceback.print_exc()
+            _request_cold_start(process, f"importing {module} raised {describe_error(error)}")
+    stop_watching()
 
     if frameworks.device_started(process.plan.platform.target) or _has_open_device_file():
         _request_cold_start(process, "the preloaded modules start a device, which a forked process cannot use")
@@ -82,37 +84,6 @@ def _preload(process: Process, modules: list[str]) -> set[str]:
         reason = f"the preloaded modules read {min(lease_variables)}, which differs between workers"
         _request_cold_start(process, reason)
     return variables_read
-
-
-@contextlib.contextmanager
-def _record_environ_reads() -> Iterator[set[str]]:
-    """Collect the environment variables that Python code asks for by name. Copying all of them does not count."""
-    environ_class: Any = type(os.environ)
-    original_getitem = environ_class.__getitem__
-    original_iter = environ_class.__iter__
-    variables_read: set[str] = set()
-    # A copy iterates over the names and then gets each one, so the first get after an iteration is not a read.
-    being_copied: set[str] = set()
-
-    def recording_getitem(self: Any, key: Any) -> Any:
-        name = os.fsdecode(key)
-        if name in being_copied:
-            being_copied.discard(name)
-        else:
-            variables_read.add(name)
-        return original_getitem(self, key)
-
-    def recording_iter(self: Any) -> Any:
-        being_copied.update(map(os.fsdecode, original_iter(self)))
-        return original_iter(self)
-
-    environ_class.__getitem__ = recording_getitem
-    environ_class.__iter__ = recording_iter
-    try:
-        yield variables_read
-    finally:
-        environ_class.__getitem__ = original_getitem
-        environ_class.__iter__ = original_iter
 
 
 def _has_open_device_file() -> bool:

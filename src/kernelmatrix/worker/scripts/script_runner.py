@@ -24,6 +24,7 @@ from ..launches.launch_log import launch_log
 from ..processes.import_hooks import when_imported
 from ..processes.own_imports import OwnImports
 from ..processes.process import MAX_REASON_LENGTH, Process, current_process
+from ..tracing.input_log import input_log
 from .script_tests import TestRunnerWatcher
 
 
@@ -38,6 +39,7 @@ def main() -> None:
     emulation.begin_test(process.plan.timeout if process.plan.platform.target.emulated else 0.0)
     emulation.may_continue = True
     launch_log.begin_test(process.plan.paths[0])
+    input_log.begin_test(process.plan.paths[0])
     watcher = TestRunnerWatcher(process)
     device_check = DeviceCheck(process)
     when_imported("pytest", watcher.watch_pytest)
@@ -158,6 +160,7 @@ def _report_at_exit(process: Process, device_check: DeviceCheck) -> None:
     """Report what the script imported, which backends ran in an interpreter, and whether it used the right device."""
     if process.is_a_fork:
         return
+    input_log.begin_test("")
     OwnImports(process).report()
     for backend in emulation.launches:
         process.emit(Interpreted(process.name, backend))
