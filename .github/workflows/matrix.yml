@@ -3,6 +3,11 @@ name: Matrix
 
 on:
   workflow_call:
+    inputs:
+      selection:
+        description: "`record` writes test maps, and `changed` selects by the newest that were saved. Empty does neither."
+        type: string
+        default: ""
 
 permissions:
   contents: read
@@ -17,9 +22,30 @@ jobs:
         with:
           persist-credentials: false
       - uses: ./.github/actions/nox
+      # The maps are fetched once, because all the shards of a session must select by the same ones.
+      - if: inputs.selection == 'changed'
+        uses: actions/cache/restore@v4
+        with:
+          path: test-maps
+          key: test-maps-${{ github.event.pull_request.base.sha }}
+          restore-keys: test-maps-
+      - if: inputs.selection == 'changed'
+        run: mkdir -p test-maps && date > test-maps/fetched  # an artifact cannot be empty
+      - if: inputs.selection == 'changed'
+        uses: actions/upload-artifact@v4
+        with:
+          name: test-maps
+          path: test-maps
+          overwrite: true
       - id: plan
+        env:
+          SELECTION: ${{ inputs.selection }}
         run: |
-          matrix=$(kernelmatrix matrix)
+          case "$SELECTION" in
+            record) set -- --record ;;
+            changed) set -- --changed --map test-maps ;;
+          esac
+          matrix=$(kernelmatrix matrix "$@")
           echo "matrix=$matrix" >> "$GITHUB_OUTPUT"
       - uses: actions/upload-artifact@v4
         with:
@@ -44,6 +70,11 @@ jobs:
         with:
           persist-credentials: false
       - uses: ./.github/actions/nox
+      - if: inputs.selection == 'changed'
+        uses: actions/download-artifact@v4
+        with:
+          name: test-maps
+          path: test-maps
       - env:
           ARGS: ${{ matrix.args }}
         run: echo "$ARGS" | xargs nox

@@ -1,4 +1,4 @@
-# Make `summary` the one required check.
+# Make `summary` the one required check. main runs every test and records it; a pull request runs what it may reach.
 name: Pull request
 
 on:
@@ -16,6 +16,8 @@ concurrency:
 jobs:
   matrix:
     uses: ./.github/workflows/matrix.yml
+    with:
+      selection: ${{ github.event_name == 'pull_request' && 'changed' || 'record' }}
 
   checks:
     name: ${{ matrix.session }}
@@ -46,6 +48,14 @@ jobs:
           pattern: results-*
           path: artifacts
       - run: kernelmatrix summary artifacts
+      - name: Keep the test maps for pull requests
+        if: ${{ !cancelled() && github.event_name == 'push' }}
+        run: mkdir test-maps && find artifacts -name test-map.json -exec cp --parents {} test-maps \;
+      - if: ${{ !cancelled() && github.event_name == 'push' }}
+        uses: actions/cache/save@v4
+        with:
+          path: test-maps
+          key: test-maps-${{ github.sha }}
       - name: Every job ended well, also those that leave no result
         if: always() && (needs.matrix.result != 'success' || needs.checks.result != 'success')
         run: exit 1

@@ -53,19 +53,19 @@ class Workshop:
         return root
 
 
-def run(command, root, *, status=0, watch=0.0, **env):
+def run(command, root, *, status=0, watch=0.0, log=None, **env):
     """Its seconds; and with `watch`, the most that all its processes held at once, when looked at that often."""
     environ = {**os.environ, "CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu", **env}
     environ.pop("PYTHONDONTWRITEBYTECODE", None)
     started, most = time.monotonic(), 0
-    with (root / "output.log").open("w") as log:
-        process = subprocess.Popen(command, cwd=root, env=environ, stdout=log, stderr=log)
+    with (log or root / "output.log").open("w") as output:
+        process = subprocess.Popen(command, cwd=root, env=environ, stdout=output, stderr=output)
         while watch and process.poll() is None:
             most = max(most, _pss(process.pid))
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(watch)
         if process.wait() != status:
-            sys.exit(f"{command} exited {process.returncode}; see {log.name}")
+            sys.exit(f"{command} exited {process.returncode}; see {output.name}")
     return {"s": time.monotonic() - started} | ({"MB": most * 1024 / 1e6} if watch else {})
 
 

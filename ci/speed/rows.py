@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 
+import selection_rows
 import uv
 from projects import FRAMEWORKS, KERNELMATRIX, NOX, REPOSITORY, run
 
@@ -212,6 +213,7 @@ def kernels(workshop):
 
 
 ROWS = {
+    **{row.__name__: row for row in (selection_rows.launches, selection_rows.recording, selection_rows.choosing)},
     "warm-2": functools.partial(warm, workers=2),
     "warm-4": functools.partial(warm, workers=4),
     **{each.__name__: each for each in (crash, isolated, trivial, fresh, listing, summary, growth, compiled, kernels)},
