@@ -47,7 +47,7 @@ def describe_unchanged(unchanged: Unchanged) -> str:
     """Return text such as `290 unchanged tests left out, which last passed on 0123abcdef and took 41 s`."""
     if not unchanged.count:
         return "no test left out"
-    sources = first_few(map(str, unchanged.passed_on))
+    sources = first_few(str(source) if source.commit else "the recorded source" for source in unchanged.passed_on)
     tests = plural(unchanged.count, "unchanged test")
     return f"{tests} left out, which last passed on {sources} and took {unchanged.seconds:,.0f} s"
 

@@ -38,7 +38,9 @@ class Changes:
     """The inputs that differ from those of a map."""
 
     inputs: list[str] = field(default_factory=list)
-    redefined: list[str] = field(default_factory=list)  # the units among them that are new, or of another kind
+    redefined: list[str] = field(
+        default_factory=list
+    )  # the units among them that are new or gone, or have another kind or signature
     first_file: str = ""  # any file that has changed in more than its comments, even one that no test has used
 
 
@@ -49,7 +51,7 @@ def find_changes(test_map: TestMap, checkout: Checkout) -> Changes:
 
 def private_files(test_map: TestMap, test_files: Collection[str]) -> set[str]:
     """Return those of these test files, and of the map's, that no other file imports."""
-    imported = {name for file in test_map.python.values() for name in file.imports}
+    imported = {name for file in test_map.python.values() for name in file.named_modules}
     recorded_inputs = set(test_map.inputs)
     recorded = [path for path in test_map.python if unit_input(path, MARKS) in recorded_inputs]
     return {path for path in (*test_files, *recorded) if module_name(path) not in imported}
@@ -135,10 +137,13 @@ class _Comparison:
                 continue
             self._changes.first_file = self._changes.first_file or path
             self._changes.inputs.append(unit_input(path, name))
-            if not before or not after or before.kind != after.kind:
+            if not before or not after or (before.kind, before.signature) != (after.kind, after.signature):
                 self._changes.redefined.append(unit_input(path, name))
             if not before and inputs.FIXTURE + name in self._recorded_inputs:
                 self._override_fixture(path, name)
+            if not before and "." in name:  # a test method, which may take the place of an inherited one
+                method = name[name.index(".") :]
+                self._changes.inputs += [other for other in self._recorded_inputs if other.endswith(method)]
 
     def _override_fixture(self, path: str, name: str) -> None:
         if path not in self._checkout.test_files:
@@ -154,8 +159,15 @@ class _Comparison:
             for name in sorted({*old_imports}.symmetric_difference(new.imports)):
                 if not after[name]:
                     raise ReachesEverything(f"{path} no longer imports {name}, and nothing else does")
-                if not before[name] and name not in (*self._own_modules, "pytest"):
+                if not before[name] and name != "pytest" and not self._was_imported(name):
                     raise ReachesEverything(f"{path} imports {name}, which nothing did before")
+            kept = [name for name in new.imports if name in old_imports]
+            if kept != [name for name in old_imports if name in new.imports]:
+                raise ReachesEverything(f"{path} imports its modules in another order")
+
+    def _was_imported(self, module: str) -> bool:
+        stem = module.replace(".", "/")
+        return any(f"/{path}".endswith((f"/{stem}.py", f"/{stem}/__init__.py")) for path in self._map.python)
 
     def _split(self, path: str) -> PythonFile:
         try:

@@ -13,6 +13,7 @@ from ..envs import local_paths
 from ..envs.inventory import Inventory, Package
 from ..model import inputs
 from ..model.results import Result
+from ..model.text import printable
 from ..system import checkout
 from .map_file import digest_of
 
@@ -23,7 +24,7 @@ _BUILD_FILE = re.compile(
 )
 # The frameworks read these themselves, some of them in native code.
 _FRAMEWORK_VARIABLE = re.compile(r"(TRITON|TORCH|PYTORCH|JAX|XLA|LIBTPU)_\w*(?<!_DIR)(?<!_PATH)(?<!_HOME)")
-_SECRET_VARIABLE = re.compile(r"TOKEN|SECRET|PASSWORD|KEY|CREDENTIAL", re.IGNORECASE)
+_SECRET_VARIABLE = re.compile(r"(^|_)(TOKEN|SECRET|PASSWORD|KEY|CREDENTIALS)$", re.IGNORECASE)
 # pytest's options that only choose tests, or say how they are reported.
 _IDLE_FLAG = re.compile(r"-[vqxls]+|--(lf|last-failed|co|collect-only|verbose|quiet|exitfirst|showlocals|no-cov|cov.*)")
 _IDLE_OPTION = re.compile(r"-[kmr]|--(deselect|ignore|maxfail|tb|color|durations|junit-?xml|basetemp|cov-report)")
@@ -46,7 +47,7 @@ def file_digests(matrix: Matrix, maps: Path | None = None) -> dict[str, str]:
     for path in checkout.all_files(matrix.root):
         is_output = inputs.TOOL_OUTPUT.search(path) or f"{path}/".startswith(own_paths)
         if not is_output and (digest := file_digest(matrix.root / path)):
-            digests[path] = digest
+            digests[printable(path)] = digest
     return digests
 
 

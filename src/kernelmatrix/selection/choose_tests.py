@@ -18,7 +18,11 @@ from .checkout_changes import Checkout, ReachesEverything, find_changes, private
 from .map_file import EFFECTS, MARKS, OUTLINE, SuiteMap, TestMap
 from .unit_graph import Reached, UnitGraph
 
-_UNIT_TITLES = {EFFECTS: "what importing {} does", OUTLINE: "the top level of {}", MARKS: "a mark or a fixture of {}"}
+_UNIT_TITLES = {
+    EFFECTS: "code that runs at the import of {}",
+    OUTLINE: "the top level of {}",
+    MARKS: "a mark or a fixture of {}",
+}
 
 
 @dataclass
@@ -115,7 +119,7 @@ def _reasons_by_input(test_map: TestMap, checkout: Checkout) -> tuple[dict[int, 
     changed = list(changes.inputs)
     if changes.first_file:
         changed += _untraced_inputs(test_map)
-    graph = UnitGraph(test_map.python, private_files(test_map, checkout.test_files))
+    graph = UnitGraph(test_map.python, private_files(test_map, checkout.test_files), changes.redefined)
 
     def by_position(reached: Reached, user: str) -> dict[int, str]:
         reasons = {}
@@ -124,7 +128,7 @@ def _reasons_by_input(test_map: TestMap, checkout: Checkout) -> tuple[dict[int, 
                 reasons[position] = _describe(reached[name], user, changes.first_file)
         return reasons
 
-    for_tests = by_position(graph.for_tests(changed, changes.redefined), "it")
+    for_tests = by_position(graph.for_tests(changed), "it")
     return for_tests, by_position(graph.for_imports(changed), "an import")
 
 

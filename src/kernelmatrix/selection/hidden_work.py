@@ -32,6 +32,12 @@ class HiddenWork:
         # A cache has to choose whether to do the work, and it stores the result, or has a helper store it.
         self._possible_caches = branching.intersection(graph.reaching(storing)) | caching
         self._likely_caches = (branching & storing) | caching
+        self._passed_around = set(self._possible_caches)  # any of these may be called by a cache
+        for key in self._units:
+            if users := graph.users_of(key):
+                self._passed_around.add(key)
+            if users & caching and self._units[key].kind == "function":
+                self._likely_caches.add(key)
         self._links: dict[str, set[str]] = defaultdict(set)
         self._called_from_afar: set[str] = set()
 
@@ -43,7 +49,7 @@ class HiddenWork:
         """Take an input and the units that were running when it was used. Link them if no reference shows it."""
         name = stack[0]
         callers = [caller for caller in stack[1:] if caller in self._units]
-        caches = self._possible_caches
+        caches = self._passed_around
         if name.startswith(inputs.CODE):
             self._note_import_call(name, callers)
             if name.endswith(OUTLINE) or any(self._refers_to(caller, name) for caller in callers):
@@ -64,9 +70,11 @@ class HiddenWork:
             units = dict(file.stored.units)
             for name, unit in units.items():
                 key = unit_input(path, name)
+                links = sorted(f"={linked}" for linked in self._links.get(key, ()))
                 if key in self._possible_caches:
-                    links = sorted(f"={linked}" for linked in self._links.get(key, ()))
                     units[name] = replace(unit, calls=(), uses=(*unit.calls, *unit.uses, *links))
+                elif links:
+                    units[name] = replace(unit, uses=(*unit.uses, *links))
             files[path] = replace(file.stored, units=units)
         return files
 

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import ast
+import copy
 import re
 from collections.abc import Collection, Iterator
 
@@ -20,11 +21,15 @@ _QUIET_CALL = re.compile(
     r"|setter|auto|product|getLogger|getenv|Path|format|join|split|strip|lower|upper|items|keys|values)"
 )
 # The arguments of these describe a test or a kernel, so whatever makes them is taken to be quiet too.
-_DESCRIPTION = re.compile(r"(.*\.)?(mark\.\w+|param|skipIf|skipUnless|heuristics|\w*autotune\w*|\w*tuner)")
+_DESCRIPTION = re.compile(r"(.*\.)?(mark\.\w+|param|skipIf|skipUnless|heuristics|(?!register)\w*autotune\w*|\w*tuner)")
 # Any other base class may keep a list of its subclasses.
 _QUIET_BASE = re.compile(
     r"object|Module|Function|TestCase|\w*Enum|NamedTuple|TypedDict|Protocol|ABC|Exception|\w+Error"
 )
+
+# pytest calls these by their names.
+_HOOK = re.compile(r"pytest_\w+|(setup|teardown)_(module|function)|(setUp|tearDown)Module")
+_SPECIAL_NAME = re.compile(r"__(?!all__|version__)\w+|pytest_\w+|collect_ignore\w*")
 
 _BRANCHES = (ast.If, ast.Try, ast.IfExp, ast.BoolOp, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _PLAIN_STATEMENTS = (ast.Assign, ast.AnnAssign, ast.Import, ast.ImportFrom, ast.Pass, ast.Return, ast.ClassDef)
@@ -40,10 +45,16 @@ def called_name(node: ast.expr) -> str:
 def effects_of(node: ast.AST, pure_functions: Collection[str]) -> Iterator[ast.AST]:
     """Yield the parts of a statement that may have an effect. The bodies of its functions do not count."""
     if isinstance(node, syntax.FUNCTIONS):
-        if node.name.startswith("pytest_") or _is_loud_definition(node):
+        if _HOOK.fullmatch(node.name) or _is_loud_definition(node):
             yield node
         else:
             yield from _effects_of_all([*node.decorator_list, node.args], pure_functions)
+    elif isinstance(node, ast.ClassDef) and _is_loud(node, pure_functions):
+        methods = [member for member in node.body if isinstance(member, syntax.FUNCTIONS)]
+        without_methods = copy.copy(node)
+        without_methods.body = [member for member in node.body if member not in methods]
+        yield without_methods
+        yield from _effects_of_all(methods, pure_functions)
     elif _is_loud(node, pure_functions):
         yield node
     elif isinstance(node, _BRANCHES):
@@ -54,7 +65,7 @@ def effects_of(node: ast.AST, pure_functions: Collection[str]) -> Iterator[ast.A
 
 def is_pure(function: ast.FunctionDef | ast.AsyncFunctionDef, pure_functions: Collection[str]) -> bool:
     """Return whether a function only computes its result, as one that lists a kernel's configurations does."""
-    if function.decorator_list or function.name.startswith("pytest_"):
+    if function.decorator_list or _HOOK.fullmatch(function.name):
         return False
     return not any(_effects_of_all(function.body, pure_functions))
 
@@ -104,7 +115,7 @@ def _is_test_name(definition: ast.stmt) -> bool:
 def _is_quiet_call(node: ast.expr) -> bool:
     name = called_name(node)
     if syntax.last_name(node) == "fixture":
-        return not any(keyword.arg == "autouse" for keyword in getattr(node, "keywords", ()))
+        return not any(keyword.arg in ("autouse", "name") for keyword in getattr(node, "keywords", ()))
     return bool(_QUIET_CALL.fullmatch(name) or _DESCRIPTION.fullmatch(name))
 
 
@@ -117,4 +128,4 @@ def _is_ordinary_target(target: ast.expr) -> bool:
     """Return whether an assignment binds only names, and none that Python or pytest reads by itself."""
     if isinstance(target, (ast.Tuple, ast.List)):
         return all(map(_is_ordinary_target, target.elts))
-    return isinstance(target, ast.Name) and not target.id.startswith(("__", "pytest_", "collect_ignore"))
+    return isinstance(target, ast.Name) and not _SPECIAL_NAME.fullmatch(target.id)

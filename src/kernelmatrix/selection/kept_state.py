@@ -24,8 +24,9 @@ def stores(node: ast.AST, foreign_modules: Collection[str]) -> bool:
         methods = [member for member in node.body if getattr(member, "name", "") != "__init__"]
         return any(stores(method, foreign_modules) for method in methods)
 
-    # Autograd's `ctx` lasts for one forward and backward pass.
-    short_lived = {"ctx", *_new_objects(node, foreign_modules)}
+    short_lived = _new_objects(node, foreign_modules)
+    if getattr(node, "name", "") in ("forward", "backward", "setup_context"):
+        short_lived.add("ctx")  # autograd's, which lasts for one forward and backward pass
     for child in ast.walk(node):
         match child:
             case ast.Global() | ast.Nonlocal():

@@ -37,6 +37,7 @@ class Unit:
 
     digest: str  # of the syntax, so that comments and lines play no part
     kind: UnitKind
+    signature: str = ""  # a digest of a function's parameters
     is_pure: bool = False  # a function that does nothing but compute its result
     # What it refers to, written as in references.py.
     calls: tuple[str, ...] = ()  # it only calls these, so tracing shows whether it did
@@ -48,7 +49,8 @@ class PythonFile:
     """A Python file that the tests have imported or run."""
 
     units: dict[str, Unit]
-    imports: tuple[str, ...] = ()  # the last name of each module of the project, and the first of any other
+    imports: tuple[str, ...] = ()  # of its top level, in order: the project's modules, and other packages
+    named_modules: tuple[str, ...] = ()  # the last name of each of the project's modules that it imports anywhere
 
 
 @dataclass(frozen=True)

@@ -148,6 +148,8 @@ class MapWriter:
         shared = self._translate_all(traces.shared)
         loaded_by_tests = self._translate_all(name for group in traces.groups.values() for name in group)
         lazy_files = {name for name in loaded_by_tests if name.endswith(f"::{OUTLINE}")}
+        # A module's `__getattr__` mostly keeps what it finds, so it is a part of the import.
+        shared.update(name for name in loaded_by_tests if name.endswith("::__getattr__"))
         if self._matrix.suites[suite].kind == "scripts":
             shared = {inputs.FILE + word for word in self._matrix.suites[suite].launcher if word in self._files}
         shared = {name.replace(f"::{OUTLINE}", f"::{EFFECTS}") for name in shared if hidden_work.may_have_effect(name)}

@@ -5,6 +5,7 @@
 | `NAME` | That name in the same file. |
 | `*NAME` | That name in any file: it was imported from the project. |
 | `.NAME` | That name in any file, unless it is a plain function: it is an attribute of something unknown. |
+| `~NAME` | The same, even in a test file that nothing imports: it is asked for by `getattr`, or of `request.module`. |
 | `@NAME` | All that is in a module of that name: the module itself is passed around. |
 | `?` | Any value that nothing else refers to: an attribute with a computed name, of a module with a computed name. |
 | `=INPUT` | An input that was traced while this code was running. |
@@ -90,8 +91,15 @@ class References:
                     self._visit(function.slice, calls)
                     function = function.value
                 self._add_name(function, calls, calls)
+                if syntax.last_name(function) in ("getattr", "hasattr"):
+                    self.uses.update(f"~{name}" for name in map(syntax.string_value, node.args[1:2]) if name)
                 for argument in (*node.args, *node.keywords):
                     self._visit(argument, calls)
+            case ast.Attribute(ast.Attribute(attr="module"), name):
+                self.uses.add(f"~{name}")
+                self._add_name(node, self.uses, calls)
+            case ast.alias("*"):
+                self.uses.add("*__all__")
             case ast.Name() | ast.Attribute():
                 self._add_name(node, self.uses, calls)
             case ast.Constant(str(text)):

@@ -8,7 +8,7 @@ import copy
 import re
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ..model import syntax
@@ -30,7 +30,7 @@ class ParsedFile:
     stored: PythonFile
     storing: set[str] = field(default_factory=set)  # see kept_state.py
     branching: set[str] = field(default_factory=set)
-    caching: set[str] = field(default_factory=set)  # by a decorator
+    caching: set[str] = field(default_factory=set)  # by a decorator, or as in `load = cache(_load)`
     starts: list[tuple[int, str]] = field(default_factory=list)  # each unit runs from its line to that of the next
 
     def unit_at(self, line: int) -> str:
@@ -42,7 +42,10 @@ def split_into_units(path: str, tree: ast.Module, own_modules: Collection[str]) 
     splitter = _Splitter(path, FileImports(tree, own_modules))
     for statement in tree.body:
         splitter.add(statement)
-    return splitter.finish(_imported_modules(tree, own_modules))
+    at_top_level = _imported_modules(map(_without_bodies, tree.body), path, own_modules)
+    anywhere = _imported_modules([tree], path, own_modules)
+    named_modules = {module.rpartition(".")[2] for module, is_own in anywhere.items() if is_own}
+    return splitter.finish(tuple(at_top_level), tuple(sorted(named_modules)))
 
 
 class _Splitter:
@@ -83,12 +86,16 @@ class _Splitter:
         if isinstance(statement, syntax.FUNCTIONS) and import_effects.is_pure(statement, self._pure):
             self._pure.add(statement.name)
 
-    def finish(self, imported_modules: Collection[str]) -> ParsedFile:
+    def finish(self, imports: tuple[str, ...], named_modules: tuple[str, ...]) -> ParsedFile:
         units = {name: self._unit(name, nodes) for name, nodes in self._nodes.items()}
         units[OUTLINE] = Unit(digest_of(sorted(self._outline)), "function")
-        parsed = ParsedFile(PythonFile(units, tuple(sorted(imported_modules))), starts=self._starts)
+        parsed = ParsedFile(PythonFile(units, imports, named_modules), starts=self._starts)
         for name, nodes in self._nodes.items():
             for node in nodes:
+                if isinstance(node, ast.Assign) and _CACHE_DECORATOR.fullmatch(
+                    ast.unparse(node.value).partition("(")[0]
+                ):
+                    parsed.caching.add(name)
                 if name == EFFECTS or not any(map(_is_function, ast.walk(node))):
                     continue
                 if kept_state.stores(node, self._imports.foreign):
@@ -138,6 +145,7 @@ class _Splitter:
         return Unit(
             digest_of(self._texts[name]),
             kind,
+            signature=digest_of([ast.dump(node.args) for node in nodes if isinstance(node, syntax.FUNCTIONS)]),
             is_pure=name in self._pure and kind == "function",
             calls=tuple(sorted(calls - uses - local_names)),
             uses=tuple(sorted(uses - local_names)),
@@ -219,22 +227,23 @@ def _decorators_within(*nodes: ast.AST) -> Iterator[str]:
             yield from map(import_effects.called_name, getattr(definition, "decorator_list", ()))
 
 
-def _imported_modules(tree: ast.Module, own_modules: Collection[str]) -> set[str]:
-    """Return the modules that the file's top level imports, except those of the standard library."""
-    modules = set()
-    for statement in tree.body:
-        for node in ast.walk(_without_bodies(statement)):
-            if not isinstance(node, (ast.Import, ast.ImportFrom)):
-                continue
-            for alias in node.names:
-                parts = f"{getattr(node, 'module', None) or ''}.{alias.name}".strip(".").split(".")
-                if parts[0] not in own_modules and not getattr(node, "level", 0):
-                    modules.add(parts[0])
-                elif isinstance(node, ast.Import) or parts[-1] in own_modules:
-                    modules.add(parts[-1])
-                else:
-                    modules.update(parts[-2:-1])
-    return modules - sys.stdlib_module_names.difference(own_modules)
+def _imported_modules(nodes: Iterable[ast.AST], path: str, own_modules: Collection[str]) -> dict[str, bool]:
+    """Return the modules that this code imports, in order, and whether each is the project's own."""
+    imports = [node for root in nodes for node in ast.walk(root) if isinstance(node, (ast.Import, ast.ImportFrom))]
+    modules = {}
+    for node in sorted(imports, key=lambda node: (node.lineno, node.col_offset)):
+        for alias in node.names:
+            module = alias.name
+            if isinstance(node, ast.ImportFrom):
+                module = syntax.imported_module(node, ".".join(path.split("/")[:-1]))
+                if alias.name in own_modules:
+                    module = f"{module}.{alias.name}".lstrip(".")
+            package = module.partition(".")[0]
+            if package in own_modules:
+                modules[module] = True
+            elif package not in sys.stdlib_module_names:
+                modules[package] = False
+    return modules
 
 
 def _is_function(node: ast.AST) -> bool:

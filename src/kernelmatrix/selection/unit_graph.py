@@ -14,9 +14,16 @@ Reached = dict[str, str]
 
 
 class UnitGraph:
-    """Knows which units refer to each input. Nothing imports a file in `private_files`, which are test files."""
+    """Knows which units refer to each input.
 
-    def __init__(self, files: Mapping[str, PythonFile], private_files: Iterable[str] = ()) -> None:
+    `private_files` are the test files that nothing imports. `redefined` are the units that are new or gone, or have
+    another kind or signature.
+    """
+
+    def __init__(
+        self, files: Mapping[str, PythonFile], private_files: Iterable[str] = (), redefined: Iterable[str] = ()
+    ) -> None:
+        self._redefined = set(redefined)
         self.units: dict[str, Unit] = {}
         self._private_files = set(private_files)
         self._callers: dict[str, list[str]] = defaultdict(list)  # by reference
@@ -44,18 +51,16 @@ class UnitGraph:
                             queue.append(unit)
         return reached
 
-    def for_tests(self, changed: Iterable[str], redefined: Iterable[str]) -> Reached:
-        """Return the inputs that make a test run if it has used one of them.
+    def users_of(self, key: str) -> set[str]:
+        """Return the units that do more with a unit than to call it."""
+        return {user for reference in self._references_to(key) for user in self._users.get(reference, ())}
 
-        A call of a plain function does not count, because the trace shows whether it ran. It does count if the function
-        is among the `redefined`: those that are new, gone, or of another kind.
-        """
+    def for_tests(self, changed: Iterable[str]) -> Reached:
+        """Return the inputs that make a test run if it has used one of them."""
         result = {key: key for key in changed}
-        redefined = set(redefined)
         followed: set[tuple[str, bool]] = set()
         for key, origin in self.reaching(result).items():
-            unit = self.units.get(key)
-            is_unseen = key in redefined or unit is None or unit.kind != "function"
+            is_unseen = self._is_unseen(key)
             if is_unseen:
                 result.setdefault(key, origin)
             for reference in self._references_to(key):
@@ -75,6 +80,11 @@ class UnitGraph:
         changed = list(changed)
         return self.reaching(filter(self._is_value, changed), self._is_value) | {key: key for key in changed}
 
+    def _is_unseen(self, key: str) -> bool:
+        """Return whether a test may depend on an input that its trace lacks. A call of a plain function shows."""
+        unit = self.units.get(key)
+        return unit is None or unit.kind != "function" or key in self._redefined
+
     def _is_value(self, key: str) -> bool:
         unit = self.units.get(key)
         return unit is None or unit.is_pure or unit.kind in ("value", "import")
@@ -82,13 +92,17 @@ class UnitGraph:
     def _references_to(self, key: str) -> Iterator[str]:
         yield f"={key}"
         path, _, name = key.removeprefix(inputs.CODE).rpartition("::")
-        if not key.startswith(inputs.CODE) or name == EFFECTS or path in self._private_files:
+        if not key.startswith(inputs.CODE) or name == EFFECTS:
+            return
+        if self._is_unseen(key):
+            yield f"~{name}"
+        if path in self._private_files:
             return
         yield f"*{name}"
         yield f"@{module_name(path)}"
-        unit = self.units.get(key)
-        if unit is None or unit.kind in ("value", "wrapped"):
+        if self._is_unseen(key):
             yield f".{name}"
+        unit = self.units.get(key)
         if unit and unit.kind == "value" and not any(map(self._is_used, (f"={key}", f"*{name}", f".{name}"))):
             yield COMPUTED
 
@@ -98,6 +112,6 @@ class UnitGraph:
 
 def _qualified(reference: str, path: str) -> str:
     """Turn a name of the same file into the reference to its input."""
-    if reference[0] in "*.@=?":
+    if reference[0] in "*.~@=?":
         return reference
     return f"={unit_input(path, reference)}"

@@ -83,6 +83,9 @@ FILES = {
 
         @pytest.fixture
         def size(): return 16
+
+        @pytest.fixture
+        def tolerance(request): return getattr(request.module, "TOLERANCE", 0)
     """,
     "tests/a.txt": "a",
     "tests/b.txt": "b",
@@ -128,6 +131,67 @@ FILES = {
         @pytest.mark.parametrize("name", "ab")
         def test_data(name): assert pathlib.Path(f"tests/{name}.txt").read_text() == name
     """,
+    "lib/api.py": "from .ops import add as combine\n",
+    "lib/backends.py": "from .cuda import ops as _cuda\nfrom .hip import ops as _hip\n",
+    "lib/cuda/ops.py": "",
+    "lib/hip/ops.py": "",
+    "lib/table.json": "1",
+    "lib/pooled.json": "1",
+    "lib/shared.py": """
+        import functools, json
+        from concurrent.futures import ThreadPoolExecutor
+
+        __all__ = ["norm"]
+
+        def read_table(): return json.load(open("lib/table.json"))
+        table = functools.cache(read_table)
+
+        def read(path): return json.load(open(path))
+        @functools.cache
+        def pooled():
+            with ThreadPoolExecutor() as pool:
+                return list(pool.map(read, ["lib/pooled.json"]))
+
+        def norm(x, *, eps=1): return x
+    """,
+    "tests/test_shared.py": """
+        import os
+        from unittest import mock
+        import pytest
+        from lib import backends, shared
+
+        api = pytest.importorskip("lib.api")
+        TOLERANCE = 5
+        twice = pytest.mark.parametrize("again", [1, 2])
+
+        @pytest.fixture(scope="module")
+        def inner(): return 11
+
+        @pytest.fixture(scope="module")
+        def outer(request): return request.getfixturevalue("inner")
+
+        def test_inner(inner, outer): assert outer == 11
+        def test_outer(outer): assert outer == 11
+        def test_api(): assert api.combine(1, 1) == 2
+        def test_tolerance(tolerance): assert tolerance == 5
+        def test_listing(): assert "MAX_TOKENS" in list(os.environ)
+        def test_after_a_listing(): assert os.getenv("MAX_TOKENS") == "1"
+
+        def test_refused_call():
+            with pytest.raises(TypeError):
+                shared.norm(1, 2)
+
+        def test_patched_os():
+            with mock.patch("os.lstat"), mock.patch("os.path.abspath"), mock.patch("os.getcwd") as getcwd:
+                assert open("tests/a.txt").read() == "a"
+            getcwd.assert_not_called()
+
+        @twice
+        def test_table(again): assert shared.table() == 1
+        @twice
+        def test_pooled(again): assert shared.pooled() == [1]
+    """,
+    "tests/caf\udce9.txt": "",
     "tests/test_classes.py": """
         class Base:
             def test_inherited(self): assert self.width > 0
@@ -155,7 +219,7 @@ EDITS = {
     "comment in the build": ("setup.py", "", "# A comment.", ""),
     "declared file": ("docs/index.md", "", "More words.", ""),
     "file that nothing imports": ("tools/plot.py", "1", "2", ""),
-    "function": ("lib/ops.py", "a + b", "b + a", "test_add test_alias"),
+    "function": ("lib/ops.py", "a + b", "b + a", "test_add test_alias test_api"),
     "other branch": ("lib/ops.py", "a - b", "-b + a", "test_subtract"),
     "renamed import": ("lib/__init__.py", "import add", "import subtract", "test_alias"),
     "constant behind a constant": ("lib/constants.py", "BLOCK = 4", "BLOCK = 5", "test_blocks"),
@@ -176,6 +240,16 @@ EDITS = {
     "one method": ("tests/test_classes.py", "assert True", "assert 1", "TestNarrow::test_own"),
     "new test": ("tests/test_ops.py", "", "def test_new(): ops.unused()", "test_new"),
     "new test file": ("tests/test_more.py", "", "from lib.ops import add\ndef test_more(): add(1, 1)", "test_more"),
+    "import behind a module object": ("lib/api.py", "import add", "import subtract", "test_api"),
+    "data behind a cache that a call makes": ("lib/table.json", "1", "2", both("table")),
+    "data that a cache reads in a thread": ("lib/pooled.json", "1", "2", both("pooled")),
+    "constant that a conftest reads": ("tests/test_shared.py", "TOLERANCE = 5", "TOLERANCE = 1", "test_tolerance"),
+    "fixture that is asked for by name": ("tests/test_shared.py", "return 11", "return 12", "test_inner test_outer"),
+    "signature": ("lib/shared.py", "*, eps", "eps", "test_refused_call test_by_name"),
+    "exports, which only a computed name may read": ("lib/shared.py", '["norm"]', '["norm", "read"]', "test_by_name"),
+    "one of two imports of the same name": ("lib/backends.py", "from .hip import ops as _hip", "", ALL),
+    "order of imports": ("lib/backends.py", "from .cuda", "from .hip import ops\nfrom .cuda", ALL),
+    "new setup function": ("tests/test_classes.py", "", "def setup_function(): pass", ALL),
     "constant in an effect": ("lib/constants.py", "SEED = 1", "SEED = 2", ALL),
     "function that an import calls": ("lib/registry.py", "return builder", "return builder or None", ALL),
     "new effect": ("tests/test_classes.py", "", "import os\nos.environ['A'] = '1'", ALL),
@@ -197,6 +271,7 @@ def recorded(tmp_path_factory):
     project.configure(rest='[tool.kernelmatrix]\nreaches-no-test = ["docs"]')
     for path, text in FILES.items():
         project.write(path, text)
+    project.env["MAX_TOKENS"] = "1"
     # In one process, so that the second case of each test finds the work of the first.
     run = project.run("--record", "-n0")
     assert run.status == 0
@@ -207,6 +282,7 @@ def recorded(tmp_path_factory):
 @pytest.fixture
 def copy(project, recorded):
     shutil.copytree(recorded.root, project.root, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
+    project.env["MAX_TOKENS"] = "1"
     return project
 
 
@@ -233,8 +309,8 @@ def test_an_edit_selects_just_the_tests_that_it_reaches(copy, recorded, edit):
 
 
 def test_a_variable_selects_the_tests_that_read_it(copy):
-    run = copy.run("--changed", "-n0", BACKEND="broken", UNREAD="1")
-    assert run.outcomes == {"test_variable": "failed"}
+    run = copy.run("--changed", "-n0", BACKEND="broken", MAX_TOKENS="2", UNREAD="1")
+    assert run.outcomes == {"test_variable": "failed", "test_after_a_listing": "failed"}
     assert "1 chosen: $BACKEND has changed" in run.output
 
 

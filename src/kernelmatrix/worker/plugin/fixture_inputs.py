@@ -28,11 +28,13 @@ class FixtureInputs:
         if fixturedef.scope == "function":
             return (yield)
         with input_log.also_adding_to(self._inputs_by_fixture[fixturedef.argname]):
-            known_before = set(request.fixturenames)
+            unrelated = set(request.fixturenames)
+            if "getfixturevalue" in getattr(getattr(fixturedef.func, "__code__", None), "co_names", ()):
+                unrelated.clear()
             try:
                 return (yield)
             finally:  # it may have asked for more with `getfixturevalue`
-                self._add_fixtures(set(request.fixturenames) - known_before)
+                self._add_fixtures(set(request.fixturenames) - unrelated)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> None:

@@ -12,19 +12,20 @@ def watch_environ_reads(report: Callable[[str], None]) -> Callable[[], None]:
     environ_class: Any = type(os.environ)
     original_getitem = environ_class.__getitem__
     original_iter = environ_class.__iter__
-    # A copy iterates over the names and then gets each one, so the first get after an iteration is not a read.
-    being_copied: set[str] = set()
+    # A copy iterates over the names and then gets each one in turn. These are the names still to come, last first.
+    being_copied: list[str] = []
 
     def recording_getitem(self: Any, key: Any) -> Any:
         name = os.fsdecode(key) if isinstance(key, bytes) else key
-        if name in being_copied:
-            being_copied.discard(name)
+        if being_copied[-1:] == [name]:
+            being_copied.pop()
         elif isinstance(name, str):
+            being_copied.clear()
             report(name)
         return original_getitem(self, key)
 
     def recording_iter(self: Any) -> Any:
-        being_copied.update(map(os.fsdecode, original_iter(self)))
+        being_copied[:] = [os.fsdecode(name) for name in original_iter(self)][::-1]
         return original_iter(self)
 
     def stop() -> None:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
 
@@ -17,7 +18,10 @@ from ...model.kernel_ids import KernelId
 from ...model.plan import Plan
 from .project_paths import ProjectPaths
 
-_getpid = os.getpid  # the original, because a test may patch it
+# The originals, because a test may patch them.
+_getpid = os.getpid
+_get_thread_id = threading.get_ident
+_MAIN_THREAD_ID = _get_thread_id()
 
 
 class InputLog:
@@ -47,7 +51,10 @@ class InputLog:
 
     def add(self, name: str, caller: FrameType | None = None) -> None:
         """Record an input, and which of the project's functions were running when `caller` used it."""
-        callers = tuple(dict.fromkeys(self._project_functions(caller)))
+        running = list(self._project_functions(caller))
+        if caller and _get_thread_id() != _MAIN_THREAD_ID:  # which may be waiting for this thread's work
+            running += self._project_functions(sys._current_frames().get(_MAIN_THREAD_ID))
+        callers = tuple(dict.fromkeys(running))
         if callers:
             self._stacks.add((name, *callers))
         self._own.add(name)

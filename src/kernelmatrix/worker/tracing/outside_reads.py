@@ -17,6 +17,7 @@ from ..processes.import_hooks import when_imported
 from .input_log import input_log
 from .project_paths import ProjectPaths
 
+_fspath = os.fspath
 # These read Python files in order to run or to show them, and not as data.
 _SOURCE_READERS = re.compile(rf"(importlib\._bootstrap\w*|_frozen_\w+|linecache|_pytest|coverage|{PACKAGE})(\.|$)")
 # These start only compilers and workers.
@@ -59,7 +60,7 @@ def _on_open(paths: ProjectPaths, frame: FrameType | None, path: object, _mode: 
     if not isinstance(path, (str, bytes, os.PathLike)) or flags & (os.O_WRONLY | os.O_TRUNC):
         return
     try:
-        real_path = paths.of_file(os.fsdecode(path))
+        real_path = paths.of_file(_as_text(path))
     except (OSError, ValueError):  # the open will fail too
         return
     if real_path and not (real_path.endswith(".py") and _is_source_reader(frame, paths)):
@@ -83,7 +84,7 @@ def _on_command(frame: FrameType | None, program: object = "", args: object = ()
         return
     if isinstance(args, list) and args[:2] == ["/bin/sh", "-c"]:
         program = args[-1]
-    if not isinstance(program, (str, bytes, os.PathLike)) or not _HARMLESS_PROGRAM.fullmatch(os.fsdecode(program)):
+    if not isinstance(program, (str, bytes, os.PathLike)) or not _HARMLESS_PROGRAM.fullmatch(_as_text(program)):
         input_log.add(f"{inputs.UNTRACED}starts a subprocess from {_module_of(starter)}", frame)
 
 
@@ -97,6 +98,12 @@ def _watch_multiprocessing(module: Any) -> None:
         original(self)
 
     module.BaseProcess.start = start
+
+
+def _as_text(path: Any) -> str:
+    """Do what `os.fsdecode` does, without a function that a test may have patched."""
+    path = _fspath(path)
+    return path if isinstance(path, str) else path.decode(sys.getfilesystemencoding(), "surrogateescape")
 
 
 def _frames(frame: FrameType | None) -> Iterator[FrameType]:

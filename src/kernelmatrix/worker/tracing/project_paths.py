@@ -5,12 +5,27 @@ from __future__ import annotations
 import functools
 import os
 import re
+from collections.abc import Callable
+from types import FunctionType, SimpleNamespace
 
 from ...model.inputs import TOOL_OUTPUT
 from ...model.plan import Plan
 
 _INSTALLED_NAME = re.compile(r".*/(?:site|dist)-packages/([^/.]*)")
-_realpath = os.path.realpath  # the original, because a test may patch it
+
+
+def _unpatchable_realpath() -> Callable[[str], str]:
+    """Return a `realpath` with its own copies of `os.path` and `os`, because tests patch what it calls."""
+    namespace = dict(vars(os.path))
+    for name, value in namespace.items():
+        if isinstance(value, FunctionType) and value.__globals__ is vars(os.path):
+            namespace[name] = FunctionType(value.__code__, namespace, argdefs=value.__defaults__)
+            namespace[name].__kwdefaults__ = value.__kwdefaults__
+    namespace["os"] = SimpleNamespace(**vars(os))
+    return namespace["realpath"]  # type: ignore[no-any-return]
+
+
+_realpath = _unpatchable_realpath()
 
 
 class ProjectPaths:
