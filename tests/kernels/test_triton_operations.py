@@ -262,6 +262,14 @@ def test_common_functions_over_all_of_float32(target, function, reference):
     torch.testing.assert_close(y, reference(x.double()).float(), rtol=bound, atol=2e-38, equal_nan=True)
 
 
+def test_tanh_is_right_to_its_last_bit_near_one(target):
+    x = torch.linspace(-12, -2, 1 << 16).to(target.device)
+    y = torch.empty_like(x)
+    _apply[(64,)](x, y, _tanh)
+    last_bit = 2**-24
+    assert (y.double() - x.double().tanh()).abs().max() < (0.6 if target.emulated else 2) * last_bit
+
+
 @triton.jit
 def _special_functions(x_ptr, y_ptr):
     lanes = tl.arange(0, 64)

@@ -190,10 +190,12 @@ KM_INLINE float km_exp2f(float x) {
     return km_scale(1 + km_small_expm1((x - (rounded - KM_ROUNDER)) * 0.693147181f), rounded);
 }
 
+/* Near 1 it goes by the distance from 1, which rounds only once. GELU adds 1 to a negative result, and keeps the last bits. */
 KM_INLINE float km_tanhf(float x) {
     float twice = 2 * km_limit(__builtin_fabsf(x), 20);
     float grown = km_select_float(twice < 0.34f, km_small_expm1(twice), km_expf(twice) - 1);
-    return __builtin_copysignf(grown / (grown + 2), x);
+    float share = km_select_float(grown > 2, 2, grown) / (grown + 2);
+    return __builtin_copysignf(km_select_float(grown > 2, 1 - share, share), x);
 }
 
 KM_INLINE float km_logf(float x) {
