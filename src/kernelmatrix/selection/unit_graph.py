@@ -75,10 +75,14 @@ class UnitGraph:
     def for_imports(self, changed: Iterable[str]) -> Reached:
         """Return the inputs that make a whole suite run if an import has used one of them.
 
-        What an import calls is traced the first time, so only values are followed.
+        What an import calls is traced the first time, so only values are followed. `__all__` only spells their names.
         """
+
+        def passes_on(key: str) -> bool:
+            return self._is_value(key) and not key.endswith("::__all__")
+
         changed = list(changed)
-        return self.reaching(filter(self._is_value, changed), self._is_value) | {key: key for key in changed}
+        return self.reaching(filter(self._is_value, changed), passes_on) | {key: key for key in changed}
 
     def _is_unseen(self, key: str) -> bool:
         """Return whether a test may depend on an input that its trace lacks. A call of a plain function shows."""

@@ -9,7 +9,12 @@ from harness import Project
 from machines import Machine
 
 FILES = {
-    "lib/__init__.py": "from .ops import add as plus\n",
+    "lib/__init__.py": """
+        from .ops import add as plus
+
+        __all__ = ["DOUBLE_BLOCK"]
+        __all__.extend(["ops"])
+    """,
     "lib/constants.py": """
         BLOCK = 4
         DOUBLE_BLOCK = 2 * BLOCK
