@@ -14,7 +14,7 @@ PAGES = [*sorted(REPOSITORY.glob("*.md")), *sorted(REPOSITORY.glob("docs/*.md"))
 EXAMPLES = [block for page in PAGES for block in re.findall(r"```toml\n(.*?)```", page.read_text(), re.DOTALL)]
 
 
-@pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.split()[0].strip("[]").split(".")[2])
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.split()[0].strip("[]"))
 def test_each_configuration_example_resolves(resolve, tmp_path, example):
     for name in ("constraints/cpu.txt", "requirements-build.txt", "bench/gemm.py"):
         write(tmp_path / name, "")
