@@ -128,7 +128,7 @@ def test_overrides_pointers_and_compiled_code_get_their_verdicts(real_project):
         if test["outcome"] == "passed":
             assert (test["launches"] == 0) == ("no_kernel" in test["id"])
     assert "element 4 of x, whose storage has 4" in run.test("test_failed_past_the_storage_of_a_pointer")["reason"]
-    assert "3 tests passed without launching a kernel" in run.output
+    assert "5 tests passed without launching a kernel" in run.output
     assert "3 unsupported for something that only a device has: only the device can run these" in run.output
     assert {(finding["kind"], finding["subject"]) for finding in run.result["findings"]} == {
         ("eager_compile", "helper"),
