@@ -177,7 +177,7 @@ class Suite:
     variants: tuple[Variant, ...]  # each includes the suite's own variables and arguments
     launcher: tuple[str, ...]
     workers: WorkerCount
-    timeout: float
+    timeouts: tuple[tuple[Declaration, float], ...]  # (where it applies, seconds); the last applies everywhere
     retries: int
     isolate: Literal["none", "file"]
     preload: tuple[str, ...]
@@ -188,6 +188,10 @@ class Suite:
     core_dumps: bool
     effort: EmulationEffort
     metrics: tuple[Metric, ...]
+
+    def timeout_on(self, platform: str, target: Target) -> float:
+        """Return the first timeout that applies on a platform."""
+        return next(seconds for declaration, seconds in self.timeouts if declaration.applies_to(platform, target))
 
 
 @dataclass(frozen=True, kw_only=True)

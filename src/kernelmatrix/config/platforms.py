@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import graphlib
 import os
 import re
 from collections.abc import Mapping
@@ -22,11 +23,12 @@ from .paths import suggestion
 from .table import Table
 
 FRAMEWORKS = ("torch", "triton", "jax")
+FREE_THREADED_VERSION = re.compile(r"3\.\d+t")
 # kernelmatrix uses these names itself, so a platform cannot have them.
 _RESERVED = ("summary", "audit", "pins", "bump", "compare", "slurm", EMULATED)
 _PLATFORM_KEYS = """
-    target python constraints inherit install install-project frameworks env workers workers-per-device tags emulate
-    uncoupled runner container container-options shards slurm
+    extends target python constraints inherit install install-project frameworks env workers workers-per-device tags
+    emulate uncoupled runner container container-options shards slurm
 """
 _STEP_KEYS = "packages command inputs index no-deps no-build-isolation env"
 # Paths, URLs, `-e PATH` and `-r FILE`, which uv checks itself.
@@ -40,10 +42,35 @@ _GPU_LIMITS = ("wave", "threads", "shared_memory")
 def read_platforms(config: Table, root: Path, targets: Mapping[str, Target]) -> dict[str, Platform]:
     """Return the platforms by session name. The emulated ones come last."""
     config.require("platforms")
-    tables = dict(config.named("platforms", _PLATFORM_KEYS))
+    written = dict(config.named("platforms", _PLATFORM_KEYS))
+    # A base is read before the platforms that extend it, so that an error names the table that has the mistake.
+    tables = _with_extended_keys(written)
     native = {name: _read_platform(name, table, root, targets) for name, table in tables.items()}
-    emulated = [_read_emulation(native[name], table, native) for name, table in tables.items() if "emulate" in table]
-    return native | {platform.name: platform for platform in emulated}
+    emulated = {
+        name: _read_emulation(native[name], table, native) for name, table in tables.items() if "emulate" in table
+    }
+    in_order = [native[name] for name in written] + [emulated[name] for name in written if name in emulated]
+    return {platform.name: platform for platform in in_order}
+
+
+def _with_extended_keys(written: Mapping[str, Table]) -> dict[str, Table]:
+    """Return each platform's table with the keys that it gets through `extends`. A base comes before its users."""
+    bases: dict[str, list[str]] = {name: [] for name in written}
+    for name, table in written.items():
+        if "extends" in table:
+            bases[name].append(table.resolve_spelling("extends", "platform", table.text("extends"), written))
+    try:
+        bases_first = list(graphlib.TopologicalSorter(bases).static_order())
+    except graphlib.CycleError as error:
+        cycle = error.args[1][::-1]
+        written[cycle[0]].fail("extends", f"makes a cycle: {' extends '.join(cycle)}")
+
+    tables: dict[str, Table] = {}
+    for name in bases_first:
+        tables[name] = written[name]
+        for base in bases[name]:
+            tables[name] = written[name].on_top_of(tables[base])
+    return tables
 
 
 def _read_platform(name: str, table: Table, root: Path, targets: Mapping[str, Target]) -> Platform:
@@ -114,12 +141,12 @@ def read_python(table: Table, root: Path) -> tuple[str, ...]:
 
 
 def _read_python_entry(table: Table, root: Path, written: str) -> str:
-    """Return one entry of `python` as an absolute path, a command's name, or a version range."""
+    """Return one entry of `python` as an absolute path, a command's name, a version range, or as in `3.14t`."""
     written = written.strip()
     refuse_long_numbers(written, f"{table.where}.python")
     if "/" in written:
         return os.path.join(root, os.path.expanduser(written))
-    if written[:1].isalpha():
+    if written[:1].isalpha() or FREE_THREADED_VERSION.fullmatch(written):
         return written
     is_one_version = re.fullmatch(r"\d+(\.\d+)*", written)  # `3.12` means any 3.12
     try:

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from types import MappingProxyType
 
-from ..model.declared import GAP_OUTCOMES, Exclusion, Gap, Tolerance, dtype_name
+from ..model.declared import GAP_OUTCOMES, Declaration, Exclusion, Gap, Tolerance, dtype_name
 from ..model.finding_kinds import AUDIT_WARNINGS, SUITE_WARNINGS
 from ..model.findings import Finding
 from ..model.needs import DeviceRequest, Need, Vocabulary
@@ -55,7 +55,7 @@ def _read_suite(name: str, table: Table, root: Path, vocabulary: Vocabulary, dan
         variants=tuple(_read_variants(table)),
         launcher=table.words("launcher"),
         workers=table.count("workers", least=0),
-        timeout=table.seconds("timeout", _DEFAULT_TIMEOUT),
+        timeouts=tuple(_read_timeouts(table, vocabulary.places)),
         retries=table.integer("retries", 0, least=0, most=100),
         isolate="file" if table.choice("isolate", ("none", "file"), "none") == "file" else "none",
         preload=table.texts("preload"),
@@ -100,6 +100,16 @@ def _read_sessions(table: Table, vocabulary: Vocabulary) -> tuple[str, ...]:
     named = table.choices("platforms", "platform", vocabulary.platforms, default=vocabulary.platforms)
     sessions = {*named, *map(emulated_name, named)}
     return tuple(name for name in vocabulary.platforms if name in sessions)
+
+
+def _read_timeouts(suite: Table, places: Collection[str]) -> Iterator[tuple[Declaration, float]]:
+    """Yield the timeouts for some platforms in the order that they are written, and then the one for all others."""
+    timeouts = suite.seconds_by_name("timeout")
+    for written, seconds in timeouts.items():
+        if written != "default":
+            place = suite.resolve_spelling("timeout", "platform", written, places)
+            yield Declaration(tests=(), platforms=(place,), reason=""), seconds
+    yield Declaration(tests=(), platforms=(), reason=""), timeouts.get("default", _DEFAULT_TIMEOUT)
 
 
 def _read_variants(suite: Table) -> Iterator[Variant]:

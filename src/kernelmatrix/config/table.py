@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import re
 import shlex
@@ -62,6 +63,15 @@ class Table:
             if value in ("", [], {}):
                 self.fail(key, "is required")
 
+    def on_top_of(self, base: Table) -> Table:
+        """Return this table with the keys of `base` that it lacks. `env` merges, and an empty string removes a key."""
+        data = base._data | self._data
+        if isinstance(base._data.get("env"), dict) and isinstance(data["env"], dict):
+            data["env"] = base._data["env"] | data["env"]
+        merged = copy.copy(self)
+        merged._data = {key: value for key, value in data.items() if value != ""}
+        return merged
+
     def _get(self, key: str, value_type: type[T], wanted: str, default: T) -> T:
         value = self._data.get(key, default)
         if type(value) is not value_type:
@@ -84,7 +94,16 @@ class Table:
         return self.integer(key, 0, least=least)
 
     def seconds(self, key: str, default: float) -> float:
-        value = self._data.get(key, default)
+        return self._check_seconds(key, self._data.get(key, default))
+
+    def seconds_by_name(self, key: str) -> Mapping[str, float]:
+        """Read a table of times, as in `{ tpu = 900 }`. One number stands for `{ default = NUMBER }`."""
+        value = self._data.get(key, {})
+        if not isinstance(value, dict):
+            return {"default": self._check_seconds(key, value)}
+        return {name: self._check_seconds(f"{key}.{name}", seconds) for name, seconds in value.items()}
+
+    def _check_seconds(self, key: str, value: Any) -> float:
         if type(value) not in (int, float) or not 0 < value < math.inf:
             self.fail(key, f"should be a number of seconds above 0, not {_describe(value)}")
         return float(value)

@@ -174,7 +174,13 @@ class Installer:
         recipe = self._recipe
         entries = []
         for package in packages:
-            entries += local_paths.expand_glob(package, recipe.matrix.root, recipe.base.version, recipe.platform.name)
+            entries += local_paths.expand_glob(
+                package,
+                recipe.matrix.root,
+                recipe.base.version,
+                recipe.platform.name,
+                is_free_threaded=recipe.base.is_free_threaded,
+            )
         return entries
 
     def _install_command(

@@ -1,6 +1,7 @@
 """Choosing the Python that a platform's environment is built on.
 
-A spec is one entry of the platform's `python` setting: a version range, a command or a path.
+A spec is one entry of the platform's `python` setting: a version range, a free-threaded version such as `3.14t`, a
+command or a path.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ import uv
 from packaging.specifiers import SpecifierSet
 
 from ..config import Platform
+from ..config.platforms import FREE_THREADED_VERSION
 from ..model.finding_kinds import Kind
 from ..model.findings import KernelmatrixError
 from ..model.text import first_few
@@ -30,13 +32,22 @@ _VERSIONED_COMMAND = re.compile(r"[a-z]+(?P<version>3\.\d+)[a-z]*")  # such as `
 
 
 def is_range(spec: str) -> bool:
-    """Return whether a spec is a version range, and not a command or a path."""
+    """Return whether a spec is a version or a range, and not a command or a path."""
     return not re.match(r"[/A-Za-z]", spec)
+
+
+def fits(spec: str, python: Inventory) -> bool:
+    """Return whether a spec allows this interpreter."""
+    if FREE_THREADED_VERSION.fullmatch(spec) and not python.is_free_threaded:
+        return False
+    return accepts(spec, python.version)
 
 
 def accepts(spec: str, version: str) -> bool:
     """Return whether a spec allows this version. A command or a path, such as `python3.12`, allows any 3.12.x."""
-    if not is_range(spec):
+    if FREE_THREADED_VERSION.fullmatch(spec):
+        spec = f"=={spec.removesuffix('t')}.*"
+    elif not is_range(spec):
         spec = f"=={minor_version(spec) or 0}.*"  # `==0.*` allows nothing
     return _is_in_range(version, SUPPORTED_VERSIONS) and _is_in_range(version, spec)
 
@@ -84,7 +95,7 @@ def choose_python(platform: Platform, root: Path) -> Inventory:
                     if not is_range(spec):
                         errors.append(str(error))
             candidate = tried[python]
-            if candidate and accepts(spec, candidate.version) and not _missing_packages(candidate, platform):
+            if candidate and fits(spec, candidate) and not _missing_packages(candidate, platform):
                 return candidate
     rejected = [candidate for candidate in tried.values() if candidate]
     raise _no_python_error(platform, rejected, errors)

@@ -64,6 +64,7 @@ class Inventory:
     packages: tuple[Package, ...]  # in import order
     modules: Mapping[str, str]  # for the modules that were asked about: the folder that they would be imported from
     torch_build: str  # such as `CUDA` or `CPU`; empty without torch
+    is_free_threaded: bool = False
 
     @cached_property
     def packages_by_name(self) -> dict[str, Package]:

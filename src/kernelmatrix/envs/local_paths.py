@@ -96,7 +96,7 @@ def matched_by(packages: Iterable[LocalPackage], root: Path) -> list[Path]:
     return paths
 
 
-def expand_glob(package: str, root: Path, python: str, where: str) -> list[str]:
+def expand_glob(package: str, root: Path, python: str, where: str, *, is_free_threaded: bool = False) -> list[str]:
     """Return one entry for each distribution that a glob such as `./dist/*.whl` matches.
 
     For an entry without a glob, return `[package]`. `python` is the version that a wheel should fit, and `where` is the
@@ -119,7 +119,7 @@ def expand_glob(package: str, root: Path, python: str, where: str) -> list[str]:
         if len(versions) > 1:
             message = f"{local.path} matches several versions of {name} ({first_few(versions)}); remove the old ones"
             raise KernelmatrixError(Kind.INSTALL_FAILED, where, message)
-        best_files = _best_files(files, python)
+        best_files = _best_files(files, python, is_free_threaded=is_free_threaded)
         if len(best_files) > 1:
             message = f"{local.path} matches several files of {name}: {first_few(file.name for file in best_files)}"
             raise KernelmatrixError(Kind.INSTALL_FAILED, where, f"{message}; make it narrower")
@@ -127,11 +127,13 @@ def expand_glob(package: str, root: Path, python: str, where: str) -> list[str]:
     return entries
 
 
-def _best_files(files: Sequence[Path], python_version: str) -> Sequence[Path]:
+def _best_files(files: Sequence[Path], python_version: str, *, is_free_threaded: bool) -> Sequence[Path]:
     """Return the best files of one release: the wheels for this Python, or else all wheels, or else all files."""
     python_tag = "cp" + "".join(python_version.split(".")[:2])
+    abi_tags = f"{python_tag}t" if is_free_threaded else f"{python_tag}|abi3"
+    fitting_tags = re.compile(rf"-(({python_tag}|py3|py2.py3)-none|{abi_tags})-[^-]+$")
     wheels = [file for file in files if file.suffix == ".whl"]
-    fitting_wheels = [wheel for wheel in wheels if re.search(rf"-({python_tag}|py3|py2.py3|abi3)-", wheel.name)]
+    fitting_wheels = [wheel for wheel in wheels if fitting_tags.search(wheel.name)]
     return fitting_wheels or wheels or files
 
 

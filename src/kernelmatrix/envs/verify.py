@@ -129,7 +129,7 @@ def verify(matrix: Matrix, platform: Platform, inventory: Inventory, *, layered:
 
 
 def _check_python(platform: Platform, inventory: Inventory) -> Iterator[Finding]:
-    if not platform.python or any(interpreter.accepts(spec, inventory.version) for spec in platform.python):
+    if not platform.python or any(interpreter.fits(spec, inventory) for spec in platform.python):
         return
     needed = " or ".join(interpreter.describe(spec) for spec in platform.python)
     yield Finding.of(Kind.PIN_MISMATCH, "python", f"this is {inventory.version}, but {platform.name} needs {needed}")

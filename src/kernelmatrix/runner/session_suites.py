@@ -197,7 +197,7 @@ class SessionSuites:
             paths=suite.paths,
             exclusions=tuple(exclusions),
             user_args=self._request.all_pytest_args,
-            timeout=suite.timeout,
+            timeout=suite.timeout_on(platform.name, platform.target),
             retries=suite.retries,
             fail_patterns=suite.fail_patterns,
             undo_leaks=suite.undo_leaks,

@@ -16,6 +16,7 @@ import platform
 import re
 import site
 import sys
+import sysconfig
 from typing import Any
 
 _NAME_OR_VERSION_FIELD = re.compile(r"^(Name|Version): *(\S+)", re.MULTILINE)
@@ -147,6 +148,7 @@ def main() -> None:
         "packages": packages,
         "modules": {module: folder for module in sys.argv[1:] if (folder := _import_folder(module))},
         "torch_build": _torch_build(),
+        "is_free_threaded": bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
     }
     print("\n" + json.dumps(report))  # on a line of its own, whatever a .pth file has printed
 

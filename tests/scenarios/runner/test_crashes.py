@@ -67,7 +67,7 @@ def test_a_crash_in_a_group_runs_once(project, dist):
 
 @each_mode
 def test_a_hang_that_holds_the_gil_times_out_with_a_stack(project, workers):
-    project.configure(SUITE + "timeout = 3")
+    project.configure(SUITE + "timeout = { default = 600, cpu = 3 }")
     project.tests(AROUND % "hang()")
     run = project.run("-n", workers)
     assert_the_rest_ran_once(project, run, "timed_out")

@@ -53,6 +53,17 @@ GPU = "[platforms.a]\ntarget = 'sm_90'\n"
         (CPU + SUITE + "emulation-budget = 0", "suites.main.emulation-budget", "above 0"),
         (CPU + SUITE + "emulation-autotune = 'al'", "suites.main.emulation-autotune", "did you mean 'all'?"),
         (CPU + "[platforms.CPU]\ntarget = 'cpu'", "platforms", "differ only in case"),
+        (CPU + "[platforms.a]\nextends = 'cpuu'", "platforms.a.extends", "did you mean 'cpu'?"),
+        (CPU + "[platforms.a]\nextends = ['cpu']", "platforms.a.extends", "should be a string"),
+        (CPU + "extends = 'cpu'", "platforms.cpu.extends", "a cycle: cpu extends cpu"),
+        (
+            "[platforms.a]\nextends = 'b'\n[platforms.b]\nextends = 'c'\n[platforms.c]\nextends = 'a'",
+            "platforms.a.extends",
+            "a cycle: a extends b extends c extends a",
+        ),
+        ("[platforms.a]\nextends = 'cpu'\n" + CPU + "shards = 0", "platforms.cpu.shards", "should be from 1"),
+        (CPU + SUITE + "timeout = { cpuu = 5 }", "suites.main.timeout", "did you mean 'cpu'?"),
+        (CPU + SUITE + "timeout = { cpu = 0 }", "suites.main.timeout.cpu", "above 0"),
         (CPU + "python = 3.10", "platforms.cpu.python", "not 3.1"),
         (CPU + "python = '>>3'", "platforms.cpu.python", "neither a version range"),
         (CPU + "constraints = 'pyproject.tml'", "platforms.cpu.constraints", "did you mean 'pyproject.toml'?"),
@@ -154,6 +165,60 @@ def test_a_target_can_be_amended_or_modelled_on_another(resolve):
     assert (modelled.vendor, modelled.arch, modelled.has("mxfp4")) == ("nvidia", "sm_110", True)
 
 
+def test_extending_a_platform_is_the_same_as_writing_its_keys_out(resolve):
+    base = """
+        [platforms.a]
+        target = "sm_90"
+        emulate = "cpu"
+        runner = ["self-hosted", "h100"]
+        install = { packages = "torch", no-deps = true }
+        env = { KEPT = "a", CHANGED = "a" }
+    """
+    extended = """
+        [platforms.c]
+        extends = "b"
+        emulate = ""
+        install = { command = "make" }
+        [platforms.b]
+        extends = "a"
+        target = "sm_100"
+        runner = "b200"
+        env = { CHANGED = "b" }
+    """
+    written_out = """
+        [platforms.c]
+        target = "sm_100"
+        runner = "b200"
+        install = { command = "make" }
+        env = { KEPT = "a", CHANGED = "b" }
+        [platforms.b]
+        target = "sm_100"
+        emulate = "cpu"
+        runner = "b200"
+        install = { packages = "torch", no-deps = true }
+        env = { KEPT = "a", CHANGED = "b" }
+    """
+    matrix = resolve(CPU + extended + base)
+    assert matrix == resolve(CPU + written_out + base)
+    assert list(matrix.platforms) == ["cpu", "c", "b", "a", "b_emulated", "a_emulated"]
+
+
+@pytest.mark.parametrize(
+    ("timeout", "cpu", "native", "emulated"),
+    [
+        ("5", 5, 5, 5),
+        ("{ nvidia = 7 }", 600, 7, 7),
+        ("{ default = 5, emulated = 9, SM90 = 7 }", 5, 7, 9),
+        ("{ a = 7, emulated = 9 }", 600, 7, 7),
+    ],
+)
+def test_the_first_timeout_that_fits_a_platform_applies(resolve, timeout, cpu, native, emulated):
+    matrix = resolve(CPU + GPU + "emulate = 'cpu'\n" + SUITE + f"timeout = {timeout}")
+    sessions = matrix.platforms.values()
+    timeouts = [matrix.suites["main"].timeout_on(session.native.name, session.targets[0]) for session in sessions]
+    assert timeouts == [cpu, native, emulated]
+
+
 def test_the_matrix_is_immutable_all_the_way_down():
     def check(value):
         if dataclasses.is_dataclass(value):
@@ -174,7 +239,7 @@ def test_no_value_under_any_key_gives_a_traceback(resolve):
     values += ['"\\u0000"', "'/'", "'**'", "'\"'", "1979-05-27", "9" * 30, "'" + "a" * 5000 + "'"]
     sections = {
         "[tool.kernelmatrix]\n%s\n" + CPU: "results targets upstreams suites gaps tolerances",
-        CPU + "%s": "python constraints inherit install install-project frameworks env tags",
+        CPU + "%s": "extends python constraints inherit install install-project frameworks env tags emulate",
         CPU + SUITE + "%s": "platforms tiers requires devices exclude env args variants timeout retries preload",
         CPU + "[suites.a]\n%s": "paths scripts",
         CPU + "[targets.a]\nvendor = 'b'\n%s": "like arch device features backends limits detect mask",

@@ -5,7 +5,7 @@ import pytest
 
 from harness import CPU, REPOSITORY
 from kernelmatrix.config import load
-from kernelmatrix.envs import local_paths, pin_files, recipe, resolver
+from kernelmatrix.envs import interpreter, local_paths, pin_files, recipe, resolver
 from kernelmatrix.envs.fingerprints import recipe_fingerprint
 from kernelmatrix.envs.inventory import Inventory
 from kernelmatrix.system.toml_files import read_toml
@@ -90,7 +90,9 @@ def test_the_fingerprint_follows_every_input_and_nothing_else(resolve, tmp_path,
     assert recipe_fingerprint(replace(wanted, base=replace(BASE, version="3.12.2"))) != recipe_fingerprint(wanted)
 
 
-@pytest.mark.parametrize(("python", "locked"), [("python3.12", "3.12"), ("/opt/bin/python3.13t", "3.13")])
+@pytest.mark.parametrize(
+    ("python", "locked"), [("python3.12", "3.12"), ("/opt/bin/python3.13t", "3.13"), ("3.14t", "3.14")]
+)
 def test_a_python_command_is_locked_as_its_version(resolve, python, locked):
     assert resolver.python_versions(resolve(CPU + f"python = '{python}'").platforms["cpu"]) == [locked]
 
@@ -109,6 +111,21 @@ def test_a_glob_gives_the_file_of_each_distribution_that_fits_this_python(tmp_pa
     for name in (*wheels, "lib-1.0.tar.gz", "tools-2.0-py3-none-any.whl"):
         write(tmp_path / "dist" / name, "")
     assert local_paths.expand_glob(package, tmp_path, "3.12.1", "cpu") == entries
+
+
+@pytest.mark.parametrize(("is_free_threaded", "abi"), [(False, "cp314"), (True, "cp314t")])
+def test_a_glob_tells_a_free_threaded_wheel_from_the_usual_one(tmp_path, is_free_threaded, abi):
+    for tag in ("cp314", "cp314t"):
+        write(tmp_path / f"lib-1.0-cp314-{tag}-linux_x86_64.whl", "")
+    entries = local_paths.expand_glob("./*.whl", tmp_path, "3.14.0", "cpu", is_free_threaded=is_free_threaded)
+    assert entries == [f"./lib-1.0-cp314-{abi}-linux_x86_64.whl"]
+
+
+@pytest.mark.parametrize(
+    ("version", "is_free_threaded", "fits"), [("3.14.1", True, True), ("3.14.1", False, False), ("3.13.5", True, False)]
+)
+def test_a_free_threaded_version_takes_only_that_build(version, is_free_threaded, fits):
+    assert interpreter.fits("3.14t", replace(BASE, version=version, is_free_threaded=is_free_threaded)) == fits
 
 
 def test_this_repositorys_pins_are_exact():
