@@ -29,7 +29,7 @@ from .reach import Collection
 from .source_audit import Audit
 
 # A session with one of these findings has still reported all the tests that it collected.
-_HARMLESS_KINDS = (Kind.NOTHING_RAN, Kind.EMPTY_SUITE, Kind.EXIT_CRASH)
+_HARMLESS_KINDS = (Kind.NOTHING_RAN, Kind.EMPTY_SUITE, Kind.EXIT_CRASH, Kind.DANGLING)
 
 
 def collect(
@@ -132,6 +132,7 @@ def _collect_as_on(
         collection.opened.update(state.opened)
         collection.deselected.update(state.deselected)
     yield from _record_tests(result, collection)
+    yield from (finding for finding in result.findings if finding.kind is Kind.DANGLING)
 
     errors = [finding for finding in result.findings if finding.status and finding.kind not in _HARMLESS_KINDS]
     if errors and not suite_states:

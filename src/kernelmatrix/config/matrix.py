@@ -170,6 +170,7 @@ class Suite:
     name: str
     kind: Literal["pytest", "scripts"]
     paths: tuple[str, ...]  # from the root, with globs expanded
+    test_ids: tuple[str, ...]  # of their files, which are in `paths`, the suite has only these tests
     platforms: tuple[str, ...]
     tiers: tuple[str, ...]
     need: Need

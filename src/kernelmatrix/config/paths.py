@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..model.finding_kinds import Kind
 from ..model.findings import Finding
-from ..model.ids import Selector
+from ..model.ids import Selector, file_of
 from ..model.text import nearest
 from .table import Table
 
@@ -30,11 +30,13 @@ def normalise(table: Table, key: str, written: str) -> str:
 def expand(table: Table, key: str, root: Path, dangling: list[Finding] | None = None) -> tuple[str, ...]:
     """Return the paths that the entries under `key` match. Leave out a path if a folder above it matches too.
 
+    Under `paths`, an entry may be a test id, which stays one.
     An entry that matches nothing raises an error. If `dangling` is a list, a finding is added to it instead.
     """
     paths: list[str] = []
     for written in table.texts(key):
-        pattern = normalise(table, key, written)
+        written_path, colons, test_name = written.partition("::") if key == "paths" else (written, "", "")
+        pattern = normalise(table, key, written_path)
         matched = [pattern] if os.path.exists(root / pattern) else _glob(root, pattern)
         if key == "paths" and pattern.endswith("*"):  # pytest refuses to be given a data file
             matched = [path for path in matched if path.endswith(".py") or os.path.isdir(root / path)]
@@ -43,7 +45,9 @@ def expand(table: Table, key: str, root: Path, dangling: list[Finding] | None = 
             if dangling is None:
                 table.fail(key, f"{written!r} matches nothing{hint}")
             dangling.append(Finding.of(Kind.DANGLING, pattern, f"matches no file, in {table.where}.{key}{hint}"))
-        paths += matched
+        if colons and (not test_name or any(os.path.isdir(root / path) for path in matched)):
+            table.fail(key, f"{written!r} should be a file and a test in it, as in 'tests/test_a.py::test_b'")
+        paths += [path + colons + test_name for path in matched]
     return _outermost(paths)
 
 
@@ -52,7 +56,14 @@ def _outermost(paths: list[str]) -> tuple[str, ...]:
     if "." in paths:
         return (".",)
     selector = Selector(paths)
-    return tuple(path for path in dict.fromkeys(paths) if not selector.covers(posixpath.dirname(path) or "."))
+    return tuple(path for path in dict.fromkeys(paths) if not selector.covers(_parent(path)))
+
+
+def _parent(path: str) -> str:
+    """Return the file of a test id, or the folder of any other path."""
+    if "::" in path:
+        return file_of(path)
+    return posixpath.dirname(path) or "."
 
 
 def _glob(root: Path, pattern: str) -> list[str]:

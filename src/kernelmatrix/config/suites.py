@@ -14,6 +14,7 @@ from types import MappingProxyType
 from ..model.declared import GAP_OUTCOMES, Declaration, Exclusion, Gap, Tolerance, dtype_name
 from ..model.finding_kinds import AUDIT_WARNINGS, SUITE_WARNINGS
 from ..model.findings import Finding
+from ..model.ids import file_of
 from ..model.needs import DeviceRequest, Need, Vocabulary
 from ..model.results import Outcome
 from ..model.targets import EmulationEffort, emulated_name
@@ -40,7 +41,8 @@ def read_suites(config: Table, root: Path, vocabulary: Vocabulary, dangling: lis
 
 
 def _read_suite(name: str, table: Table, root: Path, vocabulary: Vocabulary, dangling: list[Finding] | None) -> Suite:
-    paths = _read_paths(table, root, dangling)
+    entries = _read_paths(table, root, dangling)
+    paths = tuple(dict.fromkeys(map(file_of, entries)))
     platforms = _read_sessions(table, vocabulary)
     # `combined_with`, below, makes a request for several devices exclusive.
     devices = DeviceRequest(table.integer("devices", 1, least=1), table.flag("exclusive"))
@@ -48,6 +50,7 @@ def _read_suite(name: str, table: Table, root: Path, vocabulary: Vocabulary, dan
         name=name,
         kind="scripts" if "scripts" in table else "pytest",
         paths=paths,
+        test_ids=tuple(entry for entry in entries if "::" in entry),
         platforms=platforms,
         tiers=table.texts("tiers"),
         need=Need(table.choices("requires", "requirement", vocabulary.needs), DeviceRequest().combined_with(devices)),

@@ -68,6 +68,7 @@ class Plan:
     share: Share | None = None
     sample: Sample | None = None
     paths: tuple[str, ...] = ()
+    test_ids: tuple[str, ...] = ()  # of their files, the suite has only these tests
     only: tuple[str, ...] | None = None  # these files or tests, of all under `paths`
     set_aside: tuple[str, ...] = ()  # files and folders whose import already has an outcome
     exclusions: tuple[Exclusion, ...] = ()

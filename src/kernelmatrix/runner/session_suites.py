@@ -195,6 +195,7 @@ class SessionSuites:
             record=self._request.record,
             unchanged_file=unchanged_file,
             paths=suite.paths,
+            test_ids=suite.test_ids,
             exclusions=tuple(exclusions),
             user_args=self._request.all_pytest_args,
             timeout=suite.timeout_on(platform.name, platform.target),

@@ -64,6 +64,8 @@ GPU = "[platforms.a]\ntarget = 'sm_90'\n"
         ("[platforms.a]\nextends = 'cpu'\n" + CPU + "shards = 0", "platforms.cpu.shards", "should be from 1"),
         (CPU + SUITE + "timeout = { cpuu = 5 }", "suites.main.timeout", "did you mean 'cpu'?"),
         (CPU + SUITE + "timeout = { cpu = 0 }", "suites.main.timeout.cpu", "above 0"),
+        (CPU + "[suites.a]\npaths = 'tests::test_it'", "suites.a.paths", "should be a file and a test in it"),
+        (CPU + "[suites.a]\npaths = 'test_no.py::test_it'", "suites.a.paths", "matches nothing"),
         (CPU + "python = 3.10", "platforms.cpu.python", "not 3.1"),
         (CPU + "python = '>>3'", "platforms.cpu.python", "neither a version range"),
         (CPU + "constraints = 'pyproject.tml'", "platforms.cpu.constraints", "did you mean 'pyproject.toml'?"),

@@ -25,6 +25,7 @@ from .each_configuration import EachConfiguration
 from .emulation_outcomes import EmulationOutcomes
 from .fixture_inputs import FixtureInputs
 from .leaks import Leaks
+from .listed_tests import ListedTests
 from .markers import Markers
 from .narrowing import Narrowing
 from .outcomes import Outcomes
@@ -75,6 +76,8 @@ def pytest_configure(config: pytest.Config) -> None:
     options = read_options(process, config)
     selection = Selection(process, markers, imports.import_names, options)
     manager.register(selection)
+    if process.plan.test_ids:
+        manager.register(ListedTests(process, selection))
     manager.register(Narrowing(process, config))
     manager.register(SessionEvents(process, selection))
     if process.role == "worker":

@@ -51,7 +51,7 @@ class Selection:
         self._deferred_files: dict[str, None] = {}  # an ordered set
         self._deferred_tests: list[Deferred] = []
         self._left_to_other_shards: tuple[str, ...] = ()
-        self._opened_files: list[str] = []
+        self.opened_files: list[str] = []
         self._deselected: list[str] = []
         self._unchanged: set[str] = set()
         self._id_counts: Counter[str] = Counter()
@@ -68,7 +68,7 @@ class Selection:
             deferred_tests=tuple(self._deferred_tests),
             deferred_files=tuple(self._deferred_files),
             left=self._left_to_other_shards,
-            opened=tuple(self._opened_files),
+            opened=tuple(self.opened_files) if self._plan.collect_only else (),
             deselected=tuple(self._deselected),
             unchanged=self._plan.counted_here(self._unchanged),
         )
@@ -100,8 +100,7 @@ class Selection:
         if self._plan.list_files or path in self._postponed or not self._import_names.claim(collector.path):
             self._deferred_files[path] = None
             return pytest.CollectReport(collector.nodeid, "passed", None, [])
-        if self._plan.collect_only:
-            self._opened_files.append(path)
+        self.opened_files.append(path)
         return None
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -109,7 +108,7 @@ class Selection:
         """Drop the cases that a sample cannot reach. Making tests of them is most of the cost of collecting."""
         yield
         sample = self._plan.sample
-        if sample and not self._is_filtered:
+        if sample and not self._is_filtered and not self._plan.test_ids:
             function_id = metafunc.definition.nodeid
             private.keep_first_cases(metafunc, sample.size, key=lambda case: sample.rank(f"{function_id}[{case}]"))
 

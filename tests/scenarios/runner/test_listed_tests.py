@@ -1,0 +1,43 @@
+"""Test ids in a suite's `paths`."""
+
+import pytest
+
+TESTS = """
+    def test_small(): note("small")
+    def test_small_too(): note("small too")
+    class TestShapes:
+        @pytest.mark.parametrize("shape", ["a/b", "c"])
+        def test_it(self, shape): note(shape)
+"""
+
+
+@pytest.mark.parametrize(("setting", "args"), [("", ["-n2"]), ("isolate = 'file'", []), ("", ["--sample=3"])])
+def test_a_suite_has_only_the_listed_tests_of_a_file(project, setting, args):
+    project.tests(TESTS, "tests/test_a.py")
+    project.tests("def test_one(): note('whole')", "tests/test_b.py")
+    paths = ["tests/test_a.py::test_small", "tests/test_a.py::TestShapes::test_it[a/b]", "tests/test_b.py"]
+    project.configure(f"[suites.main]\npaths = {paths}\n{setting}")
+    run = project.run(*args)
+    assert run.status == 0 and run.counts == {"passed": 3} and sorted(project.notes) == ["a/b", "small", "whole"]
+    assert len(run.result["filters"]) == ("--sample=3" in args)
+
+
+def test_a_whole_file_wins_over_an_id_in_it(project):
+    project.tests(TESTS, "tests/test_a.py")
+    project.configure("[suites.main]\npaths = ['tests/test_a.py::test_small', 'tests']")
+    assert project.run("-n0").counts == {"passed": 4}
+
+
+def test_an_id_that_matches_no_test_is_red_in_a_run_and_in_the_audit(project):
+    project.tests(TESTS, "tests/test_a.py")
+    project.tests("pytest.skip('no such package', allow_module_level=True)", "tests/test_b.py")
+    paths = ["tests/test_a.py::test_smal", "tests/test_a.py::TestShapes", "tests/test_b.py::test_it"]
+    project.configure(f"[suites.main]\npaths = {paths}")
+    run = project.run("-n2")
+    assert run.status == 1 and run.counts == {"passed": 2, "skipped": 1}
+    assert [finding["subject"] for finding in run.result["findings"]] == ["tests/test_a.py::test_smal"]
+    assert "did you mean 'test_small'?" in run.finding("dangling")["message"]
+
+    audit = project.command("audit", "--json")
+    assert list(audit.found("dangling")) == ["tests/test_a.py::test_smal"]
+    assert audit.found("never_ran")["tests/test_a.py::test_small_too"] == "is deselected in every suite"
