@@ -1,4 +1,4 @@
-"""Finding the gaps, tolerances and exclusions that refer to nothing.
+"""Finding the gaps, tolerances, exclusions and test ids in `paths` that refer to nothing.
 
 A declaration is one such entry in the configuration. It is "dangling" if it matches no platform, no file or no test.
 That happens when a test is renamed, and no other check would report it.
@@ -23,7 +23,7 @@ from .reach import Collection, applies_to
 def check_declarations(
     matrix: Matrix, python_files: Sequence[str], collection: Collection, ran_on_devices: Iterable[str]
 ) -> Iterator[Finding]:
-    """Report each declaration that is for no platform, and each of its patterns that matches no file or no test."""
+    """Report each declaration that is for no platform, and each pattern or test id that matches no file or test."""
     checker = _PatternChecker(matrix, python_files, collection, ran_on_devices)
     for where, declaration in _declarations(matrix):
         if not any(applies_to(declaration, platform) for platform in matrix.platforms.values()):
@@ -32,6 +32,10 @@ def check_declarations(
         for pattern in declaration.tests:
             if problem := checker.why_dangling(pattern, where):
                 yield Finding.of(Kind.DANGLING, pattern, problem)
+    for name, suite in matrix.suites.items():
+        for test_id in suite.test_ids:
+            if problem := checker.why_dangling(test_id, f"suites.{name}.paths"):
+                yield Finding.of(Kind.DANGLING, test_id, problem)
 
 
 def _declarations(matrix: Matrix) -> Iterator[tuple[str, Declaration]]:

@@ -132,7 +132,6 @@ def _collect_as_on(
         collection.opened.update(state.opened)
         collection.deselected.update(state.deselected)
     yield from _record_tests(result, collection)
-    yield from (finding for finding in result.findings if finding.kind is Kind.DANGLING)
 
     errors = [finding for finding in result.findings if finding.status and finding.kind not in _HARMLESS_KINDS]
     if errors and not suite_states:

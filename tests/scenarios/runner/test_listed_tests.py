@@ -41,3 +41,21 @@ def test_an_id_that_matches_no_test_is_red_in_a_run_and_in_the_audit(project):
     audit = project.command("audit", "--json")
     assert list(audit.found("dangling")) == ["tests/test_a.py::test_smal"]
     assert audit.found("never_ran")["tests/test_a.py::test_small_too"] == "is deselected in every suite"
+
+
+def test_the_audit_accepts_an_id_that_only_another_platform_has(project):
+    project.tests("@pytest.mark.parametrize('kind', [os.environ.get('KIND', 'cpu')])\ndef test_it(kind): pass")
+    gpu = "[platforms.gpu]\ntarget = 'sm_90'\nenv = { KIND = 'gpu' }\n"
+    project.configure("[suites.main]\npaths = 'tests/test_it.py::test_it[gpu]'\n" + gpu)
+    audit = project.command("audit", "--json")
+    assert "as on gpu" in audit.output and audit.found("dangling") == {} and audit.status == 0
+
+
+def test_a_listed_benchmark_may_be_missing_from_the_old_revision(project):
+    project.configure("[suites.main]\npaths = ['tests/test_it.py::test_old', 'tests/test_it.py::test_new']")
+    old = "def test_old(bench): bench(list, max_seconds=0.01)\n"
+    project.tests(old)
+    project.commit()
+    project.tests(old + old.replace("test_old", "test_new"))
+    run = project.command("compare", "--against", "HEAD", "--rounds", "2", "--json")
+    assert run.status == 0 and run.found("failed_run") == {}

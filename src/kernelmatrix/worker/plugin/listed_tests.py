@@ -26,7 +26,7 @@ class ListedTests:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        if not self._process.plan.only_benchmarks:  # `compare` also runs old code, which may not have the test yet
+        if not self._process.plan.redirect:  # the old revision of a comparison may not have the test yet
             self._report_missing(items)
         files = set(map(file_of, self._ids))
         listed = Selector(self._ids)
